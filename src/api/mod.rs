@@ -1,0 +1,52 @@
+//! Request handlers: one file per Kafka API, each an `async fn` over the `Broker` trait.
+
+mod broker;
+mod dispatch;
+mod effects;
+mod internal_topics;
+mod markers;
+mod verification;
+
+mod add_partitions_to_txn;
+mod api_versions;
+mod end_txn;
+mod fetch;
+mod init_producer_id;
+mod list_offsets;
+mod offset_for_leader_epoch;
+mod produce;
+mod write_txn_markers;
+
+use std::ops::RangeInclusive;
+
+pub use broker::{Broker, Environment, Message};
+pub use dispatch::{Incoming, Response, Started};
+pub use effects::Driven;
+
+use crate::protocol::Request;
+use crate::types::{Client, ErrorCode, Text};
+
+/// A request that the broker serves. `dispatch` lists them all.
+pub trait Api: Request {
+    const VERSIONS: RangeInclusive<i16>;
+
+    async fn serve(self, broker: &impl Broker, context: &Context) -> Self::Response;
+
+    /// The reply that fails the whole request with `code`.
+    fn refuse(&self, context: &Context, code: ErrorCode) -> Self::Response;
+}
+
+/// What a handler knows of a request besides its body.
+#[derive(Clone, Debug)]
+pub struct Context {
+    pub version: i16,
+    pub client: Client,
+    /// The address at which this client should reach the broker.
+    pub advertised: Endpoint,
+}
+
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    pub host: Text,
+    pub port: u16,
+}

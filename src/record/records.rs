@@ -1,0 +1,116 @@
+//! The records inside a batch.
+
+use bytes::Bytes;
+
+use super::{BatchError, BatchHeader};
+use crate::types::{Offset, Timestamp};
+
+/// A batch's records after decompression.
+pub struct RecordData {
+    header: BatchHeader,
+    bytes: Bytes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record<'a> {
+    pub offset: Offset,
+    pub timestamp: Timestamp,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    /// The count and the headers, still encoded: only validation looks inside.
+    pub headers: &'a [u8],
+}
+
+impl RecordData {
+    pub(super) fn new(header: BatchHeader, bytes: Bytes) -> Self {
+        Self { header, bytes }
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Ends after the first error. Too few or too many records for the header's count are one.
+    pub fn records(&self) -> impl Iterator<Item = Result<Record<'_>, BatchError>> {
+        let mut input = Input(&self.bytes);
+        let mut left = self.header.record_count;
+        std::iter::from_fn(move || {
+            let record = match (left > 0, input.0.is_empty()) {
+                (false, true) => return None,
+                (true, false) => input.record(&self.header),
+                _ => Err("the header's record count is wrong"),
+            };
+            left = left.saturating_sub(1);
+            if record.is_err() {
+                (left, input) = (0, Input(&[]));
+            }
+            Some(record.map_err(BatchError::Record))
+        })
+    }
+}
+
+impl Record<'_> {
+    pub(super) fn check_headers(&self) -> Result<(), BatchError> {
+        let mut input = Input(self.headers);
+        let mut check = || {
+            let count = u64::try_from(input.varint()?).or(Err("its header count is negative"))?;
+            for _ in 0..count {
+                input.sized()?.ok_or("a header has a null key")?;
+                input.sized()?;
+            }
+            match input.0 {
+                [] => Ok(()),
+                _ => Err("it is longer than its fields"),
+            }
+        };
+        check().map_err(BatchError::Record)
+    }
+}
+
+struct Input<'a>(&'a [u8]);
+
+type Parsed<T> = Result<T, &'static str>;
+
+impl<'a> Input<'a> {
+    #[inline]
+    fn record(&mut self, header: &BatchHeader) -> Parsed<Record<'a>> {
+        let mut record = Input(self.sized()?.ok_or("its length is negative")?);
+        let _attributes = record.take(1)?;
+        let created = Timestamp(header.base_timestamp.0.wrapping_add(record.varint()?));
+        Ok(Record {
+            timestamp: match header.has_log_append_time() {
+                true => header.max_timestamp,
+                false => created,
+            },
+            offset: header.base_offset + record.varint()?,
+            key: record.sized()?,
+            value: record.sized()?,
+            headers: record.0,
+        })
+    }
+
+    #[inline]
+    fn take(&mut self, length: usize) -> Parsed<&'a [u8]> {
+        self.0.split_off(..length).ok_or("it is cut short")
+    }
+
+    #[inline]
+    fn sized(&mut self) -> Parsed<Option<&'a [u8]>> {
+        let length = usize::try_from(self.varint()?).ok();
+        length.map(|length| self.take(length)).transpose()
+    }
+
+    /// Zigzag encoded.
+    #[inline]
+    fn varint(&mut self) -> Parsed<i64> {
+        let mut value = 0;
+        for (index, byte) in self.0.iter().take(10).enumerate() {
+            value |= u64::from(byte & 0x7f) << (7 * index);
+            if *byte < 0x80 {
+                self.0 = &self.0[index + 1..];
+                return Ok((value >> 1) as i64 ^ -((value & 1) as i64));
+            }
+        }
+        Err("a varint does not end")
+    }
+}

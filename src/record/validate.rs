@@ -1,0 +1,252 @@
+//! What a batch from a client must satisfy before it is stored.
+
+use std::ops::RangeInclusive;
+
+use super::batch::attribute;
+use super::{Batch, BatchError, BatchHeader, Compression};
+use crate::types::{ErrorCode, Refusal, Timestamp};
+
+/// A reply names at most this many bad records, however many a batch holds.
+const RECORD_ERRORS_MAX: usize = 1000;
+
+/// What the topic asks of its records.
+#[derive(Clone, Debug)]
+pub struct Rules {
+    pub max_batch_bytes: usize,
+    pub max_decompressed_bytes: usize,
+    pub keys_required: bool,
+    pub allowed_timestamps: RangeInclusive<Timestamp>,
+    /// The time to stamp the batch with, where the topic uses log append time.
+    pub append_time: Option<Timestamp>,
+    /// The codec to store the batch in, where the topic names one.
+    pub compression: Option<Compression>,
+}
+
+#[derive(Debug)]
+pub struct Rejection {
+    pub refusal: Refusal,
+    /// The index and the fault of each record to blame.
+    pub record_errors: Vec<(i32, String)>,
+}
+
+impl From<Refusal> for Rejection {
+    fn from(refusal: Refusal) -> Self {
+        let record_errors = Vec::new();
+        Self {
+            refusal,
+            record_errors,
+        }
+    }
+}
+
+impl From<BatchError> for Rejection {
+    fn from(error: BatchError) -> Self {
+        let code = match error {
+            BatchError::Magic(0 | 1) | BatchError::Record(_) => ErrorCode::INVALID_RECORD,
+            BatchError::Oversized(_) => ErrorCode::MESSAGE_TOO_LARGE,
+            _ => ErrorCode::CORRUPT_MESSAGE,
+        };
+        code.because(error.to_string()).into()
+    }
+}
+
+/// Returns the batch to store: the one that was sent, unless `rules` or a wrong maximum
+/// timestamp call for a change.
+pub fn validate(mut batch: Batch, rules: &Rules) -> Result<Batch, Rejection> {
+    check_size(&batch.header, rules)?;
+    batch.verify()?;
+    check_header(&batch.header).map_err(|fault| ErrorCode::INVALID_RECORD.because(fault))?;
+
+    let sent = batch.header;
+    batch.header.attributes &= !attribute::LOG_APPEND_TIME;
+    let data = batch.decompress(rules.max_decompressed_bytes)?;
+    let mut code = ErrorCode::INVALID_RECORD;
+    let mut record_errors = Vec::new();
+    let mut max_timestamp = Timestamp::NONE;
+    for (index, record) in (0..).zip(data.records()) {
+        let record = record?;
+        record.check_headers()?;
+        max_timestamp = max_timestamp.max(record.timestamp);
+        let checks_time = rules.append_time.is_none() && record.timestamp != Timestamp::NONE;
+        let fault = if record.offset != sent.base_offset + i64::from(index) {
+            "the record's offset does not follow the one before it".to_owned()
+        } else if rules.keys_required && record.key.is_none() {
+            "a compacted topic takes no record without a key".to_owned()
+        } else if checks_time && !rules.allowed_timestamps.contains(&record.timestamp) {
+            code = ErrorCode::INVALID_TIMESTAMP;
+            let (timestamp, allowed) = (record.timestamp, &rules.allowed_timestamps);
+            format!("timestamp {timestamp} is outside the topic's range {allowed:?}")
+        } else if sent.has_log_append_time() && rules.append_time.is_none() {
+            code = ErrorCode::INVALID_TIMESTAMP;
+            "only the broker may give a record the log append time".to_owned()
+        } else {
+            continue;
+        };
+        if record_errors.len() < RECORD_ERRORS_MAX {
+            record_errors.push((index, fault));
+        }
+    }
+    if let Some((index, fault)) = record_errors.first() {
+        let refusal = code.because(format!("record {index} of the batch: {fault}"));
+        return Err(Rejection {
+            refusal,
+            record_errors,
+        });
+    }
+
+    batch.header.max_timestamp = rules.append_time.unwrap_or(max_timestamp);
+    if rules.append_time.is_some() {
+        batch.header.attributes |= attribute::LOG_APPEND_TIME;
+    }
+    if let Some(wanted) = rules.compression
+        && wanted != sent.compression()?
+    {
+        batch.set_records(data.bytes(), wanted);
+    }
+    if batch.header != sent {
+        batch.seal();
+        check_size(&batch.header, rules)?;
+    }
+    Ok(batch)
+}
+
+fn check_size(header: &BatchHeader, rules: &Rules) -> Result<(), Refusal> {
+    let (size, limit) = (header.size_bytes, rules.max_batch_bytes);
+    match size <= limit {
+        true => Ok(()),
+        false => Err(ErrorCode::MESSAGE_TOO_LARGE.because(format!(
+            "the batch has {size} bytes, and the topic's max.message.bytes is {limit}"
+        ))),
+    }
+}
+
+fn check_header(header: &BatchHeader) -> Result<(), &'static str> {
+    let offset_count = i64::from(header.last_offset_delta) + 1;
+    if header.base_offset.0 != 0 {
+        Err("the batch's base offset must be 0")
+    } else if header.record_count <= 0 {
+        Err("the batch has no records")
+    } else if offset_count != i64::from(header.record_count) {
+        Err("the batch's offset range and record count disagree")
+    } else if header.is_control() {
+        Err("clients may not write control records")
+    } else if header.has_producer() && header.base_sequence < 0 {
+        Err("a batch with a producer id needs a sequence number")
+    } else if header.is_transactional() && !header.has_producer() {
+        Err("a transactional batch needs a producer id")
+    } else {
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::BatchBuilder;
+
+    fn rules() -> Rules {
+        Rules {
+            max_batch_bytes: 1 << 20,
+            max_decompressed_bytes: 1 << 20,
+            keys_required: false,
+            allowed_timestamps: Timestamp(0)..=Timestamp(2000),
+            append_time: None,
+            compression: None,
+        }
+    }
+
+    fn batch(compression: Compression, value_bytes: usize) -> Batch {
+        let mut builder = BatchBuilder::new(Timestamp(1000)).compression(compression);
+        builder.push(None, Some(&vec![7; value_bytes]));
+        builder.push(Some(b"key"), None);
+        builder.finish()
+    }
+
+    fn changed(change: impl FnOnce(&mut Batch)) -> Batch {
+        let mut batch = batch(Compression::None, 10);
+        change(&mut batch);
+        batch.seal();
+        batch
+    }
+
+    fn code(batch: Batch, rules: &Rules) -> ErrorCode {
+        validate(batch, rules).unwrap_err().refusal.code
+    }
+
+    #[test]
+    fn a_good_batch_is_stored_as_sent_under_every_codec() {
+        for compression in Compression::ALL {
+            let sent = batch(compression, 100_000);
+            assert_eq!(validate(sent.clone(), &rules()).unwrap(), sent);
+        }
+    }
+
+    #[test]
+    fn bare_snappy_is_accepted() {
+        let sent = changed(|batch| {
+            let block = snap::raw::Encoder::new().compress_vec(&batch.body);
+            batch.body = block.unwrap().into();
+            batch.header.attributes |= Compression::Snappy as i16;
+        });
+        assert_eq!(validate(sent.clone(), &rules()).unwrap(), sent);
+    }
+
+    #[test]
+    fn decompression_is_bounded() {
+        for compression in &Compression::ALL[1..] {
+            let bomb = batch(*compression, 2 << 20);
+            assert_eq!(code(bomb, &rules()), ErrorCode::MESSAGE_TOO_LARGE);
+        }
+    }
+
+    #[test]
+    fn a_missing_max_timestamp_is_worked_out() {
+        let sent = changed(|batch| batch.header.max_timestamp = Timestamp::NONE);
+        let stored = validate(sent, &rules()).unwrap();
+        assert_eq!(stored.header.max_timestamp, Timestamp(1000));
+        assert_eq!(stored.verify(), Ok(()));
+    }
+
+    #[test]
+    fn the_topic_can_choose_codec_and_time() {
+        let rules = Rules {
+            append_time: Some(Timestamp(5)),
+            compression: Some(Compression::Zstd),
+            ..rules()
+        };
+        let stored = validate(batch(Compression::Gzip, 10), &rules).unwrap();
+        assert_eq!(stored.verify(), Ok(()));
+        assert_eq!(stored.header.compression(), Ok(Compression::Zstd));
+        let data = stored.decompress(1000).unwrap();
+        let times: Vec<_> = data.records().map(|read| read.unwrap().timestamp).collect();
+        assert_eq!(times, [Timestamp(5); 2]);
+    }
+
+    #[test]
+    fn each_fault_has_its_code() {
+        let mut flipped = changed(|_| {});
+        flipped.header.crc ^= 1;
+        assert_eq!(code(flipped, &rules()), ErrorCode::CORRUPT_MESSAGE);
+
+        let invalid: [fn(&mut Batch); 5] = [
+            |batch| batch.header.record_count = 3,
+            |batch| (batch.header.record_count, batch.header.last_offset_delta) = (1, 0),
+            |batch| batch.header.attributes |= attribute::CONTROL,
+            |batch| batch.header.producer.id.0 = 1,
+            |batch| batch.body.truncate(batch.body.len() - 1),
+        ];
+        for change in invalid {
+            assert_eq!(code(changed(change), &rules()), ErrorCode::INVALID_RECORD);
+        }
+
+        let late = changed(|batch| batch.header.base_timestamp = Timestamp(2001));
+        assert_eq!(code(late, &rules()), ErrorCode::INVALID_TIMESTAMP);
+
+        let compacted = Rules {
+            keys_required: true,
+            ..rules()
+        };
+        let rejection = validate(changed(|_| {}), &compacted).unwrap_err();
+        assert_eq!(rejection.record_errors.len(), 1);
+    }
+}

@@ -1,0 +1,93 @@
+//! The contract between a state machine and whatever drives it: an actor, or a test.
+//!
+//! A message and the time go in. Replies, effects and one next deadline come out.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use tokio::sync::oneshot;
+
+use super::{ErrorCode, Outcome, Timestamp};
+
+pub trait Machine: 'static {
+    type Effect;
+
+    /// The `actor` of this machine's log lines.
+    fn name(&self) -> &str;
+
+    /// The driver drains these after every input and starts them in this order.
+    fn next_effect(&mut self) -> Option<Self::Effect>;
+
+    /// When the driver should call `on_deadline`. Asked after every input, so it must be cheap.
+    fn next_deadline(&self) -> Option<Timestamp> {
+        None
+    }
+
+    fn on_deadline(&mut self, _now: Timestamp) {}
+}
+
+/// One typed message that a machine accepts.
+pub trait Handle<Message>: Machine {
+    type Output: Send + 'static;
+
+    /// Answers at once, or keeps `reply` until an effect has completed.
+    fn handle(&mut self, message: Message, reply: Reply<Self::Output>, now: Timestamp);
+}
+
+/// The way back to the sender of a message.
+#[derive(Debug)]
+pub struct Reply<T>(oneshot::Sender<Outcome<T>>);
+
+impl<T> Reply<T> {
+    /// If the reply is dropped unsent, as when its actor is gone, the answer is the error `if_dropped`.
+    pub fn channel(if_dropped: ErrorCode) -> (Self, Answer<T>) {
+        let (sender, receiver) = oneshot::channel();
+        let answer = Answer {
+            receiver,
+            if_dropped,
+        };
+        (Self(sender), answer)
+    }
+
+    pub fn send(self, outcome: Outcome<T>) {
+        // A sender that stopped listening changes nothing: the work is done.
+        let _ = self.0.send(outcome);
+    }
+
+    pub fn ok(self, value: T) {
+        self.send(Ok(value));
+    }
+
+    /// Whether the sender has dropped its `Answer`.
+    pub fn is_abandoned(&self) -> bool {
+        self.0.is_closed()
+    }
+}
+
+/// The future reply to a message that is already in its mailbox. Dropping it cancels nothing.
+#[derive(Debug)]
+pub struct Answer<T> {
+    receiver: oneshot::Receiver<Outcome<T>>,
+    if_dropped: ErrorCode,
+}
+
+impl<T> Future for Answer<T> {
+    type Output = Outcome<T>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Outcome<T>> {
+        let received = Pin::new(&mut self.receiver).poll(context);
+        received.map(|sent| sent.unwrap_or_else(|_| Err(self.if_dropped.into())))
+    }
+}
+
+#[cfg(test)]
+impl<T> Answer<T> {
+    /// The outcome, if the machine has replied by now.
+    pub fn peek(&mut self) -> Option<Outcome<T>> {
+        let mut context = Context::from_waker(std::task::Waker::noop());
+        match Pin::new(self).poll(&mut context) {
+            Poll::Ready(outcome) => Some(outcome),
+            Poll::Pending => None,
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! The vocabulary that every other module shares.
+
+mod api_key;
+mod error_code;
+mod ids;
+mod machine;
+mod numbers;
+mod refusal;
+mod transaction;
+
+pub use api_key::ApiKey;
+pub use error_code::ErrorCode;
+pub use ids::{Client, PartitionId, TopicId, TopicPartition, Uuid, internal};
+pub use machine::{Answer, Handle, Machine, Reply};
+pub use numbers::{LeaderEpoch, Offset, Producer, ProducerEpoch, ProducerId, Timestamp};
+pub use refusal::{Outcome, Refusal, code_of};
+pub use transaction::{Isolation, Marker, TxnProtocol, TxnResult, TxnState};
+
+/// A string that is cheap to clone into messages and events.
+pub type Text = std::sync::Arc<str>;
