@@ -1,0 +1,113 @@
+//! The broker's settings. Add one with a row here, then run `UPDATE_DOCS=1 cargo test settings`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::listeners::{Listener, ProtocolMap};
+use super::table::{Setting, settings};
+use super::topic::TopicConfig;
+use super::value::{Kind, Problem, Value, choice};
+use crate::types::ApiKey;
+
+settings! {
+    /// Everything that the broker was started with, checked.
+    pub struct Config {
+        /// The settings of a topic that overrides none.
+        pub topic_defaults: Arc<TopicConfig>,
+        /// The known keys that were set, and their values.
+        pub given: BTreeMap<String, String>,
+    }
+
+    "node.id" node_id: i32 = 1, in 0.., "This broker's id. `broker.id` is another name for it.";
+    "broker.rack" broker_rack: Option<String> = None, "The rack shown to clients.";
+    "log.dirs" log_dirs: Vec<PathBuf> = vec!["/tmp/kafka-logs".into()], "The data directories. `log.dir` is another name for it.";
+    "metadata.log.dir" metadata_log_dir: PathBuf = PathBuf::new(), "The directory of the metadata log, if not the first of `log.dirs`.";
+
+    "listeners" listeners: Vec<Listener> = vec![Listener::plaintext()], "Addresses to bind, as `NAME://host:port`. No host means every interface, and port 0 a free port.";
+    "advertised.listeners" advertised_listeners: Vec<Listener> = vec![], "The address given to each listener's clients. Without one: the listener's host, or else the address that the client connected to.";
+    "listener.security.protocol.map" listener_security_protocol_map: ProtocolMap = ProtocolMap::default(), "`NAME:PLAINTEXT` for each listener with a name of your own.";
+    "controller.listener.names" controller_listener_names: Vec<String> = vec![], "Listeners that are not bound, since one node has no controller traffic.";
+
+    "socket.request.max.bytes" socket_request_max_bytes: i32 = 100 << 20, in 1.., "The largest request.";
+    "queued.max.request.bytes" queued_max_request_bytes: i64 = 256 << 20, "Request bytes held in memory before reading pauses. Kafka's -1 (no limit) means this default.";
+    "connections.max.idle.ms" connections_max_idle_ms: i64 = 600_000, "An idle connection is closed after this long; never, if negative.";
+    "max.connections" max_connections: i32 = i32::MAX, in 0.., "The most connections open at once.";
+    "fetch.max.bytes" fetch_max_bytes: i32 = 55 << 20, in 1024.., "The most record bytes in a Fetch reply, except that one batch always fits.";
+    "max.incremental.fetch.session.cache.slots" max_incremental_fetch_session_cache_slots: i32 = 1000, in 0.., "The most fetch sessions kept.";
+    "max.request.partition.size.limit" max_request_partition_size_limit: i32 = 2000, in 1.., "The most partitions in a DescribeTopicPartitions reply.";
+
+    "num.partitions" num_partitions: i32 = 1, in 1.., "Partitions of a topic created without a count.";
+    "auto.create.topics.enable" auto_create_topics_enable: bool = true, "Whether asking about an unknown topic creates it.";
+    "delete.topic.enable" delete_topic_enable: bool = true, "Whether topics can be deleted.";
+
+    "transaction.max.timeout.ms" transaction_max_timeout_ms: i32 = 900_000, in 1.., "The longest transaction timeout that a producer may ask for.";
+    "transaction.state.log.num.partitions" transaction_state_log_num_partitions: i32 = 50, in 1.., "Partitions of `__transaction_state` when it is created.";
+    "transaction.state.log.segment.bytes" transaction_state_log_segment_bytes: i32 = 100 << 20, in 1 << 20.., "`segment.bytes` of `__transaction_state` when it is created.";
+    "transactional.id.expiration.ms" transactional_id_expiration_ms: i32 = 604_800_000, in 1.., "An unused transactional id is forgotten after this long.";
+    "transaction.remove.expired.transaction.cleanup.interval.ms" transaction_remove_expired_transaction_cleanup_interval_ms: i32 = 3_600_000, in 1.., "How often expired transactional ids are looked for.";
+    "transaction.partition.verification.enable" transaction_partition_verification_enable: bool = true, "Whether a transactional write is checked with the coordinator first.";
+    "producer.id.expiration.ms" producer_id_expiration_ms: i32 = 86_400_000, in 1.., "A partition forgets a silent producer after this long.";
+    "producer.id.expiration.check.interval.ms" producer_id_expiration_check_interval_ms: i32 = 600_000, in 1.., "How often expired producers are looked for.";
+
+    "offsets.topic.num.partitions" offsets_topic_num_partitions: i32 = 50, in 1.., "Partitions of `__consumer_offsets` when it is created.";
+    "offsets.topic.segment.bytes" offsets_topic_segment_bytes: i32 = 100 << 20, in 1 << 20.., "`segment.bytes` of `__consumer_offsets` when it is created.";
+    "group.initial.rebalance.delay.ms" group_initial_rebalance_delay_ms: i32 = 3000, in 0.., "How long a new group waits for more members.";
+
+    "log.flush.offset.checkpoint.interval.ms" log_flush_offset_checkpoint_interval_ms: i32 = 60_000, in 0.., "How often recovery points are written.";
+    "log.initial.task.delay.ms" log_initial_task_delay_ms: i64 = 30_000, in 0.., "The time from start-up to the first retention check.";
+    "log.retention.check.interval.ms" log_retention_check_interval_ms: i64 = 300_000, in 1.., "How often retention is checked.";
+    "log.cleaner.enable" log_cleaner_enable: bool = true, "Whether logs are compacted.";
+    "log.cleaner.backoff.ms" log_cleaner_backoff_ms: i64 = 15_000, in 0.., "How often logs to compact are looked for.";
+    "metadata.log.max.record.bytes.between.snapshots" metadata_log_max_record_bytes_between_snapshots: i64 = 20 << 20, in 1.., "The metadata log is snapshotted after growing by this much.";
+
+    "klamm.durability" durability: Durability = Durability::Sync, "`sync` answers once a write is on disk. `process` never waits for the disk: it survives `kill -9` but not a power cut.";
+    "klamm.transaction.wait.ms" transaction_wait_ms: i32 = 100, in 0.., "How long a request is held while its producer's last transaction completes. 0 answers CONCURRENT_TRANSACTIONS at once, as Kafka does.";
+    "klamm.transaction.version" transaction_version: i16 = 2, in 1..=2, "The transaction protocol offered: 1 is the original, 2 adds KIP-890's epoch per transaction.";
+    "klamm.log.format" log_format: LogFormat = LogFormat::Text, "`text` for aligned lines, `json` for one flat object a line.";
+    "klamm.api.max.versions" api_max_versions: Vec<(ApiKey, i16)> = vec![], "Caps on the advertised API versions, such as `Produce:5,Fetch:7`.";
+    "klamm.request.max.decoded.bytes" request_max_decoded_bytes: i64 = 64 << 20, in 1.., "The most memory that decoding one request may take.";
+    "klamm.batch.max.decompressed.bytes" batch_max_decompressed_bytes: i64 = 128 << 20, in 1.., "The largest batch after decompression.";
+    "klamm.request.receive.timeout.ms" request_receive_timeout_ms: i32 = 30_000, in 1.., "How long a client may take to send the rest of a large request.";
+}
+
+impl Config {
+    pub(super) fn set(&mut self, key: &str, text: &str) -> Result<(), Problem> {
+        self.set_field(key, text)
+    }
+}
+
+choice! {
+    /// When a write is acknowledged.
+    Durability {
+        /// Once it is on disk.
+        Sync = "sync",
+        /// Once the kernel has it.
+        Process = "process",
+    }
+}
+
+choice! {
+    LogFormat {
+        Text = "text",
+        Json = "json",
+    }
+}
+
+impl Value for (ApiKey, i16) {
+    const KIND: Kind = Kind::String;
+
+    fn parse(text: &str) -> Result<Self, Problem> {
+        let cap = text.split_once(':').and_then(|(api, version)| {
+            let version = version.trim().parse().ok().filter(|v| *v >= 0);
+            ApiKey::from_name(api.trim()).zip(version)
+        });
+        cap.ok_or_else(|| {
+            Problem::Other("list Kafka APIs with a version each, as in Produce:5,Fetch:7".into())
+        })
+    }
+
+    fn show(&self) -> Option<String> {
+        Some(format!("{}:{}", self.0, self.1))
+    }
+}

@@ -1,0 +1,91 @@
+//! Kafka's settings that Klamm does not have.
+
+/// Settings for what one Klamm node has no need of: peers, replicas, thread pools, JVM buffers and
+/// reporters. An entry that ends in a dot stands for every key that it starts.
+const MEANINGLESS: &[&str] = &[
+    "add.partitions.to.txn.",
+    "alter.log.dirs.replication.quota.",
+    "auto.leader.rebalance.enable",
+    "background.threads",
+    "broker.heartbeat.interval.ms",
+    "broker.session.timeout.ms",
+    "controlled.shutdown.",
+    "controller.quorum.",
+    "controller.socket.timeout.ms",
+    "default.replication.factor",
+    "delete.records.purgatory.purge.interval.requests",
+    "early.start.listeners",
+    "fetch.purgatory.purge.interval.requests",
+    "group.coordinator.append.linger.ms",
+    "group.coordinator.background.threads",
+    "group.coordinator.cached.buffer.max.bytes",
+    "group.coordinator.threads",
+    "initial.broker.registration.timeout.ms",
+    "inter.broker.listener.name",
+    "kafka.metrics.",
+    "leader.imbalance.",
+    "log.cleaner.io.",
+    "log.cleaner.threads",
+    "log.dir.failure.timeout.ms",
+    "log.flush.start.offset.checkpoint.interval.ms",
+    "metadata.log.segment.",
+    "metadata.max.",
+    "metric.reporters",
+    "metrics.",
+    "num.io.threads",
+    "num.network.threads",
+    "num.recovery.threads.per.data.dir",
+    "num.replica.",
+    "offsets.commit.timeout.ms",
+    "offsets.load.buffer.size",
+    "offsets.topic.replication.factor",
+    "process.roles",
+    "producer.purgatory.purge.interval.requests",
+    "queued.max.requests",
+    "replica.",
+    "replication.quota.",
+    "request.timeout.ms",
+    "security.inter.broker.protocol",
+    "share.",
+    "socket.connection.setup.",
+    "socket.listen.backlog.size",
+    "socket.receive.buffer.bytes",
+    "socket.send.buffer.bytes",
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms",
+    "transaction.state.log.load.buffer.size",
+    "transaction.state.log.min.isr",
+    "transaction.state.log.replication.factor",
+];
+
+/// Settings that would leave someone believing the broker to be protected.
+const SECURITY: &[&str] = &[
+    "allow.everyone.if.no.acl.found",
+    "alter.config.policy.class.name",
+    "authorizer.class.name",
+    "connections.max.reauth.ms",
+    "create.topic.policy.class.name",
+    "delegation.token.",
+    "principal.builder.class",
+    "sasl.",
+    "security.providers",
+    "ssl.",
+    "super.users",
+];
+
+pub fn is_meaningless(key: &str) -> bool {
+    is_listed(MEANINGLESS, key)
+}
+
+pub fn asks_for_security(key: &str, value: &str) -> bool {
+    let key = key.to_ascii_lowercase();
+    let secures_listener =
+        key.starts_with("listener.name.") && (key.contains(".ssl.") || key.contains(".sasl."));
+    let secures_peers =
+        key == "security.inter.broker.protocol" && !value.eq_ignore_ascii_case("PLAINTEXT");
+    !value.is_empty() && (is_listed(SECURITY, &key) || secures_listener || secures_peers)
+}
+
+fn is_listed(list: &[&str], key: &str) -> bool {
+    let mut entries = list.iter();
+    entries.any(|entry| key == *entry || entry.ends_with('.') && key.starts_with(entry))
+}

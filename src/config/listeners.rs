@@ -1,0 +1,158 @@
+//! Which addresses are bound, and which are given to clients.
+
+use std::net::IpAddr;
+
+use super::Config;
+use super::value::{Kind, Problem, Value, list_items};
+
+const PROTOCOLS: [&str; 4] = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Listener {
+    /// In upper case.
+    pub name: String,
+    /// `None` for every interface. An IPv6 address has no brackets.
+    pub host: Option<String>,
+    /// 0 for any free port.
+    pub port: u16,
+    /// `None` for the address that the client connected to.
+    pub advertised_host: Option<String>,
+    /// `None` for the port that was bound.
+    pub advertised_port: Option<u16>,
+}
+
+impl Listener {
+    pub(super) fn plaintext() -> Self {
+        Self::new("PLAINTEXT", "", 9092)
+    }
+
+    fn new(name: &str, host: &str, port: u16) -> Self {
+        let is_wildcard = host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified());
+        let host = (!host.is_empty()).then(|| host.to_owned());
+        Self {
+            name: name.to_ascii_uppercase(),
+            advertised_host: host.clone().filter(|_| !is_wildcard),
+            advertised_port: (port != 0).then_some(port),
+            host,
+            port,
+        }
+    }
+}
+
+impl Value for Listener {
+    const KIND: Kind = Kind::String;
+
+    fn parse(text: &str) -> Result<Self, Problem> {
+        let made_of = |text: &str, marks: &str| {
+            let mut chars = text.chars();
+            chars.all(|c| c.is_ascii_alphanumeric() || marks.contains(c))
+        };
+        let parse = || {
+            let (name, address) = text.split_once("://")?;
+            let (host, port) = address.rsplit_once(':')?;
+            let bracketed = host.strip_prefix('[').and_then(|h| h.strip_suffix(']'));
+            let host = bracketed.unwrap_or(host);
+            let valid = !name.is_empty() && made_of(name, "-_.") && made_of(host, "-_.:%");
+            valid.then_some(Self::new(name, host, port.parse().ok()?))
+        };
+        let cure = "list each as NAME://host:port with a port up to 65535, \
+                    as in PLAINTEXT://localhost:9092";
+        parse().ok_or_else(|| Problem::Other(cure.into()))
+    }
+
+    fn show(&self) -> Option<String> {
+        let Self { name, port, .. } = self;
+        Some(match self.host.as_deref().unwrap_or_default() {
+            host if host.contains(':') => format!("{name}://[{host}]:{port}"),
+            host => format!("{name}://{host}:{port}"),
+        })
+    }
+}
+
+/// Listener names and their security protocols, in upper case.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct ProtocolMap(Vec<(String, String)>);
+
+impl ProtocolMap {
+    /// A listener that is named after a protocol needs no entry.
+    fn protocol<'a>(&'a self, listener: &'a str) -> Option<&'a str> {
+        let entry = self.0.iter().find(|(name, _)| name == listener);
+        let mapped = entry.map(|(_, protocol)| protocol.as_str());
+        mapped.or(PROTOCOLS.contains(&listener).then_some(listener))
+    }
+}
+
+impl Value for ProtocolMap {
+    const KIND: Kind = Kind::String;
+
+    fn parse(text: &str) -> Result<Self, Problem> {
+        let entry = |item: &str| {
+            let (name, protocol) = item.split_once(':')?;
+            let known = PROTOCOLS.contains(&protocol.trim());
+            known.then(|| (name.trim().to_owned(), protocol.trim().to_owned()))
+        };
+        let text = text.to_ascii_uppercase();
+        let entries: Option<_> = list_items(&text).map(entry).collect();
+        entries.map(Self).ok_or_else(|| {
+            let protocols = PROTOCOLS.join(", ");
+            Problem::Other(format!(
+                "list each as NAME:PROTOCOL, with one of {protocols}"
+            ))
+        })
+    }
+
+    fn show(&self) -> Option<String> {
+        let entry = |(name, protocol): &(String, String)| format!("{name}:{protocol}");
+        Some(self.0.iter().map(entry).collect::<Vec<_>>().join(","))
+    }
+}
+
+/// Leaves in `config.listeners` those to bind, each with its advertised address.
+/// An error is the key at fault and the cure.
+pub(super) fn resolve(config: &mut Config) -> Result<(), (&'static str, String)> {
+    let for_clients = |listener: &Listener| {
+        let mut names = config.controller_listener_names.iter();
+        !names.any(|name| name.eq_ignore_ascii_case(&listener.name))
+    };
+    config.listeners.retain(for_clients);
+    config.advertised_listeners.retain(for_clients);
+    check_bound(&config.listeners, &config.listener_security_protocol_map)
+        .map_err(|cure| ("listeners", cure))?;
+    for advertised in &config.advertised_listeners {
+        let name = &advertised.name;
+        let error = |cure| ("advertised.listeners", cure);
+        let Some(listener) = config.listeners.iter_mut().find(|l| l.name == *name) else {
+            return Err(error(format!("add {name} to listeners, or remove it here")));
+        };
+        if advertised.host != advertised.advertised_host {
+            return Err(error(format!("give {name} a host that clients can reach")));
+        }
+        listener.advertised_host = advertised.advertised_host.clone();
+        listener.advertised_port = advertised.advertised_port;
+    }
+    Ok(())
+}
+
+fn check_bound(listeners: &[Listener], protocols: &ProtocolMap) -> Result<(), String> {
+    if listeners.is_empty() {
+        return Err("add a listener for clients, such as PLAINTEXT://localhost:9092".into());
+    }
+    for (index, listener) in listeners.iter().enumerate() {
+        let Listener { name, port, .. } = listener;
+        for earlier in &listeners[..index] {
+            if earlier.name == *name {
+                return Err(format!("{name} is listed twice; give each its own name"));
+            }
+            if *port != 0 && (earlier.port, &earlier.host) == (*port, &listener.host) {
+                return Err(format!("port {port} is listed twice; give each its own"));
+            }
+        }
+        let cure = match protocols.protocol(name) {
+            Some("PLAINTEXT") => continue,
+            Some(protocol) => format!("{protocol} is not supported; use PLAINTEXT for {name}"),
+            None => format!("add {name}:PLAINTEXT to listener.security.protocol.map"),
+        };
+        return Err(cure);
+    }
+    Ok(())
+}

@@ -1,0 +1,212 @@
+//! From a file and overrides to a checked `Config`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::value::list_items;
+use super::{Config, TopicConfig, foreign, listeners, properties};
+
+const BUILT_IN: &[u8] = include_bytes!("../../config/server.properties");
+
+/// Older names, each beside the name that wins over it.
+const ALIASES: [(&str, &str); 2] = [("broker.id", "node.id"), ("log.dir", "log.dirs")];
+
+/// One line that names the setting, where it was given, its value and the cure.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(String);
+
+/// A setting as it was written.
+struct Entry {
+    key: String,
+    value: String,
+    place: String,
+}
+
+impl Entry {
+    fn error(&self, cure: &str) -> ConfigError {
+        let Self { key, value, place } = self;
+        ConfigError(format!("{place}: {key} cannot be {value:?}: {cure}"))
+    }
+}
+
+/// The entries that count, by the name that the tables use.
+#[derive(Default)]
+struct Entries(BTreeMap<String, Entry>);
+
+impl Entries {
+    /// Lays one source over those before it.
+    fn extend(&mut self, source: impl IntoIterator<Item = Entry>) {
+        let mut layer: BTreeMap<_, _> = source.into_iter().map(|e| (e.key.clone(), e)).collect();
+        for (alias, key) in ALIASES {
+            if let Some(entry) = layer.remove(alias) {
+                layer.entry(key.into()).or_insert(entry);
+            }
+        }
+        self.0.append(&mut layer);
+    }
+
+    fn error(&self, key: &str, cure: &str) -> ConfigError {
+        match self.0.get(key) {
+            Some(entry) => entry.error(cure),
+            None => ConfigError(format!("{key}: {cure}")),
+        }
+    }
+}
+
+impl Config {
+    /// Reads `file`, or the built-in settings, and then `key=value` overrides.
+    /// Also returns warnings, one line each.
+    pub fn load(
+        file: Option<&Path>,
+        overrides: &[String],
+    ) -> Result<(Self, Vec<String>), ConfigError> {
+        let mut entries = Entries::default();
+        entries.extend(match file {
+            None => file_entries("config/server.properties", BUILT_IN)?,
+            Some(path) => {
+                let name = path.display().to_string();
+                let bytes = std::fs::read(path).map_err(|error| {
+                    ConfigError(format!("cannot read the settings file {name:?}: {error}"))
+                })?;
+                file_entries(&name, &bytes)?
+            }
+        });
+        let overrides: Result<Vec<_>, _> = overrides.iter().map(|o| override_entry(o)).collect();
+        entries.extend(overrides?);
+        Ok((build(&entries)?, warnings(&entries)))
+    }
+
+    /// Kafka's defaults under the given settings. Unlike in a file, an unknown key is an error.
+    pub fn from_pairs(pairs: &[(&str, &str)]) -> Result<Self, ConfigError> {
+        let mut entries = Entries::default();
+        entries.extend(pairs.iter().map(|&(key, value)| Entry {
+            key: key.into(),
+            value: value.into(),
+            place: "settings".into(),
+        }));
+        let config = build(&entries)?;
+        match entries.0.keys().find(|key| !is_known(key)) {
+            Some(key) => Err(ConfigError(format!("there is no setting {key:?}"))),
+            None => Ok(config),
+        }
+    }
+}
+
+fn file_entries(name: &str, bytes: &[u8]) -> Result<Vec<Entry>, ConfigError> {
+    let parsed = properties::parse(bytes).map_err(|e| ConfigError(format!("{name} {e}")))?;
+    let entry = |property: properties::Property| Entry {
+        key: property.key,
+        value: property.value,
+        place: format!("{name} line {}", property.line),
+    };
+    Ok(parsed.into_iter().map(entry).collect())
+}
+
+fn override_entry(text: &str) -> Result<Entry, ConfigError> {
+    let (key, value) = text
+        .split_once('=')
+        .ok_or_else(|| ConfigError(format!("--override {text:?}: write it as key=value")))?;
+    Ok(Entry {
+        key: key.trim().into(),
+        value: value.trim().into(),
+        place: "--override".into(),
+    })
+}
+
+fn build(entries: &Entries) -> Result<Config, ConfigError> {
+    let mut config = Config::default();
+    for (key, entry) in &entries.0 {
+        if let Some(setting) = Config::setting(key) {
+            let value = setting.respell(&entry.value);
+            let result = config.set(key, &value);
+            result.map_err(|problem| entry.error(&problem.cure()))?;
+            config.given.insert(key.clone(), value);
+        } else if foreign::asks_for_security(key, &entry.value) {
+            // The value may be a password, so it is not shown.
+            return Err(ConfigError(format!(
+                "{}: {key:?} is a security setting that Klamm does not support; \
+                 remove it to run without that protection",
+                entry.place
+            )));
+        } else if foreign::is_meaningless(key) {
+            config.given.insert(key.clone(), entry.value.clone());
+        }
+    }
+    config.topic_defaults = Arc::new(topic_defaults(entries, &mut config.given)?);
+    listeners::resolve(&mut config).map_err(|(key, cure)| entries.error(key, &cure))?;
+    resolve_directories(&mut config).map_err(|cure| entries.error("log.dirs", cure))?;
+    if config.queued_max_request_bytes <= 0 {
+        config.queued_max_request_bytes = Config::default().queued_max_request_bytes;
+    }
+    Ok(config)
+}
+
+fn topic_defaults(
+    entries: &Entries,
+    given: &mut BTreeMap<String, String>,
+) -> Result<TopicConfig, ConfigError> {
+    let mut defaults = TopicConfig::default();
+    for setting in TopicConfig::SETTINGS {
+        for &synonym in setting.synonyms.iter().rev() {
+            if let Some(entry) = entries.0.get(synonym) {
+                let value = setting.respell(&entry.value);
+                let result = defaults.set_by_synonym(synonym, &value);
+                result.map_err(|problem| entry.error(&problem.cure()))?;
+                given.insert(synonym.into(), value);
+            }
+        }
+    }
+    if defaults.min_compaction_lag_ms > defaults.max_compaction_lag_ms {
+        let cure = "use no more than log.cleaner.max.compaction.lag.ms";
+        return Err(entries.error("log.cleaner.min.compaction.lag.ms", cure));
+    }
+    Ok(defaults)
+}
+
+fn resolve_directories(config: &mut Config) -> Result<(), &'static str> {
+    let dirs = &config.log_dirs;
+    let first = dirs.first().ok_or("name at least one directory")?;
+    if (1..dirs.len()).any(|index| dirs[..index].contains(&dirs[index])) {
+        return Err("name each directory once");
+    }
+    if config.metadata_log_dir.as_os_str().is_empty() {
+        config.metadata_log_dir = first.clone();
+    }
+    Ok(())
+}
+
+fn is_known(key: &str) -> bool {
+    Config::setting(key).is_some()
+        || TopicConfig::setting_with_synonym(key).is_some()
+        || foreign::is_meaningless(key)
+}
+
+fn warnings(entries: &Entries) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let unknown = entries.0.keys().filter(|key| !is_known(key));
+    let unknown: Vec<String> = unknown.map(|key| describe_unknown(key)).collect();
+    if !unknown.is_empty() {
+        let keys = unknown.join(", ");
+        warnings.push(format!(
+            "ignoring settings that Klamm does not have: {keys}"
+        ));
+    }
+    let voters = entries.0.get("controller.quorum.voters");
+    if voters.is_some_and(|entry| list_items(&entry.value).count() > 1) {
+        let warning = "controller.quorum.voters names several nodes, but Klamm runs alone";
+        warnings.push(warning.into());
+    }
+    warnings
+}
+
+/// The key, and the one that was probably meant.
+fn describe_unknown(key: &str) -> String {
+    let respelled = key.to_ascii_lowercase().replace(['_', '-'], ".");
+    let synonym = TopicConfig::setting(key).and_then(|setting| setting.synonyms.first().copied());
+    match synonym.or(is_known(&respelled).then_some(&respelled)) {
+        Some(meant) => format!("{key:?} (did you mean {meant}?)"),
+        None => format!("{key:?}"),
+    }
+}

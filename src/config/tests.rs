@@ -1,0 +1,194 @@
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use super::*;
+
+fn load(text: &str, overrides: &[&str]) -> Result<(Config, Vec<String>), String> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    let overrides: Vec<String> = overrides.iter().map(ToString::to_string).collect();
+    let name = file.path().to_str().unwrap();
+    Config::load(Some(file.path()), &overrides).map_err(|e| e.to_string().replace(name, "FILE"))
+}
+
+fn config(text: &str) -> Config {
+    let (config, warnings) = load(text, &[]).unwrap();
+    assert_eq!(warnings, [""; 0]);
+    config
+}
+
+#[test]
+fn the_built_in_file_serves_loopback() {
+    let (config, warnings) = Config::load(None, &[]).unwrap();
+    assert_eq!(warnings, [""; 0]);
+    assert_eq!(
+        config.get("listeners").unwrap(),
+        "PLAINTEXT://localhost:9092"
+    );
+    assert_eq!(config.metadata_log_dir, Path::new("./klamm-data"));
+    assert_eq!(config.transaction_state_log_num_partitions, 1);
+}
+
+#[test]
+fn a_usual_kafka_file_loads_without_a_warning() {
+    let config = config(
+        "process.roles=broker,controller
+         node.id=7
+         controller.quorum.bootstrap.servers=localhost:9093
+         listeners=PLAINTEXT://:9092,CONTROLLER://:9093
+         inter.broker.listener.name=PLAINTEXT
+         advertised.listeners=PLAINTEXT://kafka:29092,CONTROLLER://localhost:9093
+         controller.listener.names=CONTROLLER
+         listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL
+         num.network.threads=3
+         socket.send.buffer.bytes=102400
+         log.dirs=/a, /b
+         num.recovery.threads.per.data.dir=2
+         offsets.topic.replication.factor=1
+         share.coordinator.state.topic.min.isr=1
+         transaction.state.log.min.isr=1
+         log.retention.hours=24",
+    );
+    assert_eq!(config.node_id, 7);
+    assert_eq!(config.log_dirs, ["/a", "/b"].map(PathBuf::from));
+    assert_eq!(config.topic_defaults.retention_ms, 86_400_000);
+    let listener = Listener {
+        name: "PLAINTEXT".into(),
+        host: None,
+        port: 9092,
+        advertised_host: Some("kafka".into()),
+        advertised_port: Some(29092),
+    };
+    assert_eq!(config.listeners, [listener]);
+}
+
+#[test]
+fn only_a_real_host_is_advertised() {
+    let config = config(
+        "listeners=a://:0,b://0.0.0.0:1,c://[::1]:2
+         listener.security.protocol.map=a:plaintext,B:PLAINTEXT,c:Plaintext",
+    );
+    let listeners = config.listeners.iter();
+    let advertised: Vec<_> = listeners
+        .map(|l| (l.advertised_host.as_deref(), l.advertised_port))
+        .collect();
+    let expected = [(None, None), (None, Some(1)), (Some("::1"), Some(2))];
+    assert_eq!(advertised, expected);
+}
+
+#[test]
+fn words_may_have_any_letter_case() {
+    let config = config(
+        "delete.topic.enable=FALSE
+         klamm.durability=Process
+         log.cleanup.policy=Compact, DELETE
+         log.message.timestamp.type=logappendtime",
+    );
+    assert!(!config.delete_topic_enable);
+    assert_eq!(config.durability, Durability::Process);
+    assert_eq!(config.given["log.cleanup.policy"], "compact,delete");
+    let timestamps = config.topic_defaults.message_timestamp_type;
+    assert_eq!(timestamps, TimestampType::LogAppendTime);
+}
+
+#[test]
+fn the_finest_unit_wins() {
+    let retention_ms = |text| config(text).topic_defaults.retention_ms;
+    assert_eq!(retention_ms("log.retention.hours=-1"), -1);
+    assert_eq!(
+        retention_ms("log.retention.minutes=2\nlog.retention.hours=1"),
+        120_000
+    );
+    assert_eq!(
+        retention_ms("log.retention.ms=5\nlog.retention.minutes=2"),
+        5
+    );
+}
+
+#[test]
+fn overrides_win_under_either_name() {
+    let text = "log.dirs=/file\nlog.dir=/weaker\nbroker.id=3";
+    assert_eq!(config(text).log_dirs, [Path::new("/file")]);
+    let (config, _) = load(text, &["log.dir = /override"]).unwrap();
+    assert_eq!(config.log_dirs, [Path::new("/override")]);
+    assert_eq!(config.node_id, 3);
+}
+
+#[test]
+fn unknown_keys_share_one_warning() {
+    let (_, warnings) = load("colour=red\nNUM_PARTITIONS=2\nretention.ms=1", &[]).unwrap();
+    insta::assert_snapshot!(warnings.join("\n"), @r#"ignoring settings that Klamm does not have: "NUM_PARTITIONS" (did you mean num.partitions?), "colour", "retention.ms" (did you mean log.retention.ms?)"#);
+}
+
+#[test]
+fn an_error_names_the_line_the_value_and_the_cure() {
+    let files = [
+        "\nnum.partitions=0",
+        "log.segment.bytes=1GB",
+        "log.cleaner.min.cleanable.ratio=0,5",
+        "delete.topic.enable=yes",
+        "klamm.durability=never",
+        "klamm.transaction.version=3",
+        "klamm.api.max.versions=Produce:5,Fletch:7",
+        "log.dirs=",
+        "log.dirs=/a,/a/",
+        "log.dirs=\"/a\"",
+        "listeners=localhost:9092",
+        "listeners=SSL://:9092",
+        "listeners=OUTSIDE://:9092",
+        "listeners=PLAINTEXT://:1,PLAINTEXT://:2",
+        "advertised.listeners=OUTSIDE://a:1",
+        "advertised.listeners=PLAINTEXT://0.0.0.0:1",
+        "ssl.key.password=secret",
+    ];
+    let errors = files.map(|text| load(text, &[]).unwrap_err());
+    insta::assert_snapshot!(errors.join("\n"), @r#"
+    FILE line 2: num.partitions cannot be "0": use 1 or more
+    FILE line 1: log.segment.bytes cannot be "1GB": use a whole number up to 2147483647, with no unit, separator or comment
+    FILE line 1: log.cleaner.min.cleanable.ratio cannot be "0,5": use a number such as 0.5
+    FILE line 1: delete.topic.enable cannot be "yes": use true or false
+    FILE line 1: klamm.durability cannot be "never": use one of sync, process
+    FILE line 1: klamm.transaction.version cannot be "3": use 2 or less
+    FILE line 1: klamm.api.max.versions cannot be "Produce:5,Fletch:7": list Kafka APIs with a version each, as in Produce:5,Fetch:7
+    FILE line 1: log.dirs cannot be "": name at least one directory
+    FILE line 1: log.dirs cannot be "/a,/a/": name each directory once
+    FILE line 1: log.dirs cannot be "\"/a\"": write the path without quotes
+    FILE line 1: listeners cannot be "localhost:9092": list each as NAME://host:port with a port up to 65535, as in PLAINTEXT://localhost:9092
+    FILE line 1: listeners cannot be "SSL://:9092": SSL is not supported; use PLAINTEXT for SSL
+    FILE line 1: listeners cannot be "OUTSIDE://:9092": add OUTSIDE:PLAINTEXT to listener.security.protocol.map
+    FILE line 1: listeners cannot be "PLAINTEXT://:1,PLAINTEXT://:2": PLAINTEXT is listed twice; give each its own name
+    FILE line 1: advertised.listeners cannot be "OUTSIDE://a:1": add OUTSIDE to listeners, or remove it here
+    FILE line 1: advertised.listeners cannot be "PLAINTEXT://0.0.0.0:1": give PLAINTEXT a host that clients can reach
+    FILE line 1: "ssl.key.password" is a security setting that Klamm does not support; remove it to run without that protection
+    "#);
+}
+
+#[test]
+fn the_settings_page_matches_the_tables() {
+    const HEADING: &str = "## Broker settings\n";
+    let code = |text: Option<String>| match text {
+        Some(text) if !text.is_empty() => format!("`{text}`"),
+        _ => String::new(),
+    };
+    let mut tables = format!("{HEADING}\n| Setting | Default | Meaning |\n| --- | --- | --- |\n");
+    for Setting { key, about, .. } in Config::SETTINGS {
+        let default = code(Config::default().get(key));
+        writeln!(tables, "| `{key}` | {default} | {about} |").unwrap();
+    }
+    tables += "\n## Topic settings\n\n| Setting | Default | Broker setting | Meaning |\n";
+    tables += "| --- | --- | --- | --- |\n";
+    for setting @ Setting { key, about, .. } in TopicConfig::SETTINGS {
+        let default = code(TopicConfig::default().get(key));
+        let synonyms = code(Some(setting.synonyms.join("`, `")));
+        writeln!(tables, "| `{key}` | {default} | {synonyms} | {about} |").unwrap();
+    }
+
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/settings.md");
+    let page = std::fs::read_to_string(&path).unwrap();
+    let expected = page.split(HEADING).next().unwrap().to_owned() + &tables;
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(path, expected).unwrap();
+    } else {
+        assert!(page == expected, "run UPDATE_DOCS=1 cargo test settings");
+    }
+}
