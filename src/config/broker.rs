@@ -15,7 +15,7 @@ settings! {
     pub struct Config {
         /// The settings of a topic that overrides none.
         pub topic_defaults: Arc<TopicConfig>,
-        /// The known keys that were set, and their values.
+        /// The keys of the two tables that were set, and their values.
         pub given: BTreeMap<String, String>,
     }
 
@@ -72,6 +72,15 @@ settings! {
 }
 
 impl Config {
+    /// Whether Klamm has this broker setting and reads it only at start-up. What can change at run
+    /// time is each topic setting's default, under its strongest name.
+    pub fn is_read_only(key: &str) -> bool {
+        match TopicConfig::setting_with_synonym(key) {
+            Some(setting) => setting.synonyms[0] != key,
+            None => Self::setting(key).is_some(),
+        }
+    }
+
     pub(super) fn set(&mut self, key: &str, text: &str) -> Result<(), Problem> {
         self.set_field(key, text)
     }

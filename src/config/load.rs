@@ -130,8 +130,6 @@ fn build(entries: &Entries) -> Result<Config, ConfigError> {
                  remove it to run without that protection",
                 entry.place
             )));
-        } else if foreign::is_meaningless(key) {
-            config.given.insert(key.clone(), entry.value.clone());
         }
     }
     config.topic_defaults = Arc::new(topic_defaults(entries, &mut config.given)?);

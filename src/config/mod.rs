@@ -19,4 +19,4 @@ pub use listeners::Listener;
 pub use load::ConfigError;
 pub use table::Setting;
 pub use topic::{CleanupPolicy, CompressionType, TimestampType, TopicConfig};
-pub use value::{Kind, Problem};
+pub use value::{Kind, Problem, list_items};

@@ -1,7 +1,10 @@
 //! A topic's settings, and the broker settings that give them their defaults.
 
+use std::collections::BTreeMap;
+
 use super::table::{Setting, settings};
 use super::value::{Kind, Problem, Value, choice, list_items};
+use crate::types::Text;
 
 /// Java's largest array.
 const MAX_ARRAY_BYTES: i32 = i32::MAX - 8;
@@ -63,10 +66,7 @@ impl TopicConfig {
 
     /// These settings under a topic's own. A stored override that this version cannot read is
     /// skipped, so that it does not keep the topic from opening.
-    pub fn with_overrides<'a>(
-        &self,
-        overrides: impl IntoIterator<Item = (&'a String, &'a String)>,
-    ) -> Self {
+    pub fn with_overrides(&self, overrides: &BTreeMap<Text, Text>) -> Self {
         let mut config = self.clone();
         for (key, value) in overrides {
             let _ = config.set(key, value);
@@ -96,10 +96,28 @@ impl TopicConfig {
             }
         }
     }
+
+    /// The default of a broker setting that stands for a topic setting. Of several names for one
+    /// setting, only the weakest has a default.
+    pub fn synonym_default(synonym: &str) -> Option<String> {
+        let setting = Self::setting_with_synonym(synonym)?;
+        let default = Self::default().get(setting.key);
+        let default = default.filter(|_| setting.synonyms.last() == Some(&synonym))?;
+        match unit_ms(synonym) {
+            None => Some(default),
+            Some(unit_ms) => Some((default.parse::<i64>().ok()? / unit_ms).to_string()),
+        }
+    }
+
+    /// The type of a broker setting that stands for a topic setting.
+    pub fn synonym_kind(synonym: &str) -> Option<Kind> {
+        let setting = Self::setting_with_synonym(synonym)?;
+        Some(unit_ms(synonym).map_or(setting.kind, |_| Kind::Int))
+    }
 }
 
 /// The length of the unit of a broker setting that is not in milliseconds like its topic setting.
-pub fn unit_ms(synonym: &str) -> Option<i64> {
+fn unit_ms(synonym: &str) -> Option<i64> {
     match synonym.rsplit('.').next() {
         Some("minutes") => Some(60_000),
         Some("hours") => Some(3_600_000),

@@ -1,0 +1,253 @@
+//! Changing the settings of topics, and the broker's defaults for them, at run time.
+
+use std::collections::BTreeSet;
+
+use super::Controller;
+use crate::config::{Config, Kind, TopicConfig, list_items};
+use crate::metadata::{Record, Resource, Settings, check_topic_name, feature};
+use crate::types::{ErrorCode, Handle, Outcome, Refusal, Reply, Text, Timestamp};
+
+const MIN_ISR: &str = "min.insync.replicas";
+/// Of one resource. A broker takes keys that nobody knows, so nothing else bounds it.
+const SETTINGS_MAX_BYTES: usize = 256 << 10;
+
+/// The answer has one outcome for each alteration, in order.
+#[derive(Debug)]
+pub struct AlterConfigs {
+    pub alterations: Vec<Alteration>,
+    pub validate_only: bool,
+}
+
+#[derive(Debug)]
+pub struct Alteration {
+    pub resource: Resource,
+    /// The settings that no edit names are removed.
+    pub replaces_all: bool,
+    pub edits: Vec<(Text, Edit)>,
+}
+
+pub enum Edit {
+    Set(Text),
+    Delete,
+    /// Adds items to a list.
+    Append(Text),
+    Subtract(Text),
+}
+
+/// A value may be a password, so the debug log gets none.
+impl std::fmt::Debug for Edit {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::Set(_) => "SET",
+            Self::Delete => "DELETE",
+            Self::Append(_) => "APPEND",
+            Self::Subtract(_) => "SUBTRACT",
+        })
+    }
+}
+
+impl Handle<AlterConfigs> for Controller {
+    type Output = Vec<Outcome<()>>;
+
+    fn handle(&mut self, request: AlterConfigs, reply: Reply<Self::Output>, now: Timestamp) {
+        self.operate(request.validate_only, reply, |controller| {
+            let alter = |alteration| controller.alter(alteration, now);
+            request.alterations.iter().map(alter).collect()
+        });
+    }
+}
+
+impl Controller {
+    fn alter(&mut self, alteration: &Alteration, now: Timestamp) -> Outcome<()> {
+        let resource = &alteration.resource;
+        self.check_resource(resource)?;
+        let old = self.head.settings(resource);
+        let new = edited(old, alteration)?;
+        let keys: BTreeSet<&Text> = old.keys().chain(new.keys()).collect();
+        let changed = keys
+            .into_iter()
+            .filter(|key| old.get(*key) != new.get(*key));
+        let changes: Vec<_> = changed
+            .map(|key| (key.clone(), new.get(key).cloned()))
+            .collect();
+        match resource.kind {
+            Resource::TOPIC => self.check_topic(&resource.name, &new)?,
+            _ => self.check_broker(&resource.name, &new, &changes)?,
+        }
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let line = describe(resource, &changes);
+        let record = |(key, value)| resource.record(key, value);
+        let records: Vec<Record> = changes.into_iter().map(record).collect();
+        self.write(&records, "settings.changed", line, now);
+        Ok(())
+    }
+
+    fn check_resource(&self, resource: &Resource) -> Outcome<()> {
+        let (name, node_id) = (&*resource.name, self.config.node_id);
+        let reason = match resource.kind {
+            Resource::TOPIC if name.is_empty() => "Default topic resources are not allowed.".into(),
+            Resource::TOPIC => return check_topic_name(name),
+            Resource::BROKER if name.is_empty() || name == node_id.to_string() => return Ok(()),
+            Resource::BROKER => match name.parse::<i32>() {
+                Ok(_) => format!("Unexpected broker id, expected {node_id}, but received {name}"),
+                Err(_) => format!("Node id must be an integer, but it is: {name}"),
+            },
+            Resource::BROKER_LOGGER => "Klamm's log level is set by RUST_LOG.".into(),
+            Resource::CLIENT_METRICS => "Klamm collects no client metrics.".into(),
+            Resource::GROUP => "Klamm has no settings for single groups.".into(),
+            kind => format!("Unknown resource type {kind}"),
+        };
+        Err(ErrorCode::INVALID_REQUEST.because(reason))
+    }
+
+    fn check_topic(&self, name: &str, settings: &Settings) -> Outcome<()> {
+        check_topic_settings(self.head.topic_defaults(), settings)?;
+        if self.head.topic(name).is_none() {
+            let reason = format!("The topic '{name}' does not exist.");
+            return Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.because(reason));
+        }
+        Ok(())
+    }
+
+    fn check_broker(&self, name: &str, settings: &Settings, changes: &[Change]) -> Outcome<()> {
+        let invalid = |reason: String| ErrorCode::INVALID_REQUEST.because(reason);
+        let set = changes.iter().filter(|(_, value)| value.is_some());
+        let fixed: Vec<&str> = set
+            .map(|(key, _)| &**key)
+            .filter(|key| Config::is_read_only(key))
+            .collect();
+        if !fixed.is_empty() {
+            let keys = fixed.join(", ");
+            return Err(invalid(format!(
+                "Cannot update these configs dynamically: [{keys}]"
+            )));
+        }
+        if settings
+            .iter()
+            .map(|(key, value)| key.len() + value.len())
+            .sum::<usize>()
+            > SETTINGS_MAX_BYTES
+        {
+            return Err(invalid(format!(
+                "A broker's settings may take {SETTINGS_MAX_BYTES} bytes."
+            )));
+        }
+        let mut defaults = self.head.topic_defaults().clone();
+        for (key, value) in settings {
+            let result = defaults.set_by_synonym(key, value);
+            result.map_err(|problem| invalid(problem.kafka_message(key, value)))?;
+        }
+        check_agreement(&defaults).map_err(invalid)?;
+
+        // Kafka relies on these two rules, and may be the next to open the directory.
+        let min_isr = changes.iter().find(|(key, _)| &**key == MIN_ISR);
+        let reason = match min_isr {
+            _ if self.head.feature_level(feature::ELIGIBLE_LEADERS) == 0 => return Ok(()),
+            Some(_) if !name.is_empty() => format!("Broker-level {MIN_ISR} cannot be altered"),
+            Some((_, None)) => format!("Cluster-level {MIN_ISR} cannot be removed"),
+            _ => return Ok(()),
+        };
+        Err(invalid_config(format!("{reason} while ELR is enabled.")))
+    }
+}
+
+/// A key and its new value, if it has one.
+type Change = (Text, Option<Text>);
+
+fn invalid_config(reason: String) -> Refusal {
+    ErrorCode::INVALID_CONFIG.because(reason)
+}
+
+fn edited(old: &Settings, alteration: &Alteration) -> Outcome<Settings> {
+    let mut settings = match alteration.replaces_all {
+        true => Settings::new(),
+        false => old.clone(),
+    };
+    for (key, edit) in &alteration.edits {
+        let value = match edit {
+            Edit::Delete => {
+                settings.remove(key);
+                continue;
+            }
+            Edit::Set(value) => value.clone(),
+            Edit::Append(items) | Edit::Subtract(items) => {
+                let setting = match alteration.resource.kind {
+                    Resource::TOPIC => TopicConfig::setting(key),
+                    _ => TopicConfig::setting_with_synonym(key),
+                };
+                let list = setting
+                    .filter(|setting| setting.kind == Kind::List)
+                    .ok_or_else(|| {
+                        invalid_config(format!(
+                            "Can't {edit:?} to key {key} because its type is not LIST."
+                        ))
+                    })?;
+                let default = TopicConfig::default().get(list.key).unwrap_or_default();
+                let current = settings.get(key).map_or(&*default, |value| value);
+                edit_list(current, items, matches!(edit, Edit::Append(_))).into()
+            }
+        };
+        settings.insert(key.clone(), value);
+    }
+    Ok(settings)
+}
+
+fn edit_list(current: &str, items: &str, append: bool) -> String {
+    let named: BTreeSet<&str> = list_items(items).collect();
+    let mut seen = BTreeSet::new();
+    let all = list_items(current).chain(list_items(items));
+    let kept = all.filter(|item| (append || !named.contains(item)) && seen.insert(*item));
+    kept.collect::<Vec<_>>().join(",")
+}
+
+pub(super) fn check_topic_settings(defaults: &TopicConfig, settings: &Settings) -> Outcome<()> {
+    if let Some(key) = settings
+        .keys()
+        .find(|key| TopicConfig::setting(key).is_none())
+    {
+        return Err(invalid_config(format!("Unknown topic config name: {key}")));
+    }
+    let mut config = defaults.clone();
+    for (key, value) in settings {
+        if value.len() > i16::MAX as usize {
+            return Err(invalid_config(format!("The value of {key} is too long.")));
+        }
+        let result = config.set(key, value);
+        result.map_err(|problem| invalid_config(problem.kafka_message(key, value)))?;
+    }
+    check_agreement(&config).map_err(invalid_config)
+}
+
+/// The rules that span settings.
+fn check_agreement(config: &TopicConfig) -> Result<(), String> {
+    let (min, max) = (config.min_compaction_lag_ms, config.max_compaction_lag_ms);
+    if min > max {
+        return Err(format!(
+            "conflict topic config setting min.compaction.lag.ms ({min}) > max.compaction.lag.ms ({max})"
+        ));
+    }
+    if config.remote_storage_enable {
+        return Err("Tiered Storage functionality is disabled in the broker. \
+                    Topic cannot be configured with remote log storage."
+            .into());
+    }
+    Ok(())
+}
+
+fn describe(resource: &Resource, changes: &[Change]) -> String {
+    let is_topic = resource.kind == Resource::TOPIC;
+    let describe = |(key, value): &Change| match value {
+        None => format!("{key:?} removed"),
+        Some(value) if is_topic || TopicConfig::setting_with_synonym(key).is_some() => {
+            format!("{key}={value:?}")
+        }
+        Some(_) => format!("{key:?} stored, with no effect on Klamm"),
+    };
+    let changes = changes.iter().map(describe).collect::<Vec<_>>().join(", ");
+    match is_topic {
+        true => format!("changed topic {}: {changes}", resource.name),
+        false => format!("changed the broker's settings: {changes}"),
+    }
+}

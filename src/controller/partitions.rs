@@ -1,0 +1,105 @@
+//! Adding partitions to a topic.
+
+use std::ops::Range;
+
+use super::Controller;
+use crate::metadata::Record;
+use crate::metadata::records::PartitionRecord;
+use crate::protocol::messages::create_partitions::CreatePartitionsTopic;
+use crate::types::{ErrorCode, Handle, Outcome, Reply, Timestamp, TopicId, internal};
+
+/// Kafka's limit.
+pub(super) const PARTITIONS_PER_REQUEST_MAX: i64 = 10_000;
+
+/// The answer has one outcome for each topic, in order.
+#[derive(Debug)]
+pub struct CreatePartitions {
+    pub topics: Vec<CreatePartitionsTopic>,
+    pub validate_only: bool,
+}
+
+impl Handle<CreatePartitions> for Controller {
+    type Output = Vec<Outcome<()>>;
+
+    fn handle(&mut self, request: CreatePartitions, reply: Reply<Self::Output>, now: Timestamp) {
+        let added = request.topics.iter().filter_map(|wanted| {
+            let current = self.head.topic(&wanted.name)?.partition_count();
+            Some((i64::from(wanted.count) - i64::from(current)).max(0))
+        });
+        if added.sum::<i64>() > PARTITIONS_PER_REQUEST_MAX {
+            let reason = "Excessively large number of additional partitions per request.";
+            return reply.send(Err(ErrorCode::POLICY_VIOLATION.because(reason)));
+        }
+        self.operate(request.validate_only, reply, |controller| {
+            let grow = |topic| controller.grow_topic(topic, now);
+            request.topics.iter().map(grow).collect()
+        });
+    }
+}
+
+impl Controller {
+    fn grow_topic(&mut self, wanted: &CreatePartitionsTopic, now: Timestamp) -> Outcome<()> {
+        let (name, count) = (&wanted.name, wanted.count);
+        let topic = self.head.topic(name);
+        let topic = topic.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
+        let current = topic.partition_count();
+        if count <= current {
+            return Err(
+                ErrorCode::INVALID_PARTITIONS.because(match count == current {
+                    true => format!("Topic already has {current} partition(s)."),
+                    false => format!(
+                        "The topic {name} currently has {current} partition(s); \
+                     {count} would not be an increase."
+                    ),
+                }),
+            );
+        }
+        if internal::is_internal(name) {
+            // Kafka allows it, and then looks for every group and transaction in the wrong place.
+            let reason = format!("The keys of topic '{name}' are placed by its partition count.");
+            return Err(ErrorCode::INVALID_REQUEST.because(reason));
+        }
+        if let Some(assignments) = &wanted.assignments {
+            let (added, given) = (count - current, assignments.len());
+            if given != added as usize {
+                return Err(ErrorCode::INVALID_REPLICA_ASSIGNMENT.because(format!(
+                    "Attempted to add {added} additional partition(s), \
+                     but only {given} assignment(s) were specified."
+                )));
+            }
+            for assignment in assignments {
+                check_replicas(&assignment.broker_ids, self.config.node_id)?;
+            }
+        }
+        let records: Vec<Record> = self.new_partitions(topic.id, current..count).collect();
+        let line = format!("grew topic {name} from {current} to {}", partitions(count));
+        self.write(&records, "topic.grown", line, now);
+        Ok(())
+    }
+
+    pub(super) fn new_partitions(
+        &self,
+        topic: TopicId,
+        indexes: Range<i32>,
+    ) -> impl Iterator<Item = Record> {
+        let node_id = self.config.node_id;
+        indexes.map(move |index| Record::Partition(PartitionRecord::on_node(topic, index, node_id)))
+    }
+}
+
+/// The only list of replicas that one node can take is itself.
+pub fn check_replicas(replicas: &[i32], node_id: i32) -> Outcome<()> {
+    let fault = match replicas.iter().find(|id| **id != node_id) {
+        Some(other) => format!("broker {other}, but no such broker is registered"),
+        None if replicas.is_empty() => "an empty replica list".into(),
+        None if replicas.len() > 1 => format!("the broker {node_id} more than once"),
+        None => return Ok(()),
+    };
+    let reason = format!("The manual partition assignment includes {fault}.");
+    Err(ErrorCode::INVALID_REPLICA_ASSIGNMENT.because(reason))
+}
+
+/// A count in words, for the log.
+pub(super) fn partitions(count: i32) -> String {
+    format!("{count} partition{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,91 @@
+//! Start-up: replay, then the records that the log still lacks.
+
+use bytes::Bytes;
+
+use super::Controller;
+use crate::metadata::records::{AbortTransactionRecord, FeatureLevelRecord, PartitionChangeRecord};
+use crate::metadata::{Record, Replay, Resource, SnapshotId, feature};
+use crate::record::Batch;
+use crate::types::Timestamp;
+
+impl Controller {
+    /// Applies the newest snapshot, before any batch.
+    pub fn replay_snapshot(&mut self, id: SnapshotId, bytes: Bytes) -> Result<(), String> {
+        self.replaying().snapshot(id, bytes)
+    }
+
+    /// Applies a batch of the metadata log at start-up.
+    pub fn replay(&mut self, batch: &Batch) -> Result<(), String> {
+        self.replaying().batch(batch)
+    }
+
+    fn replaying(&mut self) -> &mut Replay {
+        self.replay.as_mut().expect("start-up is not over")
+    }
+
+    /// Ends the replay. Records that the log still lacks become the first effects.
+    pub fn finish_replay(&mut self, now: Timestamp) -> Result<(), String> {
+        let replayed = self.replay.take().expect("start-up is not over").finish()?;
+        self.head = replayed.image;
+        self.bytes_since_snapshot = replayed.log_bytes;
+        if replayed.has_open_transaction {
+            let abort = Record::AbortTransaction(AbortTransactionRecord::default());
+            let line = "aborted the metadata transaction that was left open".into();
+            self.write(&[abort], "metadata.aborted", line, now);
+        }
+        if self.head.feature_level(feature::METADATA) == 0 {
+            self.bootstrap(replayed.bootstrap, now);
+        }
+        self.take_over_partitions(now);
+        Ok(())
+    }
+
+    fn bootstrap(&mut self, mut records: Vec<Record>, now: Timestamp) {
+        records.retain(|record| matches!(record, Record::FeatureLevel(_) | Record::Foreign(_)));
+        if records.is_empty() {
+            let levels = [
+                (feature::METADATA, feature::METADATA_LEVEL),
+                (feature::ELIGIBLE_LEADERS, 1),
+                (feature::GROUPS, 1),
+                (feature::TRANSACTIONS, self.config.transaction_version),
+            ];
+            records.extend(levels.map(|(name, feature_level)| {
+                let name = name.into();
+                Record::FeatureLevel(FeatureLevelRecord {
+                    name,
+                    feature_level,
+                })
+            }));
+        }
+        // Kafka's eligible leaders need this to be set for the whole cluster.
+        let min_isr = self.config.topic_defaults.min_insync_replicas.to_string();
+        let cluster = Resource::new(Resource::BROKER, "");
+        records.push(cluster.record("min.insync.replicas".into(), Some(min_isr.into())));
+        let line = "started a new metadata log".into();
+        self.write(&records, "metadata.started", line, now);
+    }
+
+    /// A Kafka that stops cleanly gives up every partition first.
+    fn take_over_partitions(&mut self, now: Timestamp) {
+        let node_id = self.config.node_id;
+        let no_replicas = (self.head.feature_level(feature::ELIGIBLE_LEADERS) > 0).then(Vec::new);
+        for topic in self.image().topics() {
+            let lead = |partition_id| {
+                Record::PartitionChange(PartitionChangeRecord {
+                    partition_id,
+                    topic_id: topic.id,
+                    isr: Some(vec![node_id]),
+                    leader: node_id,
+                    replicas: None,
+                    eligible_leader_replicas: no_replicas.clone(),
+                    last_known_elr: no_replicas.clone(),
+                })
+            };
+            let records: Vec<Record> = topic.leaderless_partitions().map(lead).collect();
+            if !records.is_empty() {
+                let line = format!("took over topic {}, which had no leader", topic.name);
+                self.write(&records, "topic.taken_over", line, now);
+            }
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Creating and deleting topics.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::partitions::{PARTITIONS_PER_REQUEST_MAX, check_replicas, partitions};
+use super::{Controller, configs};
+use crate::metadata::records::{RemoveTopicRecord, TopicRecord};
+use crate::metadata::{Record, Resource, Settings, Topic, check_topic_name};
+use crate::protocol::messages::create_topics::CreatableTopic;
+use crate::types::{ErrorCode, Handle, Outcome, Reply, Timestamp, TopicId, Uuid, internal};
+
+/// In a count of partitions or replicas: the broker decides.
+const DEFAULT: i32 = -1;
+
+/// The answer has one outcome for each topic, in order.
+#[derive(Debug)]
+pub struct CreateTopics {
+    pub topics: Vec<CreatableTopic>,
+    pub validate_only: bool,
+}
+
+impl Handle<CreateTopics> for Controller {
+    type Output = Vec<Outcome<Arc<Topic>>>;
+
+    fn handle(&mut self, request: CreateTopics, reply: Reply<Self::Output>, now: Timestamp) {
+        let counts = request
+            .topics
+            .iter()
+            .map(|t| self.partition_count(t).max(0));
+        if counts.map(i64::from).sum::<i64>() > PARTITIONS_PER_REQUEST_MAX {
+            let reason = "Excessively large number of partitions per request.";
+            return reply.send(Err(ErrorCode::POLICY_VIOLATION.because(reason)));
+        }
+        self.operate(request.validate_only, reply, |controller| {
+            let create = |topic| controller.create_topic(topic, now);
+            request.topics.iter().map(create).collect()
+        });
+    }
+}
+
+/// The answer has one outcome for each topic, in order.
+#[derive(Debug)]
+pub struct DeleteTopics(pub Vec<TopicId>);
+
+impl Handle<DeleteTopics> for Controller {
+    type Output = Vec<Outcome<()>>;
+
+    fn handle(&mut self, request: DeleteTopics, reply: Reply<Self::Output>, now: Timestamp) {
+        self.operate(false, reply, |controller| {
+            let delete = |id| controller.delete_topic(id, now);
+            request.0.into_iter().map(delete).collect()
+        });
+    }
+}
+
+impl Controller {
+    fn create_topic(&mut self, topic: &CreatableTopic, now: Timestamp) -> Outcome<Arc<Topic>> {
+        let name = &topic.name;
+        self.check_name_is_free(name)?;
+        let settings = settings_of(topic)?;
+        configs::check_topic_settings(self.head.topic_defaults(), &settings)?;
+        match topic.assignments.is_empty() {
+            true => check_counts(topic)?,
+            false => check_assignments(topic, self.config.node_id)?,
+        }
+
+        let count = self.partition_count(topic);
+        let topic_id = self.unused_topic_id();
+        let mut records = vec![Record::Topic(TopicRecord {
+            name: name.clone(),
+            topic_id,
+        })];
+        let resource = Resource::new(Resource::TOPIC, name.clone());
+        let settings = settings.into_iter();
+        records.extend(settings.map(|(key, value)| resource.record(key, Some(value))));
+        records.extend(self.new_partitions(topic_id, 0..count));
+        let line = format!(
+            "created topic {name} ({topic_id}) with {}",
+            partitions(count)
+        );
+        self.write(&records, "topic.created", line, now);
+        Ok(self.head.topic(name).expect("it was just created").clone())
+    }
+
+    fn partition_count(&self, topic: &CreatableTopic) -> i32 {
+        match (topic.assignments.len(), topic.num_partitions) {
+            (0, DEFAULT) => self.config.num_partitions,
+            (0, count) => count,
+            (assigned, _) => assigned as i32,
+        }
+    }
+
+    fn unused_topic_id(&mut self) -> TopicId {
+        loop {
+            let id = TopicId(Uuid::random(&mut self.rng));
+            if self.head.topic_by_id(id).is_none() {
+                return id;
+            }
+        }
+    }
+
+    fn check_name_is_free(&self, name: &str) -> Outcome<()> {
+        check_topic_name(name)?;
+        if name == internal::METADATA {
+            let reason = format!("Creation of internal topic {name} is prohibited.");
+            return Err(ErrorCode::INVALID_REQUEST.because(reason));
+        }
+        if self.head.topic(name).is_some() {
+            let reason = format!("Topic '{name}' already exists.");
+            return Err(ErrorCode::TOPIC_ALREADY_EXISTS.because(reason));
+        }
+        // Kafka's metric names cannot tell these two characters apart.
+        let unify = |byte| if byte == b'.' { b'_' } else { byte };
+        let collides = |other: &str| other.bytes().map(unify).eq(name.bytes().map(unify));
+        if name.contains(['.', '_'])
+            && let Some(other) = self.head.topics().find(|other| collides(&other.name))
+        {
+            let reason = format!(
+                "Topic '{name}' collides with existing topic: {}",
+                other.name
+            );
+            return Err(ErrorCode::INVALID_TOPIC_EXCEPTION.because(reason));
+        }
+        Ok(())
+    }
+
+    fn delete_topic(&mut self, topic_id: TopicId, now: Timestamp) -> Outcome<()> {
+        let topic = self.head.topic_by_id(topic_id);
+        let name = &topic.ok_or(ErrorCode::UNKNOWN_TOPIC_ID)?.name;
+        if matches!(&**name, internal::TRANSACTIONS | internal::OFFSETS) {
+            // Kafka allows it, and is left with transactions that nothing can end.
+            let reason = format!("Topic '{name}' holds the broker's own state.");
+            return Err(ErrorCode::INVALID_REQUEST.because(reason));
+        }
+        let line = format!("deleted topic {name} ({topic_id})");
+        let record = Record::RemoveTopic(RemoveTopicRecord { topic_id });
+        self.write(&[record], "topic.deleted", line, now);
+        Ok(())
+    }
+}
+
+fn settings_of(topic: &CreatableTopic) -> Outcome<Settings> {
+    let setting = topic.configs.iter().map(|config| {
+        let value = config.value.clone().ok_or_else(|| {
+            let reason = format!(
+                "Null value not supported for topic configs: {}",
+                config.name
+            );
+            ErrorCode::INVALID_CONFIG.because(reason)
+        })?;
+        Ok((config.name.clone(), value))
+    });
+    setting.collect()
+}
+
+fn check_counts(topic: &CreatableTopic) -> Outcome<()> {
+    let factor = i32::from(topic.replication_factor);
+    if !matches!(factor, DEFAULT | 1..) {
+        let reason = "Replication factor must be larger than 0, or -1 to use the default value.";
+        return Err(ErrorCode::INVALID_REPLICATION_FACTOR.because(reason));
+    }
+    if !matches!(topic.num_partitions, DEFAULT | 1..) {
+        let reason = "Number of partitions was set to an invalid non-positive value.";
+        return Err(ErrorCode::INVALID_PARTITIONS.because(reason));
+    }
+    if factor > 1 {
+        return Err(ErrorCode::INVALID_REPLICATION_FACTOR.because(format!(
+            "Unable to replicate the partition {factor} time(s): The target replication factor of \
+             {factor} cannot be reached because only 1 broker(s) are registered."
+        )));
+    }
+    Ok(())
+}
+
+fn check_assignments(topic: &CreatableTopic, node_id: i32) -> Outcome<()> {
+    let counts = [
+        ("replication factor", i32::from(topic.replication_factor)),
+        ("numPartitions", topic.num_partitions),
+    ];
+    if let Some((field, _)) = counts.iter().find(|(_, count)| *count != DEFAULT) {
+        return Err(ErrorCode::INVALID_REQUEST.because(format!(
+            "A manual partition assignment was specified, but {field} was not set to -1."
+        )));
+    }
+    let mut indexes = BTreeSet::new();
+    for assignment in &topic.assignments {
+        let index = assignment.partition_index;
+        if !indexes.insert(index) {
+            let reason =
+                format!("Found multiple manual partition assignments for partition {index}");
+            return Err(ErrorCode::INVALID_REPLICA_ASSIGNMENT.because(reason));
+        }
+        check_replicas(&assignment.broker_ids, node_id)?;
+    }
+    if !indexes.iter().copied().eq(0..indexes.len() as i32) {
+        let reason = "partitions should be a consecutive 0-based integer sequence";
+        return Err(ErrorCode::INVALID_REPLICA_ASSIGNMENT.because(reason));
+    }
+    Ok(())
+}

@@ -1,0 +1,307 @@
+//! What the records of the metadata log add up to.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::records::{ConfigRecord, PartitionChangeRecord, PartitionRecord, SAME_LEADER};
+use super::topic::Placement;
+use super::{Record, Topic, check_topic_name};
+use crate::config::{Config, TopicConfig};
+use crate::types::{LeaderEpoch, Offset, PartitionId, Text, TopicId, TopicPartition};
+
+/// Bounds what one damaged record can make the image allocate.
+const PARTITION_INDEX_LIMIT: usize = 1 << 24;
+
+pub type Settings = BTreeMap<Text, Text>;
+
+/// The names of the features whose levels the log records.
+pub mod feature {
+    pub const METADATA: &str = "metadata.version";
+    pub const TRANSACTIONS: &str = "transaction.version";
+    pub const GROUPS: &str = "group.version";
+    pub const ELIGIBLE_LEADERS: &str = "eligible.leader.replicas.version";
+
+    /// The metadata level of Kafka 4.4.
+    pub const METADATA_LEVEL: i16 = 33;
+}
+
+/// Something that has settings.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Resource {
+    pub kind: i8,
+    pub name: Text,
+}
+
+impl Resource {
+    pub const TOPIC: i8 = 2;
+    /// Named by a node id, or by the empty string for every broker.
+    pub const BROKER: i8 = 4;
+    pub const BROKER_LOGGER: i8 = 8;
+    pub const CLIENT_METRICS: i8 = 16;
+    pub const GROUP: i8 = 32;
+
+    pub fn new(kind: i8, name: impl Into<Text>) -> Self {
+        let name = name.into();
+        Self { kind, name }
+    }
+
+    /// The record that sets `name` here, or removes it.
+    pub fn record(&self, name: Text, value: Option<Text>) -> Record {
+        Record::Config(ConfigRecord {
+            resource_type: self.kind,
+            resource_name: self.name.clone(),
+            name,
+            value,
+        })
+    }
+}
+
+/// A topic that a change left alone is the same `Arc` in the next image.
+#[derive(Clone, PartialEq)]
+pub struct Image {
+    /// Of the last record applied.
+    pub offset: Offset,
+    /// The leader epoch of the metadata log itself.
+    pub log_epoch: LeaderEpoch,
+    pub next_producer_id: i64,
+    pub(super) config: Arc<Config>,
+    by_name: BTreeMap<Text, Arc<Topic>>,
+    by_id: BTreeMap<TopicId, Arc<Topic>>,
+    topic_defaults: Arc<TopicConfig>,
+    pub(super) features: BTreeMap<Text, i16>,
+    /// Of everything but topics.
+    pub(super) settings: BTreeMap<Resource, Settings>,
+    pub(super) foreign_records: Arc<Vec<Bytes>>,
+    /// The latest control record of each type that describes Kafka's quorum, kept for Kafka.
+    pub(super) quorum_records: BTreeMap<i16, Bytes>,
+}
+
+impl Image {
+    pub fn new(config: Arc<Config>) -> Self {
+        Self {
+            offset: Offset::NONE,
+            log_epoch: LeaderEpoch(1),
+            next_producer_id: 0,
+            topic_defaults: config.topic_defaults.clone(),
+            config,
+            by_name: BTreeMap::new(),
+            by_id: BTreeMap::new(),
+            features: BTreeMap::new(),
+            settings: BTreeMap::new(),
+            foreign_records: Arc::default(),
+            quorum_records: BTreeMap::new(),
+        }
+    }
+
+    pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
+        self.by_name.get(name)
+    }
+
+    pub fn topic_by_id(&self, id: TopicId) -> Option<&Arc<Topic>> {
+        self.by_id.get(&id)
+    }
+
+    /// In order of name.
+    pub fn topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
+        self.by_name.values()
+    }
+
+    pub fn partition_id(&self, partition: &TopicPartition) -> Option<PartitionId> {
+        self.topic(&partition.topic)?.partition_id(partition.index)
+    }
+
+    /// 0 for a feature that is off.
+    pub fn feature_level(&self, name: &str) -> i16 {
+        self.features.get(name).copied().unwrap_or(0)
+    }
+
+    /// What admin requests have set on `resource`.
+    pub fn settings(&self, resource: &Resource) -> &Settings {
+        static EMPTY: Settings = Settings::new();
+        let settings = match resource.kind {
+            Resource::TOPIC => self.topic(&resource.name).map(|topic| &topic.overrides),
+            _ => self.settings.get(resource),
+        };
+        settings.unwrap_or(&EMPTY)
+    }
+
+    /// What admin requests have set for this broker, and for every broker.
+    pub fn broker_settings(&self) -> [&Settings; 2] {
+        let names = [self.config.node_id.to_string(), String::new()];
+        names.map(|name| self.settings(&Resource::new(Resource::BROKER, name)))
+    }
+
+    /// The settings of a topic that overrides none.
+    pub fn topic_defaults(&self) -> &TopicConfig {
+        &self.topic_defaults
+    }
+
+    /// An error means that the record contradicts those before it.
+    pub fn apply(&mut self, record: &Record) -> Result<(), String> {
+        match record {
+            Record::Topic(record) => self.add_topic(&record.name, record.topic_id)?,
+            Record::RemoveTopic(record) => drop(self.take_topic(record.topic_id)?),
+            Record::Partition(record) => self.set_partition(record)?,
+            Record::PartitionChange(record) => self.change_partition(record)?,
+            Record::Config(record) => self.set_setting(record)?,
+            Record::FeatureLevel(record) => match record.feature_level {
+                0 => drop(self.features.remove(&record.name)),
+                level => drop(self.features.insert(record.name.clone(), level)),
+            },
+            Record::ProducerIds(record) => self.next_producer_id = record.next_producer_id,
+            Record::Foreign(bytes) => Arc::make_mut(&mut self.foreign_records).push(bytes.clone()),
+            // Only a replay meets an open transaction, and it rolls that back itself.
+            Record::AbortTransaction(_) => {}
+        }
+        Ok(())
+    }
+
+    fn add_topic(&mut self, name: &Text, id: TopicId) -> Result<(), String> {
+        check_topic_name(name).map_err(|_| format!("it creates a topic named {name:?}"))?;
+        if self.by_name.contains_key(name) || self.by_id.contains_key(&id) {
+            return Err(format!("it creates the topic {name} ({id}) a second time"));
+        }
+        self.put_topic(Arc::new(Topic {
+            name: name.clone(),
+            id,
+            leader_epochs: Vec::new(),
+            config: self.topic_defaults.clone(),
+            overrides: Settings::new(),
+            placements: Vec::new(),
+        }));
+        Ok(())
+    }
+
+    fn put_topic(&mut self, topic: Arc<Topic>) {
+        self.by_name.insert(topic.name.clone(), topic.clone());
+        self.by_id.insert(topic.id, topic);
+    }
+
+    fn take_topic(&mut self, id: TopicId) -> Result<Arc<Topic>, String> {
+        let topic = self.by_id.remove(&id);
+        let topic = topic.ok_or_else(|| format!("it names the unknown topic id {id}"))?;
+        self.by_name.remove(&topic.name);
+        Ok(topic)
+    }
+
+    /// Takes the topic out of both maps first, so that it is copied only if an older image has it.
+    fn edit_topic<T>(
+        &mut self,
+        id: TopicId,
+        edit: impl FnOnce(&mut Topic) -> T,
+    ) -> Result<T, String> {
+        let mut topic = self.take_topic(id)?;
+        let output = edit(Arc::make_mut(&mut topic));
+        self.put_topic(topic);
+        Ok(output)
+    }
+
+    fn set_partition(&mut self, record: &PartitionRecord) -> Result<(), String> {
+        let index = record.partition_id as usize;
+        if index >= PARTITION_INDEX_LIMIT {
+            return Err(format!("it creates partition {}", record.partition_id));
+        }
+        let node_id = self.config.node_id;
+        self.edit_topic(record.topic_id, |topic| {
+            // Kafka does not promise to list a topic's partitions in order.
+            let count = topic.placements.len().max(index + 1);
+            topic.leader_epochs.resize(count, LeaderEpoch::NONE);
+            topic.placements.resize(count, Placement::default());
+            topic.leader_epochs[index] = record.leader_epoch;
+            topic.placements[index] = Placement {
+                is_local: record.replicas == [node_id],
+                is_led: record.leader == node_id,
+                partition_epoch: record.partition_epoch,
+            };
+        })
+    }
+
+    fn change_partition(&mut self, record: &PartitionChangeRecord) -> Result<(), String> {
+        let (index, node_id) = (record.partition_id as usize, self.config.node_id);
+        let changed = self.edit_topic(record.topic_id, |topic| {
+            let placement = topic.placements.get_mut(index)?;
+            placement.partition_epoch = placement.partition_epoch.saturating_add(1);
+            if let Some(replicas) = &record.replicas {
+                placement.is_local = *replicas == [node_id];
+            }
+            if record.leader != SAME_LEADER {
+                placement.is_led = record.leader == node_id;
+                let epoch = &mut topic.leader_epochs[index].0;
+                *epoch = epoch.saturating_add(1);
+            }
+            Some(())
+        })?;
+        changed.ok_or_else(|| format!("it changes the unknown partition {}", record.partition_id))
+    }
+
+    fn set_setting(&mut self, record: &ConfigRecord) -> Result<(), String> {
+        let set = |settings: &mut Settings| match &record.value {
+            Some(value) => settings.insert(record.name.clone(), value.clone()),
+            None => settings.remove(&record.name),
+        };
+        if record.resource_type == Resource::TOPIC {
+            // As in Kafka, the setting of a topic that is gone does no harm.
+            let Some(topic) = self.topic(&record.resource_name) else {
+                return Ok(());
+            };
+            let defaults = self.topic_defaults.clone();
+            return self.edit_topic(topic.id, |topic| {
+                set(&mut topic.overrides);
+                topic.config = resolve(&defaults, &topic.overrides);
+            });
+        }
+        let resource = Resource::new(record.resource_type, record.resource_name.clone());
+        let mut settings = self.settings.remove(&resource).unwrap_or_default();
+        set(&mut settings);
+        if !settings.is_empty() {
+            self.settings.insert(resource, settings);
+        }
+        if TopicConfig::setting_with_synonym(&record.name).is_some() {
+            self.refresh_topic_defaults()?;
+        }
+        Ok(())
+    }
+
+    fn refresh_topic_defaults(&mut self) -> Result<(), String> {
+        let mut defaults = TopicConfig::clone(&self.config.topic_defaults);
+        for (key, value) in self.broker_settings().into_iter().rev().flatten() {
+            // As in Kafka, a stored value that is not valid is skipped.
+            let _ = defaults.set_by_synonym(key, value);
+        }
+        if defaults == *self.topic_defaults {
+            return Ok(());
+        }
+        let defaults = Arc::new(defaults);
+        for id in self.by_id.keys().copied().collect::<Vec<_>>() {
+            self.edit_topic(id, |topic| {
+                topic.config = resolve(&defaults, &topic.overrides)
+            })?;
+        }
+        self.topic_defaults = defaults;
+        Ok(())
+    }
+}
+
+fn resolve(defaults: &Arc<TopicConfig>, overrides: &Settings) -> Arc<TopicConfig> {
+    match overrides.is_empty() {
+        true => defaults.clone(),
+        false => Arc::new(defaults.with_overrides(overrides)),
+    }
+}
+
+impl Default for Image {
+    fn default() -> Self {
+        Self::new(Arc::default())
+    }
+}
+
+/// Short, because images travel in messages that the debug log shows.
+impl fmt::Debug for Image {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (count, offset) = (self.by_name.len(), self.offset);
+        write!(formatter, "<{count} topics at offset {offset}>")
+    }
+}

@@ -1,0 +1,231 @@
+//! The records of `__cluster_metadata`, in Kafka's format.
+
+use bytes::Bytes;
+
+use crate::protocol::{DecodeError, Layout, Reader, Wire, Writer, wire};
+use crate::record::{Batch, BatchBuilder};
+use crate::types::{LeaderEpoch, Text, Timestamp, TopicId, Uuid};
+
+const FRAME_VERSION: u32 = 1;
+/// In a partition change: the leader stays as it is.
+pub const SAME_LEADER: i32 = -2;
+
+/// Record types, by the number that starts each record.
+mod kind {
+    pub const REGISTER_BROKER: u32 = 0;
+    pub const UNREGISTER_BROKER: u32 = 1;
+    pub const TOPIC: u32 = 2;
+    pub const PARTITION: u32 = 3;
+    pub const CONFIG: u32 = 4;
+    pub const PARTITION_CHANGE: u32 = 5;
+    pub const FENCE_BROKER: u32 = 7;
+    pub const UNFENCE_BROKER: u32 = 8;
+    pub const REMOVE_TOPIC: u32 = 9;
+    pub const DELEGATION_TOKEN: u32 = 10;
+    pub const SCRAM_CREDENTIAL: u32 = 11;
+    pub const FEATURE_LEVEL: u32 = 12;
+    pub const CLIENT_QUOTA: u32 = 14;
+    pub const PRODUCER_IDS: u32 = 15;
+    pub const BROKER_REGISTRATION_CHANGE: u32 = 17;
+    pub const ACL: u32 = 18;
+    pub const REMOVE_ACL: u32 = 19;
+    pub const NO_OP: u32 = 20;
+    pub const ZK_MIGRATION: u32 = 21;
+    pub const REMOVE_SCRAM_CREDENTIAL: u32 = 22;
+    pub const BEGIN_TRANSACTION: u32 = 23;
+    pub const END_TRANSACTION: u32 = 24;
+    pub const ABORT_TRANSACTION: u32 = 25;
+    pub const REMOVE_DELEGATION_TOKEN: u32 = 26;
+    pub const REGISTER_CONTROLLER: u32 = 27;
+    pub const CLEAR_ELR: u32 = 28;
+    pub const UNREGISTER_CONTROLLER: u32 = 29;
+}
+
+wire! {
+    pub struct TopicRecord {
+        name: Text,
+        topic_id: TopicId,
+    }
+
+    pub struct RemoveTopicRecord {
+        topic_id: TopicId,
+    }
+
+    pub struct PartitionRecord {
+        partition_id: i32,
+        topic_id: TopicId,
+        replicas: Vec<i32>,
+        isr: Vec<i32>,
+        removing_replicas: Vec<i32>,
+        adding_replicas: Vec<i32>,
+        leader: i32,
+        leader_epoch: LeaderEpoch,
+        partition_epoch: i32,
+        directories: Vec<Uuid> [since 1],
+    }
+
+    /// A field at its default leaves that part of the partition as it is.
+    pub struct PartitionChangeRecord {
+        partition_id: i32,
+        topic_id: TopicId,
+        isr: Option<Vec<i32>> [tag 0],
+        leader: i32 [tag 1] = SAME_LEADER,
+        replicas: Option<Vec<i32>> [tag 2],
+        eligible_leader_replicas: Option<Vec<i32>> [since 2, tag 6],
+        last_known_elr: Option<Vec<i32>> [since 2, tag 7],
+    }
+
+    pub struct ConfigRecord {
+        resource_type: i8,
+        resource_name: Text,
+        name: Text,
+        /// `None` removes the setting.
+        value: Option<Text>,
+    }
+
+    pub struct FeatureLevelRecord {
+        name: Text,
+        feature_level: i16,
+    }
+
+    pub struct ProducerIdsRecord {
+        broker_id: i32,
+        broker_epoch: i64 = -1,
+        next_producer_id: i64,
+    }
+
+    pub struct AbortTransactionRecord {
+        reason: Option<Text> [tag 0],
+    }
+}
+
+/// A record that adds to the image.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Record {
+    Topic(TopicRecord),
+    RemoveTopic(RemoveTopicRecord),
+    Partition(PartitionRecord),
+    PartitionChange(PartitionChangeRecord),
+    Config(ConfigRecord),
+    FeatureLevel(FeatureLevelRecord),
+    ProducerIds(ProducerIdsRecord),
+    /// Undoes everything since the transaction began.
+    AbortTransaction(AbortTransactionRecord),
+    /// An ACL, credential, quota or token, still encoded. Klamm keeps these for Kafka.
+    Foreign(Bytes),
+}
+
+/// Anything that a log can hold. Only Kafka writes what is not a `Record`.
+#[derive(Debug)]
+pub(super) enum Entry {
+    Record(Record),
+    BeginTransaction,
+    EndTransaction,
+    RegisterBroker(i32),
+    UnregisterBroker(i32),
+    /// The liveness of Kafka's processes, which it works out again when it starts.
+    Transient,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum EntryError {
+    #[error("it is malformed: {0}")]
+    Malformed(#[from] DecodeError),
+    #[error("it has type {kind} version {version}, which is newer than Kafka 4.4's format")]
+    Newer { kind: u32, version: u32 },
+}
+
+impl Entry {
+    pub fn decode(value: &[u8]) -> Result<Self, EntryError> {
+        use kind::*;
+
+        let mut reader = Reader::of_stored(value, layout(0));
+        if reader.unsigned_varint()? != FRAME_VERSION {
+            return Err(DecodeError::Invalid("its frame version is not 1").into());
+        }
+        let (kind, version) = (reader.unsigned_varint()?, reader.unsigned_varint()?);
+        reader.layout = layout(version as i16);
+        let record = match (kind, version) {
+            (TOPIC, 0) => Record::Topic(reader.read()?),
+            (REMOVE_TOPIC, 0) => Record::RemoveTopic(reader.read()?),
+            (PARTITION, 0..=2) => Record::Partition(reader.read()?),
+            (PARTITION_CHANGE, 0..=2) => Record::PartitionChange(reader.read()?),
+            (CONFIG, 0) => Record::Config(reader.read()?),
+            (FEATURE_LEVEL, 0) => Record::FeatureLevel(reader.read()?),
+            (PRODUCER_IDS, 0) => Record::ProducerIds(reader.read()?),
+            (ABORT_TRANSACTION, 0) => Record::AbortTransaction(reader.read()?),
+            (ACL | REMOVE_ACL | CLIENT_QUOTA, 0)
+            | (SCRAM_CREDENTIAL | REMOVE_SCRAM_CREDENTIAL, 0)
+            | (DELEGATION_TOKEN | REMOVE_DELEGATION_TOKEN, 0) => {
+                Record::Foreign(Bytes::copy_from_slice(value))
+            }
+            (BEGIN_TRANSACTION, 0) => return Ok(Self::BeginTransaction),
+            (END_TRANSACTION, 0) => return Ok(Self::EndTransaction),
+            (REGISTER_BROKER, 0..=4) => return Ok(Self::RegisterBroker(reader.read()?)),
+            (UNREGISTER_BROKER, 0) => return Ok(Self::UnregisterBroker(reader.read()?)),
+            (BROKER_REGISTRATION_CHANGE, 0..=3)
+            | (FENCE_BROKER | UNFENCE_BROKER | REGISTER_CONTROLLER | UNREGISTER_CONTROLLER, 0)
+            | (NO_OP | CLEAR_ELR | ZK_MIGRATION, 0) => return Ok(Self::Transient),
+            _ => return Err(EntryError::Newer { kind, version }),
+        };
+        Ok(Self::Record(record))
+    }
+}
+
+impl Record {
+    /// In the oldest version that holds it. Version 0 of a partition also leaves Kafka free to find
+    /// it in any of its directories.
+    pub(super) fn encode(&self) -> Bytes {
+        match self {
+            Self::Topic(record) => frame(kind::TOPIC, 0, record),
+            Self::RemoveTopic(record) => frame(kind::REMOVE_TOPIC, 0, record),
+            Self::Partition(record) => frame(kind::PARTITION, 0, record),
+            Self::PartitionChange(record) => {
+                let has_elr = record.eligible_leader_replicas.is_some();
+                frame(kind::PARTITION_CHANGE, if has_elr { 2 } else { 0 }, record)
+            }
+            Self::Config(record) => frame(kind::CONFIG, 0, record),
+            Self::FeatureLevel(record) => frame(kind::FEATURE_LEVEL, 0, record),
+            Self::ProducerIds(record) => frame(kind::PRODUCER_IDS, 0, record),
+            Self::AbortTransaction(record) => frame(kind::ABORT_TRANSACTION, 0, record),
+            Self::Foreign(bytes) => bytes.clone(),
+        }
+    }
+
+    /// A batch is replayed whole or not at all.
+    pub fn batch(records: &[Self], now: Timestamp) -> Batch {
+        let mut builder = BatchBuilder::new(now);
+        for record in records {
+            builder.push(None, Some(&record.encode()));
+        }
+        builder.finish()
+    }
+}
+
+impl PartitionRecord {
+    /// A new partition, which `node_id` alone holds and leads.
+    pub fn on_node(topic_id: TopicId, partition_id: i32, node_id: i32) -> Self {
+        Self {
+            partition_id,
+            topic_id,
+            replicas: vec![node_id],
+            isr: vec![node_id],
+            leader: node_id,
+            ..Self::default()
+        }
+    }
+}
+
+/// Every metadata record is flexible.
+pub(super) fn layout(version: i16) -> Layout {
+    Layout::new(version, 0)
+}
+
+fn frame(kind: u32, version: i16, record: &impl Wire) -> Bytes {
+    let mut writer = Writer::new(layout(version));
+    for number in [FRAME_VERSION, kind, version as u32] {
+        writer.unsigned_varint(number);
+    }
+    writer.write(record);
+    writer.into_plain_bytes()
+}

@@ -1,0 +1,240 @@
+//! Reads a snapshot and a log into an image, and refuses what one node cannot serve faithfully.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::records::{Entry, EntryError, layout};
+use super::{Image, Record, SnapshotId, feature};
+use crate::config::Config;
+use crate::protocol::{DecodeError, Reader, wire};
+use crate::record::Batch;
+use crate::types::{Offset, Text, Uuid};
+
+/// The types of KRaft's control records.
+pub(super) mod control {
+    pub const LEADER_CHANGE: i16 = 2;
+    pub const SNAPSHOT_HEADER: i16 = 3;
+    pub const SNAPSHOT_FOOTER: i16 = 4;
+    pub const KRAFT_VERSION: i16 = 5;
+    pub const VOTERS: i16 = 6;
+}
+
+const DECOMPRESSED_MAX_BYTES: usize = 64 << 20;
+
+wire! {
+    pub struct LeaderChange {
+        version: i16,
+        leader_id: i32,
+        voters: Vec<LeaderChangeVoter>,
+        granting_voters: Vec<LeaderChangeVoter>,
+    }
+
+    pub struct LeaderChangeVoter {
+        voter_id: i32,
+        voter_directory_id: Uuid [since 1],
+    }
+
+    pub struct Voters {
+        version: i16,
+        voters: Vec<Voter>,
+    }
+
+    pub struct Voter {
+        voter_id: i32,
+        voter_directory_id: Uuid,
+        endpoints: Vec<VoterEndpoint>,
+        kraft_versions: VersionRange,
+    }
+
+    pub struct VoterEndpoint {
+        name: Text,
+        host: Text,
+        port: u16,
+    }
+
+    pub struct VersionRange {
+        min: i16,
+        max: i16,
+    }
+}
+
+pub struct Replay {
+    image: Image,
+    /// The image to go back to if the open metadata transaction is aborted.
+    before_transaction: Option<Image>,
+    brokers: BTreeSet<i32>,
+    voters: Vec<i32>,
+    bootstrap: Vec<Record>,
+    log_bytes: i64,
+}
+
+pub struct Replayed {
+    pub image: Image,
+    /// The log ends inside a transaction. The image leaves it out, and the log needs an abort.
+    pub has_open_transaction: bool,
+    /// The first records, as Kafka's format tool chose them for a log that is still empty.
+    pub bootstrap: Vec<Record>,
+    /// The size of the log after the snapshot.
+    pub log_bytes: i64,
+}
+
+impl Replay {
+    pub fn new(config: Arc<Config>) -> Self {
+        Self {
+            image: Image::new(config),
+            before_transaction: None,
+            brokers: BTreeSet::new(),
+            voters: Vec::new(),
+            bootstrap: Vec::new(),
+            log_bytes: 0,
+        }
+    }
+
+    /// Must come before the log.
+    pub fn snapshot(&mut self, id: SnapshotId, mut bytes: Bytes) -> Result<(), String> {
+        // Kafka's format tool writes this one. Its records are proposed, not yet in effect.
+        let is_bootstrap = id.end_offset == Offset(0);
+        let mut last_control = None;
+        while !bytes.is_empty() {
+            let batch = Batch::split_from(&mut bytes).map_err(|error| error.to_string())?;
+            batch.verify().map_err(|error| error.to_string())?;
+            last_control = self.read(&batch, Offset(0), is_bootstrap)?;
+        }
+        if last_control != Some(control::SNAPSHOT_FOOTER) {
+            return Err("it is cut short: it has no footer".into());
+        }
+        self.image.offset = id.end_offset - 1;
+        self.image.log_epoch = self.image.log_epoch.max(id.epoch);
+        Ok(())
+    }
+
+    /// Skips what the snapshot already holds.
+    pub fn batch(&mut self, batch: &Batch) -> Result<(), String> {
+        let (header, next) = (&batch.header, self.image.offset + 1);
+        if header.last_offset() < next {
+            return Ok(());
+        }
+        // Offset 0 is only ever a leader change, which a log can do without.
+        if header.base_offset > next.max(Offset(1)) {
+            let last = header.base_offset - 1;
+            return Err(format!(
+                "offsets {next} to {last} are in neither the log nor a snapshot"
+            ));
+        }
+        self.read(batch, next, false)?;
+        self.image.offset = header.last_offset();
+        self.image.log_epoch = self.image.log_epoch.max(header.leader_epoch);
+        self.log_bytes += header.size_bytes as i64;
+        Ok(())
+    }
+
+    /// Applies the records at `from` and after. Returns the type of the last, if it is a control record.
+    fn read(
+        &mut self,
+        batch: &Batch,
+        from: Offset,
+        is_bootstrap: bool,
+    ) -> Result<Option<i16>, String> {
+        let data = batch.decompress(DECOMPRESSED_MAX_BYTES);
+        let mut last_control = None;
+        for record in data.map_err(|error| error.to_string())?.records() {
+            let record = record.map_err(|error| error.to_string())?;
+            let (offset, value) = (record.offset, record.value.unwrap_or_default());
+            let result = match record.key {
+                _ if offset < from => Ok(()),
+                Some(&[_, _, high, low]) if batch.header.is_control() => {
+                    let kind = *last_control.insert(i16::from_be_bytes([high, low]));
+                    let result = self.control_record(kind, value);
+                    result.map_err(|error| EntryError::from(error).to_string())
+                }
+                _ => self.data_record(value, is_bootstrap),
+            };
+            result
+                .map_err(|reason| format!("the record at offset {offset} is refused: {reason}"))?;
+        }
+        Ok(last_control)
+    }
+
+    fn control_record(&mut self, kind: i16, value: &[u8]) -> Result<(), DecodeError> {
+        let version = Reader::of_stored(value, layout(0)).read()?;
+        let mut reader = Reader::of_stored(value, layout(version));
+        if kind == control::LEADER_CHANGE {
+            let voters = reader.read::<LeaderChange>()?.voters;
+            self.voters = voters.iter().map(|voter| voter.voter_id).collect();
+        } else if kind == control::VOTERS {
+            let voters = reader.read::<Voters>()?.voters;
+            self.voters = voters.iter().map(|voter| voter.voter_id).collect();
+        }
+        if matches!(kind, control::KRAFT_VERSION | control::VOTERS) {
+            let value = Bytes::copy_from_slice(value);
+            self.image.quorum_records.insert(kind, value);
+        }
+        Ok(())
+    }
+
+    fn data_record(&mut self, value: &[u8], is_bootstrap: bool) -> Result<(), String> {
+        let entry = Entry::decode(value).map_err(|error| error.to_string())?;
+        if let Entry::Record(Record::FeatureLevel(record)) = &entry
+            && &*record.name == feature::METADATA
+            && record.feature_level > feature::METADATA_LEVEL
+        {
+            let (level, known) = (record.feature_level, feature::METADATA_LEVEL);
+            return Err(format!(
+                "metadata.version {level} is newer than Kafka 4.4's {known}"
+            ));
+        }
+        match entry {
+            Entry::Record(record) if is_bootstrap => self.bootstrap.push(record),
+            Entry::Record(Record::AbortTransaction(_)) => self.roll_back(),
+            Entry::Record(record) => self.image.apply(&record)?,
+            Entry::BeginTransaction => self.before_transaction = Some(self.image.clone()),
+            Entry::EndTransaction => self.before_transaction = None,
+            Entry::RegisterBroker(id) => drop(self.brokers.insert(id)),
+            Entry::UnregisterBroker(id) => drop(self.brokers.remove(&id)),
+            Entry::Transient => {}
+        }
+        Ok(())
+    }
+
+    fn roll_back(&mut self) {
+        if let Some(before) = self.before_transaction.take() {
+            // The log's position and its quorum are no part of a transaction.
+            let aborted = std::mem::replace(&mut self.image, before);
+            self.image.offset = aborted.offset;
+            self.image.log_epoch = aborted.log_epoch;
+            self.image.quorum_records = aborted.quorum_records;
+        }
+    }
+
+    pub fn finish(mut self) -> Result<Replayed, String> {
+        let has_open_transaction = self.before_transaction.is_some();
+        self.roll_back();
+        self.check_alone()?;
+        Ok(Replayed {
+            image: self.image,
+            has_open_transaction,
+            bootstrap: self.bootstrap,
+            log_bytes: self.log_bytes,
+        })
+    }
+
+    fn check_alone(&self) -> Result<(), String> {
+        let node_id = self.image.config.node_id;
+        let alone = format!("Klamm serves only the data of a lone node, here node {node_id}");
+        let mut nodes = self.brokers.iter().chain(&self.voters);
+        if let Some(other) = nodes.find(|id| **id != node_id) {
+            return Err(format!("the cluster includes node {other}; {alone}"));
+        }
+        for topic in self.image.topics() {
+            if let Some(index) = topic.placements.iter().position(|p| !p.is_local) {
+                let name = &topic.name;
+                return Err(format!(
+                    "{name}-{index} is not assigned to this node alone; {alone}"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
