@@ -1,20 +1,37 @@
 //! Request handlers: one file per Kafka API, each an `async fn` over the `Broker` trait.
 
+mod admin;
 mod broker;
 mod dispatch;
 mod effects;
 mod internal_topics;
 mod markers;
+mod settings;
 mod verification;
 
+mod acls;
 mod add_partitions_to_txn;
+mod alter_configs;
 mod api_versions;
+mod create_partitions;
+mod create_topics;
+mod delete_topics;
+mod describe_cluster;
+mod describe_configs;
+mod describe_quorum;
+mod describe_topic_partitions;
+mod elect_leaders;
 mod end_txn;
 mod fetch;
+mod find_coordinator;
+mod incremental_alter_configs;
 mod init_producer_id;
+mod list_config_resources;
 mod list_offsets;
+mod metadata;
 mod offset_for_leader_epoch;
 mod produce;
+mod reassignments;
 mod write_txn_markers;
 
 use std::ops::RangeInclusive;

@@ -1,0 +1,57 @@
+//! CreatePartitions v0-3. The reply comes once the partitions can be written to.
+
+use std::ops::RangeInclusive;
+
+use super::admin::{ask_for_each, error_fields, take_repeated};
+use super::{Api, Broker, Context};
+use crate::controller::CreatePartitions;
+use crate::protocol::messages::create_partitions::{
+    CreatePartitionsRequest, CreatePartitionsResponse, CreatePartitionsTopicResult,
+};
+use crate::types::{ErrorCode, Outcome, Text};
+
+impl Api for CreatePartitionsRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=3;
+
+    async fn serve(self, broker: &impl Broker, _: &Context) -> CreatePartitionsResponse {
+        let Self {
+            mut topics,
+            validate_only,
+            ..
+        } = self;
+        let repeated = take_repeated(&mut topics, |topic| topic.name.clone());
+        let duplicate = Err(ErrorCode::INVALID_REQUEST.because("Duplicate topic name."));
+        let repeated = repeated.into_iter().map(|name| (name, duplicate.clone()));
+
+        let names: Vec<Text> = topics.iter().map(|topic| topic.name.clone()).collect();
+        let request = CreatePartitions {
+            topics,
+            validate_only,
+        };
+        let outcomes = ask_for_each(broker, names.len(), request).await;
+        response(repeated.chain(names.into_iter().zip(outcomes)))
+    }
+
+    fn refuse(&self, _: &Context, code: ErrorCode) -> CreatePartitionsResponse {
+        response(
+            self.topics
+                .iter()
+                .map(|topic| (topic.name.clone(), Err(code.into()))),
+        )
+    }
+}
+
+fn response(outcomes: impl Iterator<Item = (Text, Outcome<()>)>) -> CreatePartitionsResponse {
+    let result = |(name, outcome)| {
+        let (error_code, error_message) = error_fields(&outcome);
+        CreatePartitionsTopicResult {
+            name,
+            error_code,
+            error_message,
+        }
+    };
+    CreatePartitionsResponse {
+        throttle_time_ms: 0,
+        results: outcomes.map(result).collect(),
+    }
+}

@@ -1,0 +1,93 @@
+//! CreateTopics v2-7. The reply comes once the topics are on disk and can be written to.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use super::admin::{ask_for_each, error_fields, take_repeated};
+use super::settings::Describer;
+use super::{Api, Broker, Context};
+use crate::controller::CreateTopics;
+use crate::metadata::Topic;
+use crate::protocol::messages::create_topics::{
+    CreatableTopicConfigs, CreatableTopicResult, CreateTopicsRequest, CreateTopicsResponse,
+};
+use crate::types::{ErrorCode, Outcome, Text};
+
+impl Api for CreateTopicsRequest {
+    const VERSIONS: RangeInclusive<i16> = 2..=7;
+
+    async fn serve(self, broker: &impl Broker, _: &Context) -> CreateTopicsResponse {
+        let Self {
+            mut topics,
+            validate_only,
+            ..
+        } = self;
+        let repeated = take_repeated(&mut topics, |topic| topic.name.clone());
+        let names: Vec<Text> = topics.iter().map(|topic| topic.name.clone()).collect();
+        let outcomes = ask_for_each(
+            broker,
+            names.len(),
+            CreateTopics {
+                topics,
+                validate_only,
+            },
+        )
+        .await;
+
+        let duplicate = Err(ErrorCode::INVALID_REQUEST.because("Duplicate topic name."));
+        let repeated = repeated.into_iter().map(|name| (name, duplicate.clone()));
+        let image = broker.metadata();
+        let describer = Describer::new(broker.config(), &image);
+        let outcomes = names.into_iter().zip(outcomes).chain(repeated);
+        let result = |(name, outcome): (Text, Outcome<Arc<Topic>>)| match &outcome {
+            Ok(topic) => created(topic, &describer),
+            Err(_) => failed(name, error_fields(&outcome)),
+        };
+        CreateTopicsResponse {
+            throttle_time_ms: 0,
+            topics: outcomes.map(result).collect(),
+        }
+    }
+
+    fn refuse(&self, _: &Context, code: ErrorCode) -> CreateTopicsResponse {
+        let topics = self.topics.iter();
+        CreateTopicsResponse {
+            throttle_time_ms: 0,
+            topics: topics
+                .map(|topic| failed(topic.name.clone(), (code, None)))
+                .collect(),
+        }
+    }
+}
+
+fn created(topic: &Topic, describer: &Describer) -> CreatableTopicResult {
+    let settings = describer.topic(topic).into_iter();
+    let configs = settings.map(|setting| CreatableTopicConfigs {
+        name: setting.name,
+        value: setting.value,
+        read_only: setting.read_only,
+        config_source: setting.config_source,
+        is_sensitive: setting.is_sensitive,
+    });
+    CreatableTopicResult {
+        name: topic.name.clone(),
+        topic_id: topic.id,
+        num_partitions: topic.partition_count(),
+        replication_factor: 1,
+        configs: Some(configs.collect()),
+        ..CreatableTopicResult::default()
+    }
+}
+
+fn failed(
+    name: Text,
+    (error_code, error_message): (ErrorCode, Option<Text>),
+) -> CreatableTopicResult {
+    CreatableTopicResult {
+        name,
+        error_code,
+        error_message,
+        configs: Some(Vec::new()),
+        ..CreatableTopicResult::default()
+    }
+}

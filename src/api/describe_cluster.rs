@@ -1,0 +1,59 @@
+//! DescribeCluster v0-2: one broker, which is also the controller.
+
+use std::ops::RangeInclusive;
+
+use super::admin::{CLUSTER_OPERATIONS, operations_if};
+use super::{Api, Broker, Context};
+use crate::protocol::messages::describe_cluster::{
+    DescribeClusterBroker, DescribeClusterRequest, DescribeClusterResponse,
+};
+use crate::types::{ErrorCode, Refusal, Text};
+
+const BROKER_ENDPOINT: i8 = 1;
+const CONTROLLER_ENDPOINT: i8 = 2;
+
+impl Api for DescribeClusterRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=2;
+
+    async fn serve(self, broker: &impl Broker, context: &Context) -> DescribeClusterResponse {
+        let config = broker.config();
+        match self.endpoint_type {
+            BROKER_ENDPOINT => DescribeClusterResponse {
+                cluster_id: broker.environment().cluster_id.clone(),
+                controller_id: config.node_id,
+                brokers: vec![DescribeClusterBroker {
+                    broker_id: config.node_id,
+                    host: context.advertised.host.clone(),
+                    port: context.advertised.port.into(),
+                    rack: config.broker_rack.as_deref().map(Text::from),
+                    is_fenced: false,
+                }],
+                cluster_authorized_operations: operations_if(
+                    self.include_cluster_authorized_operations,
+                    CLUSTER_OPERATIONS,
+                ),
+                ..DescribeClusterResponse::default()
+            },
+            CONTROLLER_ENDPOINT => failed(ErrorCode::MISMATCHED_ENDPOINT_TYPE.because(
+                "The request was sent to an endpoint of type BROKER, \
+                 but we wanted an endpoint of type CONTROLLER",
+            )),
+            other => {
+                let reason = format!("Unsupported endpoint type {other}");
+                failed(ErrorCode::UNSUPPORTED_ENDPOINT_TYPE.because(reason))
+            }
+        }
+    }
+
+    fn refuse(&self, _: &Context, code: ErrorCode) -> DescribeClusterResponse {
+        failed(code.into())
+    }
+}
+
+fn failed(refusal: Refusal) -> DescribeClusterResponse {
+    DescribeClusterResponse {
+        error_code: refusal.code,
+        error_message: refusal.reason,
+        ..DescribeClusterResponse::default()
+    }
+}

@@ -1,0 +1,108 @@
+//! DescribeConfigs v1-4: the settings of topics and of this broker, with sources and synonyms.
+
+use std::ops::RangeInclusive;
+
+use super::admin::error_fields;
+use super::settings::Describer;
+use super::{Api, Broker, Context};
+use crate::metadata::{Image, Resource, check_topic_name};
+use crate::protocol::messages::describe_configs::{
+    DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResourceResult as Described,
+    DescribeConfigsResponse, DescribeConfigsResult,
+};
+use crate::types::{ErrorCode, Outcome};
+
+/// A request may name one resource any number of times, and each answer is far larger than that name.
+const SETTINGS_PER_REPLY_MAX: usize = 1_000_000;
+
+impl Api for DescribeConfigsRequest {
+    const VERSIONS: RangeInclusive<i16> = 1..=4;
+
+    async fn serve(self, broker: &impl Broker, context: &Context) -> DescribeConfigsResponse {
+        let (image, config) = (broker.metadata(), broker.config());
+        let describer = Describer::new(config, &image);
+        let mut response = DescribeConfigsResponse::default();
+        let mut setting_count = 0;
+        for resource in &self.resources {
+            let mut outcome = describe(resource, &describer, &image, config.node_id);
+            if let Ok(settings) = &mut outcome {
+                setting_count += settings.len();
+                trim(settings, resource, &self);
+            }
+            if setting_count > SETTINGS_PER_REPLY_MAX {
+                return self.refuse(context, ErrorCode::POLICY_VIOLATION);
+            }
+            response.results.push(result(resource, outcome));
+        }
+        response
+    }
+
+    fn refuse(&self, _: &Context, code: ErrorCode) -> DescribeConfigsResponse {
+        let resources = self.resources.iter();
+        DescribeConfigsResponse {
+            throttle_time_ms: 0,
+            results: resources
+                .map(|resource| result(resource, Err(code.into())))
+                .collect(),
+        }
+    }
+}
+
+fn describe(
+    resource: &DescribeConfigsResource,
+    describer: &Describer,
+    image: &Image,
+    node_id: i32,
+) -> Outcome<Vec<Described>> {
+    let name = &*resource.resource_name;
+    let is_this_broker = name.parse() == Ok(node_id);
+    let reason = match resource.resource_type {
+        Resource::TOPIC => {
+            check_topic_name(name)?;
+            let topic = image.topic(name);
+            return Ok(describer.topic(topic.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?));
+        }
+        Resource::BROKER if name.is_empty() => return Ok(describer.every_broker()),
+        Resource::BROKER if is_this_broker => return Ok(describer.broker()),
+        Resource::BROKER_LOGGER if is_this_broker => return Ok(Vec::new()),
+        Resource::BROKER | Resource::BROKER_LOGGER => {
+            format!("Unexpected broker id, expected {node_id}, but received '{name}'")
+        }
+        Resource::GROUP | Resource::CLIENT_METRICS if !name.is_empty() => return Ok(Vec::new()),
+        Resource::GROUP | Resource::CLIENT_METRICS => "The name must not be empty".into(),
+        kind => format!("Unknown resource type {kind}"),
+    };
+    Err(ErrorCode::INVALID_REQUEST.because(reason))
+}
+
+/// Leaves only what was asked for. An empty list of keys asks for all.
+fn trim(
+    settings: &mut Vec<Described>,
+    resource: &DescribeConfigsResource,
+    request: &DescribeConfigsRequest,
+) {
+    let keys = resource.configuration_keys.as_deref().unwrap_or_default();
+    settings.retain(|setting| keys.is_empty() || keys.contains(&setting.name));
+    for setting in settings {
+        if !request.include_synonyms {
+            setting.synonyms = Vec::new();
+        }
+        if !request.include_documentation {
+            setting.documentation = None;
+        }
+    }
+}
+
+fn result(
+    resource: &DescribeConfigsResource,
+    outcome: Outcome<Vec<Described>>,
+) -> DescribeConfigsResult {
+    let (error_code, error_message) = error_fields(&outcome);
+    DescribeConfigsResult {
+        error_code,
+        error_message: Some(error_message.unwrap_or_default()),
+        resource_type: resource.resource_type,
+        resource_name: resource.resource_name.clone(),
+        configs: outcome.unwrap_or_default(),
+    }
+}

@@ -1,0 +1,69 @@
+//! FindCoordinator v0-6: always this broker.
+//!
+//! The first request creates the coordinator's topic and waits for it. Kafka answers
+//! COORDINATOR_NOT_AVAILABLE meanwhile, and the client sleeps before it asks again.
+
+use std::ops::RangeInclusive;
+
+use super::internal_topics::ensure_internal_topic;
+use super::{Api, Broker, Context};
+use crate::protocol::messages::find_coordinator::{
+    Coordinator, FindCoordinatorRequest, FindCoordinatorResponse,
+};
+use crate::types::{ErrorCode, Refusal, Text, internal};
+
+const GROUP: i8 = 0;
+const TRANSACTION: i8 = 1;
+
+impl Api for FindCoordinatorRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=6;
+
+    async fn serve(self, broker: &impl Broker, context: &Context) -> FindCoordinatorResponse {
+        let outcome = match self.key_type {
+            GROUP => ensure_internal_topic(broker, internal::OFFSETS).await,
+            TRANSACTION => ensure_internal_topic(broker, internal::TRANSACTIONS).await,
+            _ => Err(ErrorCode::INVALID_REQUEST
+                .because("Only groups and transactions have a coordinator.")),
+        };
+        let coordinator = outcome.map_or_else(nobody, |()| Coordinator {
+            node_id: broker.config().node_id,
+            host: context.advertised.host.clone(),
+            port: context.advertised.port.into(),
+            ..Coordinator::default()
+        });
+        response(&self.coordinator_keys, coordinator)
+    }
+
+    fn refuse(&self, _: &Context, code: ErrorCode) -> FindCoordinatorResponse {
+        response(&self.coordinator_keys, nobody(code.into()))
+    }
+}
+
+fn nobody(refusal: Refusal) -> Coordinator {
+    Coordinator {
+        node_id: -1,
+        port: -1,
+        error_code: refusal.code,
+        error_message: refusal.reason,
+        ..Coordinator::default()
+    }
+}
+
+/// Fills in both shapes: one coordinator until v3, and one for each key from v4.
+fn response(keys: &[Text], coordinator: Coordinator) -> FindCoordinatorResponse {
+    let message = coordinator.error_message.clone();
+    let for_key = |key: &Text| Coordinator {
+        key: key.clone(),
+        error_message: Some(message.clone().unwrap_or_default()),
+        ..coordinator.clone()
+    };
+    FindCoordinatorResponse {
+        throttle_time_ms: 0,
+        coordinators: keys.iter().map(for_key).collect(),
+        error_code: coordinator.error_code,
+        error_message: message.or_else(|| coordinator.error_code.name().map(Text::from)),
+        node_id: coordinator.node_id,
+        host: coordinator.host,
+        port: coordinator.port,
+    }
+}

@@ -1,0 +1,150 @@
+//! Settings as admin clients see them: each with its value, its source and the values that it hides.
+
+use std::collections::BTreeSet;
+
+use crate::config::{Config, Kind, TopicConfig};
+use crate::metadata::{Image, Settings, Topic};
+use crate::protocol::messages::describe_configs::{
+    DescribeConfigsResourceResult as Described, DescribeConfigsSynonym as Synonym,
+};
+use crate::types::Text;
+
+/// Where a value comes from, strongest first.
+mod source {
+    pub const TOPIC: i8 = 1;
+    pub const THIS_BROKER: i8 = 2;
+    pub const EVERY_BROKER: i8 = 3;
+    pub const FILE: i8 = 4;
+    pub const DEFAULT: i8 = 5;
+}
+
+pub struct Describer<'a> {
+    config: &'a Config,
+    image: &'a Image,
+    defaults: Config,
+}
+
+impl<'a> Describer<'a> {
+    pub fn new(config: &'a Config, image: &'a Image) -> Self {
+        let defaults = Config::default();
+        Self {
+            config,
+            image,
+            defaults,
+        }
+    }
+
+    /// In order of name.
+    pub fn topic(&self, topic: &Topic) -> Vec<Described> {
+        let mut described = Vec::new();
+        for setting in TopicConfig::SETTINGS {
+            // Only the internal setting can lack a value, and Kafka shows it only where it is set.
+            let Some(value) = topic.config.get(setting.key) else {
+                continue;
+            };
+            let is_own = topic.overrides.contains_key(setting.key);
+            let own = is_own.then(|| synonym(setting.key, &value, source::TOPIC));
+            let inherited = setting.synonyms.first().map(|key| self.layers(key));
+            let synonyms = own
+                .into_iter()
+                .chain(inherited.unwrap_or_default())
+                .collect();
+            described.push(Described {
+                value: Some(value.into()),
+                ..entry(setting.key, Some((setting.kind, setting.about)), synonyms)
+            });
+        }
+        described.sort_by(|a, b| a.name.cmp(&b.name));
+        described
+    }
+
+    /// Everything in effect on this broker, in order of name.
+    pub fn broker(&self) -> Vec<Described> {
+        let own = Config::SETTINGS.iter().map(|setting| setting.key);
+        let for_topics = TopicConfig::SETTINGS
+            .iter()
+            .flat_map(|setting| setting.synonyms);
+        let stored = self
+            .image
+            .broker_settings()
+            .into_iter()
+            .flat_map(Settings::keys);
+        let keys: BTreeSet<&str> = own
+            .chain(for_topics.copied())
+            .chain(stored.map(|key| &**key))
+            .collect();
+        let describe = |key| {
+            let mut described = broker_entry(key, self.layers(key));
+            if let Some(value) = self.config.get(key) {
+                described.value = Some(value.into());
+            }
+            described
+        };
+        keys.into_iter().map(describe).collect()
+    }
+
+    /// What admin requests have set for every broker.
+    pub fn every_broker(&self) -> Vec<Described> {
+        let [_, settings] = self.image.broker_settings();
+        let describe = |(key, value): (&Text, &Text)| {
+            broker_entry(key, vec![synonym(key, value, source::EVERY_BROKER)])
+        };
+        settings.iter().map(describe).collect()
+    }
+
+    /// The values that a broker setting has been given, strongest first.
+    fn layers(&self, key: &str) -> Vec<Synonym> {
+        let stored = self.image.broker_settings();
+        // Kafka may have stored a value that Klamm only ever takes from its file.
+        let [this, every] =
+            stored.map(|settings| settings.get(key).filter(|_| !Config::is_read_only(key)));
+        let default = self
+            .defaults
+            .get(key)
+            .or_else(|| TopicConfig::synonym_default(key));
+        let layers = [
+            (this.map(|value| &**value), source::THIS_BROKER),
+            (every.map(|value| &**value), source::EVERY_BROKER),
+            (self.config.given.get(key).map(String::as_str), source::FILE),
+            (default.as_deref(), source::DEFAULT),
+        ];
+        let layer = |(value, source): (Option<&str>, i8)| Some(synonym(key, value?, source));
+        layers.into_iter().filter_map(layer).collect()
+    }
+}
+
+fn synonym(name: &str, value: &str, source: i8) -> Synonym {
+    Synonym {
+        name: name.into(),
+        value: Some(value.into()),
+        source,
+    }
+}
+
+fn broker_entry(key: &str, synonyms: Vec<Synonym>) -> Described {
+    let own = Config::setting(key).map(|setting| (setting.kind, setting.about));
+    let about = TopicConfig::setting_with_synonym(key).map(|setting| setting.about);
+    let known = own.or(TopicConfig::synonym_kind(key).zip(about));
+    Described {
+        read_only: Config::is_read_only(key),
+        ..entry(key, known, synonyms)
+    }
+}
+
+/// As in Kafka, the value of a key that is not `known` is hidden, in case it is a secret.
+fn entry(key: &str, known: Option<(Kind, &str)>, mut synonyms: Vec<Synonym>) -> Described {
+    if known.is_none() {
+        synonyms.iter_mut().for_each(|synonym| synonym.value = None);
+    }
+    let strongest = synonyms.first();
+    Described {
+        name: key.into(),
+        value: strongest.and_then(|synonym| synonym.value.clone()),
+        read_only: false,
+        config_source: strongest.map_or(source::DEFAULT, |synonym| synonym.source),
+        is_sensitive: known.is_none(),
+        config_type: known.map_or(0, |(kind, _)| kind as i8),
+        documentation: known.map(|(_, about)| about.into()),
+        synonyms,
+    }
+}
