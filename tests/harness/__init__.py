@@ -1,0 +1,1 @@
+"""What the suites share: brokers, processes, installation, and ways to see what a broker holds."""

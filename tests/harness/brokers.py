@@ -1,0 +1,177 @@
+"""Klamm and Apache Kafka behind one interface, each on loopback with a directory of its own."""
+
+import json
+import os
+import signal
+import socket
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from harness import install
+from harness.process import Process, Processes, run, wait_for
+
+KAFKA_VERSION = "4.4.0"
+
+Settings = dict[str, str]
+
+
+class Broker(ABC):
+    """Starts on entering a `with`. Every later start uses the same port and data."""
+
+    stop_status: int
+
+    def __init__(self, directory: Path, settings: Settings | None = None) -> None:
+        directory.mkdir(parents=True, exist_ok=True)
+        self.data = directory / "data"
+        self.properties = directory / "server.properties"
+        self.settings = dict(settings or {})
+        self.port = 0
+        self._runs = Processes(directory)
+        self._started = False
+
+    @property
+    def address(self) -> str:
+        return f"127.0.0.1:{self.port}"
+
+    @property
+    def process(self) -> Process:
+        return self._runs.started[-1]
+
+    def start(self) -> None:
+        """Returns once the broker serves requests."""
+        self._launch()
+        self._started = True
+
+    def stop(self) -> None:
+        self._started = False
+        self.process.stop(self.stop_status)
+
+    def kill(self) -> None:
+        self._started = False
+        self.process.check_running()
+        self.process.kill()
+
+    def restart(self) -> None:
+        self.stop()
+        self.start()
+
+    def kill_and_restart(self) -> None:
+        self.kill()
+        self.start()
+
+    def __enter__(self) -> Self:
+        try:
+            self.start()
+        except BaseException:
+            self._runs.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Fails if the broker died of its own accord, or does not stop cleanly."""
+        with self._runs:
+            if self._started:
+                self.stop()
+
+    @abstractmethod
+    def _launch(self) -> None: ...
+
+    def _write_properties(self, own: Settings) -> None:
+        common = {
+            "log.dirs": str(self.data),
+            "group.initial.rebalance.delay.ms": "0",
+            "transaction.state.log.num.partitions": "1",
+        }
+        self.properties.write_text("".join(f"{k}={v}\n" for k, v in (common | own | self.settings).items()))
+
+
+StartBroker = Callable[[Settings], Broker]
+
+
+class Klamm(Broker):
+    stop_status = 0
+    ready: dict[str, Any]
+    """The latest ready line, which names the bound addresses."""
+
+    def events(self, name: str) -> list[dict[str, Any]]:
+        """The log lines of one kind, from every start."""
+        return [event for process in self._runs.started for event in _events(process, name)]
+
+    def _launch(self) -> None:
+        binary = os.environ.get("KLAMM_BIN")
+        assert binary, "KLAMM_BIN must name the binary to test; tests/run builds one and sets it"
+        self._write_properties({"listeners": f"PLAINTEXT://{self.address}", "klamm.log.format": "json"})
+        process = self._runs.start("klamm", [binary, self.properties])
+        self.ready = wait_for("Klamm's ready line", lambda: _events(process, "broker.ready"), process)[0]
+        self.port = int(self.ready["listeners"].split(",")[0].rpartition(":")[2])
+
+
+def _events(process: Process, name: str) -> list[dict[str, Any]]:
+    return [event for event in map(json.loads, process.lines()) if event.get("event") == name]
+
+
+class Kafka(Broker):
+    stop_status = 128 + signal.SIGTERM
+    jvm_flags: Sequence[str] = install.QUICK_JVM
+    """Chosen for a quick start. A measurement of speed must set the flags of Kafka's start script."""
+
+    _controller_port = 0
+
+    def _launch(self) -> None:
+        if not self.port:
+            self.port, self._controller_port = free_ports(2)
+        controller = f"127.0.0.1:{self._controller_port}"
+        self._write_properties(
+            {
+                "process.roles": "broker,controller",
+                "node.id": "1",
+                "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
+                "controller.listener.names": "CONTROLLER",
+                "controller.quorum.voters": f"1@{controller}",
+                "offsets.topic.replication.factor": "1",
+                "transaction.state.log.replication.factor": "1",
+                "transaction.state.log.min.isr": "1",
+                # A killed broker cannot register again until its old session has run out.
+                "broker.session.timeout.ms": "6000",
+                "broker.heartbeat.interval.ms": "500",
+            }
+        )
+        if not (self.data / "meta.properties").exists():
+            run(
+                kafka_command(
+                    "kafka.tools.StorageTool", "format", "-c", self.properties, "-t", "klamm-tests-cluster-0w"
+                )
+            )
+        flags = [*self.jvm_flags, "-Dlog4j2.level=INFO"]
+        process = self._runs.start("kafka", [*install.java(kafka_classpath(), "kafka.Kafka", flags), self.properties])
+        wait_for("Kafka to start", lambda: any("Kafka Server started" in line for line in process.lines()), process)
+
+
+BROKERS: dict[str, type[Broker]] = {"klamm": Klamm, "kafka": Kafka}
+
+
+def free_ports(count: int) -> list[int]:
+    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [held.getsockname()[1] for held in sockets]
+    for held in sockets:
+        held.close()
+    return ports
+
+
+def kafka_classpath() -> str:
+    return install.jars(
+        f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}",
+        f"org.apache.kafka:kafka-tools:{KAFKA_VERSION}",
+        "org.apache.logging.log4j:log4j-slf4j-impl:2.25.5",
+    )
+
+
+def kafka_command(main: str, *arguments: str | Path) -> list[str | Path]:
+    return [*install.java(kafka_classpath(), main), *arguments]
+
+
+def kafka_tool(tool: str, *arguments: str | Path) -> list[str | Path]:
+    """The command for one of Kafka's tools, such as `TopicCommand` or `consumer.ConsoleConsumer`."""
+    return kafka_command(f"org.apache.kafka.tools.{tool}", *arguments)
