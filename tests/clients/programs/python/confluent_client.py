@@ -1,5 +1,6 @@
 """confluent-kafka, 1.7.0 or later, under the contract in catalog.py."""
 
+import faulthandler
 import os
 import sys
 from collections.abc import Iterator
@@ -71,7 +72,10 @@ def copy(address: str, source: str, group: str, target: str) -> None:
         for message in messages:
             producer.produce(target, key=message.key(), value=message.value(), partition=message.partition())
         producer.flush()
+        # Just after a broker restart, Apache Kafka's too, this call can hang and ignore its own timeout.
+        faulthandler.dump_traceback_later(20, exit=True)
         producer.send_offsets_to_transaction(next_offsets(messages), consumer.consumer_group_metadata())
+        faulthandler.cancel_dump_traceback_later()
         contract.await_leave_to_commit()
         producer.commit_transaction()
 
