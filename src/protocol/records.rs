@@ -30,6 +30,11 @@ pub struct FileRange {
 }
 
 impl FileRange {
+    pub fn advance(&mut self, size: usize) {
+        self.position += size as u64;
+        self.size -= size;
+    }
+
     pub fn read(&self) -> io::Result<Bytes> {
         let mut bytes = vec![0; self.size];
         self.file.read_exact_at(&mut bytes, self.position)?;

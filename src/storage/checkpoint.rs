@@ -1,0 +1,66 @@
+//! Kafka's checkpoint files: one offset for each partition of a log directory.
+
+use std::fmt::Write;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use crate::types::{Offset, TopicPartition};
+
+#[derive(Default)]
+pub struct SharedOffset(AtomicI64);
+
+impl SharedOffset {
+    pub fn get(&self) -> Offset {
+        Offset(self.0.load(Relaxed))
+    }
+
+    pub fn set(&self, offset: Offset) {
+        self.0.store(offset.0, Relaxed);
+    }
+}
+
+/// A log sets these as it goes, and the store writes them down, with no message between the two.
+#[derive(Default)]
+pub struct Progress {
+    /// Everything before this offset has been synced.
+    pub recovery_point: SharedOffset,
+    pub log_start: SharedOffset,
+}
+
+pub struct Checkpoint {
+    pub file_name: &'static str,
+    pub offset: fn(&Progress) -> &SharedOffset,
+}
+
+pub const CHECKPOINTS: [Checkpoint; 2] = [
+    Checkpoint {
+        file_name: "recovery-point-offset-checkpoint",
+        offset: |progress| &progress.recovery_point,
+    },
+    Checkpoint {
+        file_name: "log-start-offset-checkpoint",
+        offset: |progress| &progress.log_start,
+    },
+];
+
+/// Leaves out offset 0, which is the default, so that a new topic changes no file.
+pub fn encode<'a>(entries: impl Iterator<Item = (&'a TopicPartition, Offset)>) -> String {
+    let (mut count, mut lines) = (0, String::new());
+    for (partition, offset) in entries.filter(|(_, offset)| offset.0 > 0) {
+        let _ = writeln!(lines, "{} {} {offset}", partition.topic, partition.index);
+        count += 1;
+    }
+    format!("0\n{count}\n{lines}")
+}
+
+/// Kafka creates these files empty.
+pub fn decode(text: &str) -> Option<Vec<(TopicPartition, Offset)>> {
+    let mut lines = text.lines();
+    let (version, count) = (lines.next().unwrap_or("0"), lines.next().unwrap_or("0"));
+    let entry = |line: &str| {
+        let mut words = line.split_whitespace();
+        let partition = TopicPartition::new(words.next()?, words.next()?.parse().ok()?);
+        Some((partition, Offset(words.next()?.parse().ok()?)))
+    };
+    let entries: Vec<_> = lines.map(entry).collect::<Option<_>>()?;
+    (version == "0" && count.parse() == Ok(entries.len())).then_some(entries)
+}

@@ -1,0 +1,228 @@
+//! A filesystem with errors that name their file, and a bounded cache of open files.
+
+use std::collections::VecDeque;
+use std::io::{self, IoSlice};
+use std::os::fd::BorrowedFd;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use super::Result;
+use super::error::During;
+use super::file_system::{Access, File, FileSystem};
+use crate::protocol::RangeSource;
+
+pub struct Disk {
+    file_system: Arc<dyn FileSystem>,
+    open_files_max: usize,
+    /// Oldest first.
+    open_files: Mutex<VecDeque<Weak<SharedFile>>>,
+}
+
+impl Disk {
+    pub fn new(file_system: Arc<dyn FileSystem>, open_files_max: usize) -> Arc<Self> {
+        Arc::new(Self {
+            file_system,
+            open_files_max,
+            open_files: Mutex::default(),
+        })
+    }
+
+    /// Touches nothing: the file is opened when it is first used.
+    pub(super) fn file(self: &Arc<Self>, path: PathBuf) -> Arc<SharedFile> {
+        Arc::new_cyclic(|this| SharedFile {
+            this: this.clone(),
+            disk: self.clone(),
+            path,
+            slot: Mutex::default(),
+        })
+    }
+
+    pub(super) fn open(&self, path: &Path, access: Access) -> Result<Arc<dyn File>> {
+        self.file_system.open(path, access).during("open", path)
+    }
+
+    /// In order of name.
+    pub fn list(&self, directory: &Path) -> Result<Vec<String>> {
+        let mut names = self.file_system.list(directory).during("list", directory)?;
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    pub fn size(&self, path: &Path) -> Result<u64> {
+        self.file_system.size(path).during("examine", path)
+    }
+
+    /// `None` if there is no such file.
+    pub fn read(&self, path: &Path) -> Result<Option<Vec<u8>>> {
+        let file = match self.open(path, Access::Read) {
+            Err(error) if error.is_not_found() => return Ok(None),
+            opened => opened?,
+        };
+        let mut bytes = vec![0; file.size().during("examine", path)? as usize];
+        file.read_exact_at(&mut bytes, 0).during("read", path)?;
+        Ok(Some(bytes))
+    }
+
+    /// Not durable until the returned file and its directory are synced.
+    pub(super) fn write(&self, path: &Path, bytes: &[u8]) -> Result<Arc<dyn File>> {
+        let file = self.open(path, Access::Write)?;
+        file.truncate(0).during("truncate", path)?;
+        let written = file.write_all_at(&mut [IoSlice::new(bytes)], 0);
+        written.during("write", path).map(|()| file)
+    }
+
+    /// Durably, and so that a crash leaves either the old content or the new.
+    pub fn replace(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        let mut draft = path.as_os_str().to_owned();
+        draft.push(".tmp");
+        let draft = Path::new(&draft);
+        self.write(draft, bytes)?.sync().syncing(draft)?;
+        self.rename(draft, path)?;
+        path.parent().map_or(Ok(()), |parent| self.sync(parent))
+    }
+
+    /// Syncs a file, or the entries of a directory.
+    pub fn sync(&self, path: &Path) -> Result<()> {
+        self.open(path, Access::Read)?.sync().syncing(path)
+    }
+
+    pub fn create_directory(&self, path: &Path) -> Result<()> {
+        let created = self.file_system.create_directory(path);
+        created.during("create", path)
+    }
+
+    pub fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        self.file_system.rename(from, to).during("rename", from)
+    }
+
+    /// Succeeds if there is no such file.
+    pub fn remove_file(&self, path: &Path) -> Result<()> {
+        match self.file_system.remove_file(path).during("remove", path) {
+            Err(error) if error.is_not_found() => Ok(()),
+            removed => removed,
+        }
+    }
+
+    pub fn remove_directory(&self, path: &Path) -> Result<()> {
+        let removed = self.file_system.remove_directory(path);
+        removed.during("remove", path)
+    }
+
+    /// Notes a newly opened file, and closes the oldest one that has not been used since its last turn.
+    fn admit(&self, file: Weak<SharedFile>) {
+        let mut open_files = self.open_files.lock();
+        while open_files.len() >= self.open_files_max
+            && let Some(oldest) = open_files.pop_front()
+        {
+            let Some(candidate) = oldest.upgrade() else {
+                continue;
+            };
+            let mut slot = candidate.slot.lock();
+            if std::mem::take(&mut slot.recently_used) {
+                open_files.push_back(oldest);
+            } else if !slot.pinned {
+                slot.open = None;
+            }
+        }
+        open_files.push_back(file);
+    }
+}
+
+/// A file that holds a descriptor only while the cache lends it one.
+///
+/// Closing an unsynced file loses nothing: a sync through a later descriptor covers the same pages.
+pub struct SharedFile {
+    this: Weak<Self>,
+    disk: Arc<Disk>,
+    path: PathBuf,
+    slot: Mutex<Slot>,
+}
+
+#[derive(Default)]
+struct Slot {
+    open: Option<(Arc<dyn File>, Access)>,
+    recently_used: bool,
+    /// The path no longer leads to this file, so it must not be opened again.
+    pinned: bool,
+}
+
+impl SharedFile {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn lend(&self, needed: Access) -> Result<Arc<dyn File>> {
+        let mut slot = self.slot.lock();
+        slot.recently_used = true;
+        if let Some((file, access)) = &slot.open
+            && (needed == Access::Read || *access == needed)
+        {
+            return Ok(file.clone());
+        }
+        if slot.pinned {
+            return Err(io::ErrorKind::NotFound.into()).during("open", &self.path);
+        }
+        let file = self.disk.open(&self.path, needed)?;
+        let was_closed = slot.open.replace((file.clone(), needed)).is_none();
+        drop(slot);
+        if was_closed {
+            self.disk.admit(self.this.clone());
+        }
+        Ok(file)
+    }
+
+    /// Must precede a rename or removal, so that replies on their way out can still read the file.
+    pub fn pin_if_shared(self: &Arc<Self>) {
+        let mut slot = self.slot.lock();
+        if Arc::strong_count(self) > 1 && slot.open.is_none() && !slot.pinned {
+            let opened = self.disk.open(&self.path, Access::Read);
+            slot.open = opened.ok().map(|file| (file, Access::Read));
+        }
+        slot.pinned = true;
+    }
+
+    pub fn read(&self, position: u64, size: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; size];
+        let read = self.lend(Access::Read)?.read_exact_at(&mut bytes, position);
+        read.during("read", &self.path).map(|()| bytes)
+    }
+
+    /// Writes at `end`, which must be the file's size. A write that fails part-way is undone.
+    pub fn append(&self, end: u64, parts: &mut [IoSlice<'_>]) -> Result<()> {
+        let file = self.lend(Access::Write)?;
+        let written = file.write_all_at(parts, end).during("write", &self.path);
+        if written.is_err() {
+            // As a plain error, so that no caller takes the file for unchanged.
+            let undone = file.truncate(end).map_err(io::Error::other);
+            undone.during("undo a failed write to", &self.path)?;
+        }
+        written
+    }
+
+    /// Creates the file if it is missing.
+    pub fn truncate(&self, size: u64) -> Result<()> {
+        let truncated = self.lend(Access::Write)?.truncate(size);
+        truncated.during("truncate", &self.path)
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.lend(Access::Read)?.sync().syncing(&self.path)
+    }
+}
+
+impl RangeSource for SharedFile {
+    fn read_exact_at(&self, buffer: &mut [u8], position: u64) -> io::Result<()> {
+        let file = self.lend(Access::Read).map_err(io::Error::other)?;
+        file.read_exact_at(buffer, position)
+    }
+
+    fn with_descriptor(
+        &self,
+        use_it: &mut dyn FnMut(BorrowedFd<'_>) -> io::Result<usize>,
+    ) -> io::Result<usize> {
+        let file = self.lend(Access::Read).map_err(io::Error::other)?;
+        use_it(file.descriptor().ok_or(io::ErrorKind::Unsupported)?)
+    }
+}

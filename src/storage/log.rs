@@ -1,0 +1,290 @@
+//! A partition's log: a run of segments, of which the last takes the appends.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::checkpoint::Progress;
+use super::segment::{Segment, Slice};
+use super::{AbortedTxn, Cursor, Disk, ProducerEntry, Result, SyncJob, names, snapshot};
+use crate::config::TopicConfig;
+use crate::record::{Batch, BatchHeader};
+use crate::types::{Offset, Timestamp};
+
+pub struct Log {
+    pub(super) disk: Arc<Disk>,
+    pub(super) directory: PathBuf,
+    pub(super) progress: Arc<Progress>,
+    /// Never empty.
+    pub(super) segments: Vec<Segment>,
+    pub(super) end_offset: Offset,
+    /// The timestamp from which the last segment's age is counted, once it has been needed.
+    pub(super) first_timestamp: Option<Timestamp>,
+    /// What the next sync must do besides syncing the last segment's file.
+    pub(super) owed: SyncJob,
+    /// The offsets of the snapshots on disk or owed, in order.
+    pub(super) snapshots: Vec<Offset>,
+    pub(super) bytes_since_snapshot: u64,
+}
+
+impl Log {
+    pub fn start_offset(&self) -> Offset {
+        let first = self.segments[0].base_offset;
+        self.progress.log_start.get().clamp(first, self.end_offset)
+    }
+
+    pub fn end_offset(&self) -> Offset {
+        self.end_offset
+    }
+
+    /// Everything before this offset is on disk.
+    pub fn synced_offset(&self) -> Offset {
+        self.progress.recovery_point.get()
+    }
+
+    pub fn bytes_since_snapshot(&self) -> u64 {
+        self.bytes_since_snapshot
+    }
+
+    pub(super) fn active(&mut self) -> &mut Segment {
+        self.segments.last_mut().expect("a log has a segment")
+    }
+
+    /// Writes `batch`, whose base offset must be the log's end. On failure nothing is written.
+    ///
+    /// If the segment is full, `producers` supplies the snapshot that closes it.
+    pub fn append(
+        &mut self,
+        batch: &Batch,
+        aborted: Option<AbortedTxn>,
+        config: &TopicConfig,
+        producers: impl FnOnce() -> Vec<ProducerEntry>,
+    ) -> Result<()> {
+        if self.is_full(&batch.header, config)? {
+            self.roll(producers())?;
+        }
+        let interval_bytes = config.index_interval_bytes as u64;
+        self.active().append(batch, aborted, interval_bytes)?;
+        self.end_offset = batch.header.next_offset();
+        self.bytes_since_snapshot += batch.header.size_bytes as u64;
+        Ok(())
+    }
+
+    fn is_full(&mut self, next: &BatchHeader, config: &TopicConfig) -> Result<bool> {
+        if self.active().size_bytes == 0 {
+            self.first_timestamp = Some(next.max_timestamp);
+            return Ok(false);
+        }
+        if self.first_timestamp.is_none() {
+            let first = self.active().cursor_at(0).seek(|_, _| true)?;
+            self.first_timestamp = first.map(|header| header.max_timestamp);
+        }
+        let first = self.first_timestamp.filter(|first| first.0 >= 0);
+        let age_ms = first.map_or(0, |first| next.max_timestamp - first);
+        let active = self.active();
+        Ok(
+            active.size_bytes + next.size_bytes as u64 > config.segment_bytes as u64
+                || age_ms > config.segment_ms
+                || next.last_offset() - active.base_offset > i32::MAX.into(),
+        )
+    }
+
+    fn roll(&mut self, producers: Vec<ProducerEntry>) -> Result<()> {
+        self.take_snapshot(producers)?;
+        let segment = Segment::new(&self.disk, &self.directory, self.end_offset);
+        segment.file.truncate(0)?;
+        self.segments.push(segment);
+        self.first_timestamp = None;
+        self.owed.cover_directory(self.directory.clone());
+        Ok(())
+    }
+
+    /// Has the next sync store the indexes and `producers`, so that recovery can start from here.
+    pub fn take_snapshot(&mut self, producers: Vec<ProducerEntry>) -> Result<()> {
+        if self.snapshots.last() == Some(&self.end_offset) {
+            return Ok(());
+        }
+        for file in self.active().flush()? {
+            self.owed.cover_file(&file);
+        }
+        let path = |offset| names::path(&self.directory, offset, names::SNAPSHOT);
+        let snapshot = (path(self.end_offset), snapshot::encode(producers));
+        self.owed.snapshots.push(snapshot);
+        self.owed.cover_directory(self.directory.clone());
+
+        // The newest stays until the checkpoint has passed this one; those that begin a segment stay with it.
+        let newest = self.snapshots.last().copied();
+        let begins_segment = |offset: &Offset| {
+            let found = self
+                .segments
+                .binary_search_by_key(offset, |it| it.base_offset);
+            found.is_ok()
+        };
+        let spare = |offset: &mut Offset| Some(*offset) != newest && !begins_segment(offset);
+        let obsolete = self.snapshots.extract_if(.., spare);
+        self.owed.obsolete.extend(obsolete.map(path));
+        self.snapshots.push(self.end_offset);
+        self.bytes_since_snapshot = 0;
+        Ok(())
+    }
+
+    /// Whether a snapshot waits for a sync, which is then due even where appends need none.
+    pub fn owes_snapshot(&self) -> bool {
+        !self.owed.snapshots.is_empty()
+    }
+
+    /// At most one job may be running. Its success must be reported to `synced`.
+    pub fn sync_job(&mut self) -> SyncJob {
+        let mut job = std::mem::replace(&mut self.owed, SyncJob::new(self.disk.clone()));
+        job.cover_file(&self.active().file);
+        job.end_offset = self.end_offset;
+        job
+    }
+
+    pub fn synced(&mut self, job: &SyncJob) {
+        self.progress.recovery_point.set(job.end_offset);
+    }
+
+    /// The segments from the one that would hold `offset`.
+    fn segments_from(&self, offset: Offset) -> &[Segment] {
+        let after = self.segments.partition_point(|it| it.base_offset <= offset);
+        &self.segments[after.saturating_sub(1)..]
+    }
+
+    /// Compaction leaves gaps, so the batch may begin after `offset`, and in a later segment.
+    fn locate(&self, offset: Offset) -> Result<Option<(&Segment, u64, BatchHeader)>> {
+        for segment in self.segments_from(offset) {
+            if let Some((position, header)) = segment.locate(offset)? {
+                return Ok(Some((segment, position, header)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The header of the first batch that ends at or after `offset`.
+    pub fn header_at(&self, offset: Offset) -> Result<Option<BatchHeader>> {
+        Ok(self.locate(offset)?.map(|(_, _, header)| header))
+    }
+
+    /// Up to `max_bytes` from one segment, or the first batch if that is more. `offsets` must end
+    /// between two batches. With `aborted`, also lists the aborted transactions that overlap the slice.
+    pub fn read(
+        &self,
+        offsets: Range<Offset>,
+        max_bytes: usize,
+        aborted: Option<&mut Vec<AbortedTxn>>,
+    ) -> Result<Option<Slice>> {
+        if offsets.is_empty() {
+            return Ok(None);
+        }
+        let found = self.locate(offsets.start)?;
+        let Some((segment, start, first)) = found.filter(|it| it.2.base_offset < offsets.end)
+        else {
+            return Ok(None);
+        };
+        let later = self.segments_from(segment.base_offset).get(1);
+        let segment_end = later.map_or(self.end_offset, |later| later.base_offset);
+        let mut end = segment.size_bytes;
+        if offsets.end < segment_end {
+            end = segment.locate(offsets.end)?.map_or(end, |(at, _)| at);
+        }
+        let size = ((end - start) as usize).min(max_bytes.max(first.size_bytes));
+
+        if let Some(aborted) = aborted
+            && self.has_aborts_from(offsets.start)
+        {
+            let mut read_until = offsets.end.min(segment_end);
+            let cut = start + size as u64;
+            if cut < end {
+                let unread = segment.cursor_near_byte(cut)?.seek(|at, _| at >= cut)?;
+                read_until = unread.map_or(read_until, |header| header.base_offset);
+            }
+            *aborted = self.aborted_within(offsets.start..read_until)?;
+        }
+        let is_behind = offsets.end > segment_end;
+        Ok(Some(segment.slice(start, size, &first, is_behind)))
+    }
+
+    fn has_aborts_from(&self, offset: Offset) -> bool {
+        let mut newest_first = self.segments_from(offset).iter().rev();
+        let last = newest_first.find_map(|segment| segment.aborts.last());
+        last.is_some_and(|aborted| aborted.last_offset >= offset)
+    }
+
+    /// The aborted transactions that overlap `offsets`, in the order of their markers.
+    pub fn aborted_within(&self, offsets: Range<Offset>) -> Result<Vec<AbortedTxn>> {
+        let mut found = Vec::new();
+        for segment in self.segments_from(offsets.start) {
+            let ends_before = |aborted: &AbortedTxn| aborted.last_offset < offsets.start;
+            let may_be_more = segment.aborts.visit_after(ends_before, |aborted| {
+                if aborted.first_offset < offsets.end {
+                    found.push(*aborted);
+                }
+                aborted.last_stable_offset < offsets.end
+            })?;
+            if !may_be_more {
+                break;
+            }
+        }
+        Ok(found)
+    }
+
+    pub fn max_timestamp(&self) -> Timestamp {
+        let timestamps = self.segments.iter().map(Segment::max_timestamp);
+        timestamps.max().unwrap_or(Timestamp::NONE)
+    }
+
+    /// The first batch that ends at or after `from` and has a record at or after `timestamp`.
+    pub fn batch_at_time(&self, timestamp: Timestamp, from: Offset) -> Result<Option<Batch>> {
+        let segments = self.segments_from(from).iter();
+        for segment in segments.filter(|segment| segment.max_timestamp() >= timestamp) {
+            let earlier = segment.times.floor(|entry| entry.timestamp < timestamp)?;
+            let start = earlier.map_or(from, |entry| entry.offset.max(from));
+            let mut cursor = segment.cursor_near(start)?;
+            let found = cursor.seek(|_, header| {
+                header.max_timestamp >= timestamp
+                    && header.last_offset() >= from
+                    && header.record_count > 0
+            })?;
+            if found.is_some() {
+                return cursor.next_batch();
+            }
+        }
+        Ok(None)
+    }
+
+    /// Cursors over the rest of the log, the first at most one index interval before `offset`.
+    pub fn cursors_from(&self, offset: Offset) -> Result<Vec<Cursor>> {
+        let segments = self.segments_from(offset).iter();
+        segments.map(|it| it.cursor_near(offset)).collect()
+    }
+
+    /// Cursors over the rest of the log, the first about `distance_bytes` before `offset`.
+    pub fn cursors_before(&self, offset: Offset, distance_bytes: u64) -> Result<Vec<Cursor>> {
+        let Some((found, position, _)) = self.locate(offset)? else {
+            return Ok(Vec::new());
+        };
+        let mut cursors = Vec::new();
+        let mut left = distance_bytes + (found.size_bytes - position);
+        let newest_first = self.segments.iter().rev();
+        for segment in newest_first.skip_while(|it| it.base_offset > found.base_offset) {
+            cursors.push(segment.cursor_near_byte(segment.size_bytes.saturating_sub(left))?);
+            left = left.saturating_sub(segment.size_bytes);
+            if left == 0 {
+                break;
+            }
+        }
+        cursors.reverse();
+        Ok(cursors)
+    }
+}
+
+/// The directory may be renamed next, while replies still hold ranges of its files.
+impl Drop for Log {
+    fn drop(&mut self) {
+        self.owed.files.clear();
+        for segment in &self.segments {
+            segment.file.pin_if_shared();
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! Logs on disk, in Kafka's own format.
+//!
+//! Only `.log` files hold facts. A producer snapshot at offset N is written after the log and its
+//! indexes are synced up to N, so it vouches for them, and recovery replays from the newest one.
+
+mod checkpoint;
+mod cursor;
+mod disk;
+mod error;
+mod file_system;
+mod identity;
+mod index;
+mod log;
+#[cfg(test)]
+mod memory;
+mod names;
+mod recovery;
+mod segment;
+mod snapshot;
+mod store;
+mod sync;
+
+pub use cursor::Cursor;
+pub use disk::Disk;
+pub use error::StorageError;
+pub use file_system::OsFileSystem;
+#[cfg(test)]
+pub use file_system::{Access, FileSystem};
+pub use index::AbortedTxn;
+pub use log::Log;
+#[cfg(test)]
+pub use memory::MemoryFileSystem;
+pub use recovery::Replayer;
+pub use segment::Slice;
+pub use snapshot::ProducerEntry;
+pub use store::Store;
+pub use sync::SyncJob;
+
+type Result<T> = std::result::Result<T, StorageError>;

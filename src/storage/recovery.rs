@@ -1,0 +1,307 @@
+//! Opens a log: trusts what a snapshot vouches for, replays the rest, and cuts a torn tail.
+
+use std::collections::BTreeSet;
+use std::io::IoSlice;
+use std::path::PathBuf;
+
+use super::segment::Segment;
+use super::store::Location;
+use super::{
+    AbortedTxn, Cursor, Log, ProducerEntry, Result, StorageError, SyncJob, names, snapshot,
+};
+use crate::config::TopicConfig;
+use crate::record::Batch;
+use crate::types::Offset;
+
+/// A log this small is verified whole at start-up, because that takes one read.
+const VERIFIED_AT_START_BYTES: u64 = 64 << 10;
+const COPY_BYTES: u64 = 1 << 20;
+
+/// Rebuilds producer state, from which the transaction index follows.
+pub trait Replayer {
+    fn restore(&mut self, snapshot: Vec<ProducerEntry>);
+
+    /// Returns the transaction that `batch` aborts, if it does.
+    fn replay(&mut self, batch: &Batch) -> Option<AbortedTxn>;
+
+    fn snapshot(&self) -> Vec<ProducerEntry>;
+}
+
+impl Log {
+    /// Damage before the recovery point is an error, and leaves every `.log` file as it was.
+    /// Whatever is replayed has been synced when this returns.
+    pub fn open(
+        location: Location,
+        config: &TopicConfig,
+        replayer: &mut impl Replayer,
+    ) -> Result<Self> {
+        let listing = location.disk.list(&location.directory)?;
+        let parsed = listing.iter().filter_map(|name| names::parse(name));
+        let log = Self {
+            owed: SyncJob::new(location.disk.clone()),
+            disk: location.disk,
+            directory: location.directory,
+            progress: location.progress,
+            segments: Vec::new(),
+            end_offset: Offset(0),
+            first_timestamp: None,
+            snapshots: Vec::new(),
+            bytes_since_snapshot: 0,
+        };
+        let recovery = Recovery {
+            files: parsed.collect(),
+            index_interval_bytes: config.index_interval_bytes as u64,
+            log,
+        };
+        recovery.run(replayer)
+    }
+}
+
+struct Recovery<'a> {
+    log: Log,
+    files: BTreeSet<(Offset, &'a str)>,
+    index_interval_bytes: u64,
+}
+
+impl Recovery<'_> {
+    fn run(mut self, replayer: &mut impl Replayer) -> Result<Log> {
+        let mut bases = self.offsets_of(names::LOG);
+        if bases.is_empty() {
+            let start = self.log.progress.log_start.get();
+            self.log.progress.recovery_point.set(start);
+            self.log.disk.write(&self.path(start, names::LOG), &[])?;
+            bases.push(start);
+        }
+        let indexed_until = self.load_closed_segments(&bases)?;
+        let resume_at = self.restore_snapshot(bases[0], indexed_until, replayer)?;
+        let first_replayed = bases.partition_point(|base| *base <= resume_at) - 1;
+        self.log.segments.truncate(first_replayed);
+        self.remove_stale_caches(&bases[..=first_replayed], resume_at)?;
+
+        self.log.end_offset = resume_at;
+        for (index, base) in bases.iter().enumerate().skip(first_replayed) {
+            if index > first_replayed {
+                self.log.end_offset = *base;
+                self.log.take_snapshot(replayer.snapshot())?;
+            }
+            let later = &bases[index + 1..];
+            let mut cursor = self.begin_segment(*base)?;
+            match self.replay(&mut cursor, later.first().copied(), replayer) {
+                Err(damage @ StorageError::Damaged { .. }) if self.is_past_recovery_point() => {
+                    self.cut(&damage, later)?;
+                    break;
+                }
+                replayed => replayed?,
+            }
+            if self.has_lost_tail(later.first()) {
+                self.cut(&cursor.damage("the segment lacks its last batches"), later)?;
+                break;
+            }
+        }
+        self.finish(resume_at)
+    }
+
+    fn offsets_of(&self, wanted: &str) -> Vec<Offset> {
+        let files = self.files.iter().filter(|(_, kind)| *kind == wanted);
+        files.map(|(offset, _)| *offset).collect()
+    }
+
+    fn path(&self, offset: Offset, extension: &str) -> PathBuf {
+        names::path(&self.log.directory, offset, extension)
+    }
+
+    fn size(&self, offset: Offset, extension: &str) -> Result<u64> {
+        self.log.disk.size(&self.path(offset, extension))
+    }
+
+    fn is_past_recovery_point(&self) -> bool {
+        self.log.end_offset >= self.log.synced_offset()
+    }
+
+    /// A power cut can shorten a segment by whole batches and keep the next one. Compaction leaves
+    /// such gaps too, but only before the recovery point.
+    fn has_lost_tail(&self, next_base: Option<&Offset>) -> bool {
+        self.is_past_recovery_point() && next_base.is_some_and(|next| *next > self.log.end_offset)
+    }
+
+    /// Loads segments for as long as their indexes look whole. Returns the offset up to which they do.
+    fn load_closed_segments(&mut self, bases: &[Offset]) -> Result<Offset> {
+        for (index, &base) in bases.iter().enumerate() {
+            let exists = |extension| self.files.contains(&(base, extension));
+            if !names::INDEXES.into_iter().all(exists) {
+                return Ok(base);
+            }
+            let Some(&end) = bases.get(index + 1) else {
+                break;
+            };
+            let mut segment = Segment::new(&self.log.disk, &self.log.directory, base);
+            let size = |extension| self.size(base, extension);
+            let size_bytes = size(names::LOG)?;
+            let is_whole = segment.offsets.load(size(names::OFFSET_INDEX)?, end)?
+                && segment.times.load(size(names::TIME_INDEX)?, end)?
+                && segment.aborts.load(size(names::TXN_INDEX)?, end)?
+                && (segment.offsets.last()).is_none_or(|last| last.position < size_bytes);
+            if !is_whole {
+                return Ok(base);
+            }
+            segment.adopt(size_bytes);
+            self.log.segments.push(segment);
+        }
+        Ok(Offset(i64::MAX))
+    }
+
+    /// Restores the newest snapshot that can be trusted, and returns the offset to replay from.
+    fn restore_snapshot(
+        &self,
+        first_base: Offset,
+        indexed_until: Offset,
+        replayer: &mut impl Replayer,
+    ) -> Result<Offset> {
+        // Kafka writes a snapshot before it syncs the log, so the recovery point must agree.
+        let trusted = first_base..=indexed_until.min(self.log.synced_offset().max(first_base));
+        for offset in self.offsets_of(names::SNAPSHOT).into_iter().rev() {
+            if trusted.contains(&offset)
+                && let Some(bytes) = self.log.disk.read(&self.path(offset, names::SNAPSHOT))?
+                && let Some(entries) = snapshot::decode(&bytes)
+            {
+                replayer.restore(entries);
+                return Ok(offset);
+            }
+        }
+        Ok(first_base)
+    }
+
+    /// Snapshots go first and durably, since they would vouch for indexes that are half rebuilt.
+    fn remove_stale_caches(&mut self, kept_bases: &[Offset], resume_at: Offset) -> Result<()> {
+        let disk = &self.log.disk;
+        let (kept, stale): (Vec<_>, _) =
+            (self.offsets_of(names::SNAPSHOT).into_iter()).partition(|offset| *offset <= resume_at);
+        for offset in &stale {
+            disk.remove_file(&self.path(*offset, names::SNAPSHOT))?;
+        }
+        if !stale.is_empty() {
+            disk.sync(&self.log.directory)?;
+        }
+        for &(base, extension) in &self.files {
+            let is_kept = base < resume_at && kept_bases.binary_search(&base).is_ok();
+            if names::INDEXES.contains(&extension) && !is_kept {
+                disk.remove_file(&self.path(base, extension))?;
+            }
+        }
+        self.log.snapshots = kept;
+        Ok(())
+    }
+
+    /// Makes `base` the last segment, up to the log's end, and returns a cursor over the rest of its file.
+    fn begin_segment(&mut self, base: Offset) -> Result<Cursor> {
+        let (end, file_bytes) = (self.log.end_offset, self.size(base, names::LOG)?);
+        let mut segment = Segment::new(&self.log.disk, &self.log.directory, base);
+        let mut cursor = Cursor::new(segment.file.clone(), 0..file_bytes);
+        if base < end {
+            let size = |extension| self.size(base, extension);
+            (segment.offsets).load_before(size(names::OFFSET_INDEX)?, end)?;
+            segment.times.load_before(size(names::TIME_INDEX)?, end)?;
+            segment.aborts.load_before(size(names::TXN_INDEX)?, end)?;
+            let indexed = segment.offsets.last().map_or(0, |entry| entry.position);
+            cursor = Cursor::new(segment.file.clone(), indexed..file_bytes);
+            let last = cursor.seek(|_, header| header.next_offset() >= end)?;
+            let Some(last) = last.filter(|header| header.next_offset() == end) else {
+                return Err(cursor.damage(format!("it should reach offset {end}, but does not")));
+            };
+            segment.adopt(cursor.position() + last.size_bytes as u64);
+            cursor = Cursor::new(segment.file.clone(), segment.size_bytes..file_bytes);
+        }
+        self.log.segments.push(segment);
+        Ok(cursor)
+    }
+
+    fn replay(
+        &mut self,
+        cursor: &mut Cursor,
+        next_base: Option<Offset>,
+        replayer: &mut impl Replayer,
+    ) -> Result<()> {
+        while let Some(batch) = cursor.next_batch()? {
+            // The checksum does not cover the base offset.
+            let (header, active) = (&batch.header, self.log.active());
+            let limit = next_base.unwrap_or(active.base_offset + (1 << 31));
+            let before = active.cursor_at(active.size_bytes);
+            let fits = self.log.end_offset <= header.base_offset && header.last_offset() < limit;
+            if !fits || header.last_offset_delta < 0 {
+                return Err(before.damage(format!("offset {} is out of order", header.base_offset)));
+            }
+            let (aborted, active) = (replayer.replay(&batch), self.log.active());
+            active.note(header, aborted, self.index_interval_bytes);
+            active.flush_full_indexes()?;
+            self.log.end_offset = header.next_offset();
+            self.log.bytes_since_snapshot += header.size_bytes as u64;
+        }
+        Ok(())
+    }
+
+    /// Ends the log at its last good batch. What followed is kept in files whose names end in `.cut`.
+    fn cut(&mut self, damage: &StorageError, later_bases: &[Offset]) -> Result<()> {
+        let disk = self.log.disk.clone();
+        for base in later_bases.iter().rev() {
+            disk.rename(&self.path(*base, names::LOG), &self.unused_name(*base))?;
+        }
+        let active = self.log.active();
+        let (file, kept_bytes) = (active.file.clone(), active.size_bytes);
+        let cut_bytes = disk.size(file.path())? - kept_bytes;
+        let aside = disk.file(self.unused_name(self.log.end_offset));
+        for done in (0..cut_bytes).step_by(COPY_BYTES as usize) {
+            let bytes = file.read(kept_bytes + done, COPY_BYTES.min(cut_bytes - done) as usize)?;
+            aside.append(done, &mut [IoSlice::new(&bytes)])?;
+        }
+        if cut_bytes > 0 {
+            aside.sync()?;
+        }
+        disk.sync(&self.log.directory)?;
+        file.truncate(kept_bytes)?;
+        file.sync()?;
+        tracing::warn!(
+            actor = "recovery",
+            event = "log.cut",
+            offset = self.log.end_offset.0,
+            "{damage}. That is past the last sync on record, so it is taken for a torn write: the \
+             log now ends at offset {}, and the rest is kept beside it in *.cut files",
+            self.log.end_offset,
+        );
+        Ok(())
+    }
+
+    fn unused_name(&self, offset: Offset) -> PathBuf {
+        let mut candidates = (1..).map(|attempt| self.path(offset, &format!("{attempt}.cut")));
+        let unused = candidates.find(|path| self.log.disk.size(path).is_err());
+        unused.expect("the candidates never end")
+    }
+
+    fn finish(mut self, resume_at: Offset) -> Result<Log> {
+        let log = &mut self.log;
+        let (end, synced) = (log.end_offset, log.synced_offset());
+        if end < synced {
+            let active = log.active();
+            let cause = format!("it ends at offset {end}, but was synced up to offset {synced}");
+            return Err(active.cursor_at(active.size_bytes).damage(cause));
+        }
+        if log.segments.iter().map(|it| it.size_bytes).sum::<u64>() <= VERIFIED_AT_START_BYTES {
+            (log.segments.iter_mut()).try_for_each(Segment::verify_adopted)?;
+        }
+        if synced <= log.segments[0].base_offset {
+            // Nothing shows that the directory itself ever reached the disk.
+            let identity = log.directory.join(names::PARTITION_METADATA);
+            log.owed.cover_file(&log.disk.file(identity));
+            let parent = log.directory.parent().map(PathBuf::from);
+            log.owed.directories.extend(parent);
+        }
+        if end > synced || end == log.active().base_offset {
+            log.owed.cover_directory(log.directory.clone());
+        }
+        if end > resume_at {
+            let job = log.sync_job();
+            job.run()?;
+            log.synced(&job);
+        }
+        Ok(self.log)
+    }
+}

@@ -1,0 +1,213 @@
+//! One `.log` file with its indexes.
+
+use std::io::IoSlice;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::disk::{Disk, SharedFile};
+use super::index::{AbortedTxn, Index, OffsetEntry, TimeEntry};
+use super::{Cursor, Result, names};
+use crate::protocol::FileRange;
+use crate::record::{Batch, BatchHeader};
+use crate::types::{Offset, Timestamp};
+
+pub struct Segment {
+    pub base_offset: Offset,
+    pub size_bytes: u64,
+    pub file: Arc<SharedFile>,
+    pub offsets: Index<OffsetEntry>,
+    pub times: Index<TimeEntry>,
+    pub aborts: Index<AbortedTxn>,
+    /// The largest timestamp, which the time index may not have yet.
+    pub newest: Option<TimeEntry>,
+    /// What start-up did not read. Its checksums are verified when it is first fetched.
+    unchecked: Option<Arc<UncheckedBytes>>,
+}
+
+struct UncheckedBytes {
+    start: AtomicU64,
+    end: u64,
+}
+
+/// Batches on their way to a reader. The last one may be cut short, as in Kafka.
+#[derive(Debug)]
+pub struct Slice {
+    pub range: FileRange,
+    pub first_batch_bytes: usize,
+    /// A later segment has more to read, so waiting would not make this slice larger.
+    pub is_behind: bool,
+    pub unchecked: Option<Unchecked>,
+}
+
+/// A check that must pass before a slice is sent. It reads the disk, so it belongs on a pool.
+pub struct Unchecked {
+    cursor: Cursor,
+    segment: Arc<UncheckedBytes>,
+}
+
+impl Unchecked {
+    /// Verifies the batches that the first `size_bytes` of the slice touch.
+    pub fn verify(mut self, size_bytes: usize) -> Result<()> {
+        let start = self.cursor.position();
+        let end = self.segment.end.min(start + size_bytes as u64);
+        while self.cursor.position() < end && self.cursor.next_batch()?.is_some() {}
+        if start <= self.segment.start.load(Relaxed) {
+            let checked = self.cursor.position();
+            self.segment.start.fetch_max(checked, Relaxed);
+        }
+        Ok(())
+    }
+}
+
+impl std::fmt::Debug for Unchecked {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("unchecked")
+    }
+}
+
+impl Segment {
+    /// An empty segment, whose files are neither read nor created.
+    pub fn new(disk: &Arc<Disk>, directory: &Path, base_offset: Offset) -> Self {
+        let file = |extension| disk.file(names::path(directory, base_offset, extension));
+        Self {
+            base_offset,
+            size_bytes: 0,
+            file: file(names::LOG),
+            offsets: Index::empty(file(names::OFFSET_INDEX), base_offset),
+            times: Index::empty(file(names::TIME_INDEX), base_offset),
+            aborts: Index::empty(file(names::TXN_INDEX), base_offset),
+            newest: None,
+            unchecked: None,
+        }
+    }
+
+    /// Takes on the file's first `size_bytes`, which the loaded indexes describe, without reading them.
+    pub fn adopt(&mut self, size_bytes: u64) {
+        self.size_bytes = size_bytes;
+        self.newest = self.times.last();
+        self.unchecked = Some(Arc::new(UncheckedBytes {
+            start: AtomicU64::new(0),
+            end: size_bytes,
+        }));
+    }
+
+    /// On failure the segment is as it was.
+    pub fn append(
+        &mut self,
+        batch: &Batch,
+        aborted: Option<AbortedTxn>,
+        index_interval_bytes: u64,
+    ) -> Result<()> {
+        self.flush_full_indexes()?;
+        let header = batch.header.encode();
+        let parts = &mut [IoSlice::new(&header), IoSlice::new(&batch.body)];
+        self.file.append(self.size_bytes, parts)?;
+        self.note(&batch.header, aborted, index_interval_bytes);
+        Ok(())
+    }
+
+    /// Indexes a batch that the file holds at the segment's end.
+    pub fn note(
+        &mut self,
+        header: &BatchHeader,
+        aborted: Option<AbortedTxn>,
+        index_interval_bytes: u64,
+    ) {
+        let (offset, position) = (header.last_offset(), self.size_bytes);
+        let timestamp = header.max_timestamp;
+        if timestamp > self.max_timestamp() {
+            self.newest = Some(TimeEntry { timestamp, offset });
+        }
+        let indexed = self.offsets.last().map_or(0, |entry| entry.position);
+        if position - indexed > index_interval_bytes {
+            self.offsets.push(OffsetEntry { offset, position });
+            self.index_newest();
+        }
+        if let Some(aborted) = aborted {
+            self.aborts.push(aborted);
+        }
+        self.size_bytes += header.size_bytes as u64;
+    }
+
+    fn index_newest(&mut self) {
+        let indexed = self.times.last().map(|entry| entry.timestamp);
+        if let Some(newest) = self.newest.filter(|it| Some(it.timestamp) > indexed) {
+            self.times.push(newest);
+        }
+    }
+
+    pub fn flush_full_indexes(&mut self) -> Result<()> {
+        self.offsets.flush_if_full()?;
+        self.times.flush_if_full()?;
+        self.aborts.flush_if_full()
+    }
+
+    /// Writes the indexes out, and returns the files that a sync of the whole segment must cover.
+    pub fn flush(&mut self) -> Result<[Arc<SharedFile>; 4]> {
+        self.index_newest();
+        Ok([
+            self.file.clone(),
+            self.offsets.flush()?,
+            self.times.flush()?,
+            self.aborts.flush()?,
+        ])
+    }
+
+    pub fn max_timestamp(&self) -> Timestamp {
+        self.newest.map_or(Timestamp::NONE, |entry| entry.timestamp)
+    }
+
+    pub fn cursor_at(&self, position: u64) -> Cursor {
+        Cursor::new(self.file.clone(), position..self.size_bytes)
+    }
+
+    /// A cursor that is at most one index interval before `offset`.
+    pub fn cursor_near(&self, offset: Offset) -> Result<Cursor> {
+        let entry = self.offsets.floor(|entry| entry.offset <= offset)?;
+        Ok(self.cursor_at(entry.map_or(0, |entry| entry.position)))
+    }
+
+    /// A cursor that is at most one index interval before the byte at `position`.
+    pub fn cursor_near_byte(&self, position: u64) -> Result<Cursor> {
+        let entry = self.offsets.floor(|entry| entry.position <= position)?;
+        Ok(self.cursor_at(entry.map_or(0, |entry| entry.position)))
+    }
+
+    /// The position and header of the first batch that ends at or after `offset`.
+    pub fn locate(&self, offset: Offset) -> Result<Option<(u64, BatchHeader)>> {
+        let mut cursor = self.cursor_near(offset)?;
+        let header = cursor.seek(|_, header| header.last_offset() >= offset)?;
+        Ok(header.map(|header| (cursor.position(), header)))
+    }
+
+    pub fn slice(&self, position: u64, size: usize, first: &BatchHeader, is_behind: bool) -> Slice {
+        let is_unchecked = |bytes: &&Arc<UncheckedBytes>| {
+            let start = bytes.start.load(Relaxed).max(position);
+            start < bytes.end.min(position + size as u64)
+        };
+        let unchecked = self.unchecked.as_ref().filter(is_unchecked);
+        Slice {
+            range: FileRange {
+                file: self.file.clone(),
+                position,
+                size,
+            },
+            first_batch_bytes: first.size_bytes,
+            is_behind,
+            unchecked: unchecked.map(|segment| Unchecked {
+                cursor: self.cursor_at(position),
+                segment: segment.clone(),
+            }),
+        }
+    }
+
+    /// Verifies now what would otherwise be verified when first fetched.
+    pub fn verify_adopted(&mut self) -> Result<()> {
+        let Some(segment) = self.unchecked.take() else {
+            return Ok(());
+        };
+        let cursor = self.cursor_at(0);
+        Unchecked { cursor, segment }.verify(self.size_bytes as usize)
+    }
+}

@@ -1,0 +1,68 @@
+//! Work that makes a log durable. A log describes it; a pool runs it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::Result;
+use super::disk::{Disk, SharedFile};
+use super::error::During;
+use crate::types::Offset;
+
+/// It covers the bytes written before it was made, and its steps run in the order of its fields.
+#[derive(Clone)]
+pub struct SyncJob {
+    pub(super) disk: Arc<Disk>,
+    pub(super) files: Vec<Arc<SharedFile>>,
+    pub(super) snapshots: Vec<(PathBuf, Bytes)>,
+    pub(super) obsolete: Vec<PathBuf>,
+    pub(super) directories: Vec<PathBuf>,
+    /// The log's end when the job was made.
+    pub end_offset: Offset,
+}
+
+impl SyncJob {
+    pub(super) fn new(disk: Arc<Disk>) -> Self {
+        Self {
+            disk,
+            files: Vec::new(),
+            snapshots: Vec::new(),
+            obsolete: Vec::new(),
+            directories: Vec::new(),
+            end_offset: Offset::NONE,
+        }
+    }
+
+    pub(super) fn cover_file(&mut self, file: &Arc<SharedFile>) {
+        if !self.files.iter().any(|known| Arc::ptr_eq(known, file)) {
+            self.files.push(file.clone());
+        }
+    }
+
+    pub(super) fn cover_directory(&mut self, directory: PathBuf) {
+        if !self.directories.contains(&directory) {
+            self.directories.push(directory);
+        }
+    }
+
+    pub fn run(&self) -> Result<()> {
+        for file in &self.files {
+            file.sync()?;
+        }
+        for (path, bytes) in &self.snapshots {
+            self.disk.write(path, bytes)?.sync().syncing(path)?;
+        }
+        for path in &self.obsolete {
+            self.disk.remove_file(path)?;
+        }
+        let mut directories = self.directories.iter();
+        directories.try_for_each(|directory| self.disk.sync(directory))
+    }
+}
+
+impl std::fmt::Debug for SyncJob {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "<sync up to offset {}>", self.end_offset)
+    }
+}
