@@ -82,7 +82,16 @@ pub enum TxnProtocol {
 
 impl TxnProtocol {
     pub fn from_level(level: i16) -> Self {
-        if level >= 2 { Self::V2 } else { Self::V1 }
+        Self::of_request(level, 2)
+    }
+
+    /// A client chooses the protocol by the version of its request.
+    pub fn of_request(version: i16, v2_since: i16) -> Self {
+        if version >= v2_since {
+            Self::V2
+        } else {
+            Self::V1
+        }
     }
 }
 

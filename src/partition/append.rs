@@ -1,0 +1,234 @@
+//! The messages that write: batches from producers and coordinators, and transaction markers.
+
+use super::commit::Waiting;
+use super::{Guard, Partition};
+use crate::events::Event;
+use crate::record::{Batch, BatchHeader};
+use crate::storage::{Log, Replayer, StorageError};
+use crate::types::{
+    ErrorCode, Handle, Marker, Offset, Outcome, Producer, Refusal, Reply, Timestamp, TxnProtocol,
+};
+
+/// How far back to look for the batches that a producer snapshot leaves out.
+const DUPLICATE_SEARCH_BYTES: u64 = 16 << 20;
+
+/// When an append is answered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Acks {
+    Written,
+    /// Once the high watermark has passed it.
+    Committed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Client,
+    /// Its batches have no sequence numbers.
+    Coordinator,
+}
+
+#[derive(Debug)]
+pub struct Append {
+    pub batch: Batch,
+    pub origin: Origin,
+    pub acks: Acks,
+    /// Needed by the first batch of a transaction.
+    pub guard: Option<Guard>,
+}
+
+impl Append {
+    pub fn of_coordinator(batch: Batch) -> Self {
+        Self {
+            batch,
+            origin: Origin::Coordinator,
+            acks: Acks::Committed,
+            guard: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Appended {
+    pub base_offset: Offset,
+    pub log_start_offset: Offset,
+}
+
+impl Handle<Append> for Partition {
+    type Output = Appended;
+
+    fn handle(&mut self, append: Append, reply: Reply<Appended>, now: Timestamp) {
+        // A commit must never reach the disk before its data, whatever the client asks for.
+        let waits = append.acks == Acks::Committed || append.batch.header.is_transactional();
+        match self.append(append, now) {
+            Ok((appended, last_offset)) if waits => self.wait(Waiting::Append {
+                last_offset,
+                appended,
+                reply,
+            }),
+            outcome => reply.send(outcome.map(|(appended, _)| appended)),
+        }
+        self.commit(now);
+    }
+}
+
+/// Asked before the coordinator is. The answer is `None` if the transaction is open here already.
+#[derive(Debug)]
+pub struct BeginVerification {
+    pub producer: Producer,
+    pub sequence: i32,
+    pub protocol: TxnProtocol,
+}
+
+impl Handle<BeginVerification> for Partition {
+    type Output = Option<Guard>;
+
+    fn handle(&mut self, begin: BeginVerification, reply: Reply<Option<Guard>>, now: Timestamp) {
+        let BeginVerification {
+            producer,
+            sequence,
+            protocol,
+        } = begin;
+        let is_needed = !self.producers.has_open_transaction(producer);
+        let guard = is_needed
+            .then(|| (self.producers).begin_verification(producer, sequence, protocol, now));
+        reply.send(self.log().map(|_| guard));
+    }
+}
+
+/// Phase two of EndTxn, for one partition. The answer is the marker's offset, once it is committed.
+#[derive(Debug)]
+pub struct WriteTxnMarker(pub Marker);
+
+impl Handle<WriteTxnMarker> for Partition {
+    type Output = Offset;
+
+    fn handle(&mut self, message: WriteTxnMarker, reply: Reply<Offset>, now: Timestamp) {
+        let WriteTxnMarker(marker) = message;
+        let written = match self.producers.check_marker(&marker) {
+            Ok(()) => {
+                self.producers.void_guard(&marker);
+                self.write(Batch::of_marker(&marker, now))
+            }
+            Err(refusal) => Err(self.refuse(marker.producer, refusal, now)),
+        };
+        match written {
+            Ok(header) => self.wait(Waiting::Marker {
+                offset: header.base_offset,
+                marker,
+                reply,
+            }),
+            Err(refusal) => reply.send(Err(refusal)),
+        }
+        self.commit(now);
+    }
+}
+
+impl Partition {
+    /// Also returns the batch's last offset.
+    fn append(&mut self, append: Append, now: Timestamp) -> Outcome<(Appended, Offset)> {
+        let log_start_offset = self.log()?.start_offset();
+        let appended = |base_offset| Appended {
+            base_offset,
+            log_start_offset,
+        };
+        let sent = append.batch.header;
+        let (partition, producer) = (self.assignment.name.clone(), sent.producer);
+
+        if append.origin == Origin::Client
+            && let Some((offset, last_offset)) = self.find_duplicate(&sent)?
+        {
+            let event = Event::Duplicate {
+                partition,
+                producer,
+                sequence: sent.base_sequence,
+                offset,
+            };
+            self.events.report(&self.actor_name, event, now);
+            return Ok((appended(offset), last_offset));
+        }
+        if sent.has_producer() {
+            let checked = self.check_producer(&append);
+            checked.map_err(|refusal| self.refuse(producer, refusal, now))?;
+        }
+        let segment_bytes = self.assignment.config.segment_bytes;
+        if sent.size_bytes > segment_bytes as usize {
+            let reason = format!("the batch is larger than segment.bytes ({segment_bytes})");
+            return Err(ErrorCode::RECORD_LIST_TOO_LARGE.because(reason));
+        }
+
+        let stored = self.write(append.batch)?;
+        if stored.is_transactional() {
+            let event = Event::Appended {
+                partition,
+                producer,
+                first_offset: stored.base_offset,
+                last_offset: stored.last_offset(),
+            };
+            self.events.report(&self.actor_name, event, now);
+        }
+        Ok((appended(stored.base_offset), stored.last_offset()))
+    }
+
+    /// The epoch comes first, so that a fenced producer learns that it is fenced.
+    fn check_producer(&self, append: &Append) -> Outcome<()> {
+        let header = &append.batch.header;
+        let verifies = self.broker_config.transaction_partition_verification_enable;
+        self.producers.check_epoch(header.producer)?;
+        (self.producers).check_transaction(header, verifies.then_some(append.guard))?;
+        match append.origin {
+            Origin::Client => (self.producers).check_sequence(header, self.log()?.end_offset()),
+            Origin::Coordinator => Ok(()),
+        }
+    }
+
+    fn find_duplicate(&mut self, header: &BatchHeader) -> Outcome<Option<(Offset, Offset)>> {
+        if let Some(before) = self.producers.earlier_batches_needed(header) {
+            let earlier = batches_of(header.producer, self.log()?, before);
+            let earlier = earlier.map_err(|error| self.storage_failure(&error))?;
+            (self.producers).add_earlier_batches(header.producer.id, &earlier);
+        }
+        Ok(self.producers.find_duplicate(header))
+    }
+
+    /// The one path into the log.
+    fn write(&mut self, mut batch: Batch) -> Outcome<BatchHeader> {
+        let log = self.log.as_mut().map_err(|offline| offline.clone())?;
+        batch.header.base_offset = log.end_offset();
+        batch.header.leader_epoch = self.assignment.leader_epoch;
+        let aborted = self.producers.aborted_by(&batch);
+        let snapshot = || self.producers.snapshot();
+        let written = log.append(&batch, aborted, &self.assignment.config, snapshot);
+        written.map_err(|error| self.storage_failure(&error))?;
+        self.producers.apply(&batch);
+        Ok(batch.header)
+    }
+
+    fn refuse(&self, producer: Producer, refusal: Refusal, now: Timestamp) -> Refusal {
+        let event = Event::WriteRefused {
+            partition: self.assignment.name.clone(),
+            producer,
+            refusal: refusal.clone(),
+        };
+        self.events.report(&self.actor_name, event, now);
+        refusal
+    }
+}
+
+/// The producer's data batches in the stretch of log that precedes `before`.
+fn batches_of(
+    producer: Producer,
+    log: &Log,
+    before: Offset,
+) -> Result<Vec<BatchHeader>, StorageError> {
+    let mut found = Vec::new();
+    for mut cursor in log.cursors_before(before, DUPLICATE_SEARCH_BYTES)? {
+        cursor.seek(|_, header| {
+            let is_past = header.base_offset >= before;
+            if !is_past && header.producer == producer && !header.is_control() {
+                found.push(*header);
+            }
+            is_past
+        })?;
+    }
+    Ok(found)
+}

@@ -1,0 +1,183 @@
+//! One partition's state machine: its log, its producers, and what readers may see.
+//!
+//! Three offsets move independently. The *log end* is what has been written. The *high watermark*
+//! is what is committed, which with `klamm.durability=sync` means synced. The *last stable offset*
+//! is where the oldest transaction begins whose marker is not yet committed.
+
+mod append;
+mod commit;
+mod lifecycle;
+mod producers;
+mod read;
+mod watchers;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+pub use append::{Acks, Append, Appended, BeginVerification, Origin, WriteTxnMarker};
+pub use commit::Synced;
+pub use lifecycle::{Close, ExpireProducers, Flush, Reconfigure, ReportFailure};
+pub use producers::Guard;
+pub use read::{EndOfEpoch, Fetch, Fetched, Found, ListOffset, Seek};
+
+use self::commit::{SyncState, Waiting};
+use self::producers::Producers;
+use self::watchers::Watchers;
+use crate::config::{Config, TopicConfig};
+use crate::events::Events;
+use crate::metadata::Topic;
+use crate::storage::{Log, StorageError, Store, SyncJob};
+use crate::types::{
+    ErrorCode, LeaderEpoch, Machine, Offset, Outcome, PartitionId, Refusal, Timestamp,
+    TopicPartition,
+};
+
+/// What the metadata says of a partition.
+pub struct Assignment {
+    pub id: PartitionId,
+    pub name: TopicPartition,
+    pub leader_epoch: LeaderEpoch,
+    pub config: Arc<TopicConfig>,
+}
+
+impl Assignment {
+    pub fn all_of(topic: &Topic) -> impl Iterator<Item = Self> {
+        (0..).zip(&topic.leader_epochs).map(|(index, epoch)| Self {
+            id: PartitionId {
+                topic: topic.id,
+                index,
+            },
+            name: TopicPartition::new(topic.name.clone(), index),
+            leader_epoch: *epoch,
+            config: topic.config.clone(),
+        })
+    }
+}
+
+pub struct Partition {
+    assignment: Assignment,
+    actor_name: String,
+    broker_config: Arc<Config>,
+    events: Events,
+    /// Or why the partition is offline.
+    log: Outcome<Log>,
+    producers: Producers,
+    high_watermark: Offset,
+    /// Replies that leave when the high watermark passes them, oldest first.
+    waiting: VecDeque<Waiting>,
+    sync: SyncState,
+    watchers: Watchers,
+    effect: Option<Effect>,
+}
+
+pub enum Effect {
+    /// To be answered with `Synced`.
+    Sync(SyncJob),
+}
+
+impl Partition {
+    /// Recovers the log, which reads the disk. A partition that cannot be recovered starts offline.
+    pub fn open(
+        assignment: Assignment,
+        store: &Store,
+        broker_config: Arc<Config>,
+        events: Events,
+    ) -> Self {
+        let mut producers = Producers::default();
+        let opened = store
+            .locate(&assignment.name, assignment.id.topic)
+            .and_then(|location| Log::open(location, &assignment.config, &mut producers));
+        let mut partition = Self {
+            actor_name: format!("partition/{}", assignment.name),
+            assignment,
+            broker_config,
+            events,
+            log: Err(ErrorCode::KAFKA_STORAGE_ERROR.into()),
+            producers,
+            high_watermark: Offset(0),
+            waiting: VecDeque::new(),
+            sync: SyncState::Idle,
+            watchers: Watchers::default(),
+            effect: None,
+        };
+        match opened {
+            Ok(log) => {
+                partition.high_watermark = log.end_offset();
+                partition.log = Ok(log);
+            }
+            Err(error) => partition.go_offline(&error),
+        }
+        partition
+    }
+
+    pub fn id(&self) -> PartitionId {
+        self.assignment.id
+    }
+
+    /// For start-up, which replays the internal logs before any actor runs.
+    pub fn log(&self) -> Outcome<&Log> {
+        self.log.as_ref().map_err(Refusal::clone)
+    }
+
+    fn last_stable_offset(&self) -> Offset {
+        let unstable = self.producers.first_unstable_offset();
+        let stable = unstable.map_or(self.high_watermark, |it| it.min(self.high_watermark));
+        let start = self.log.as_ref().map_or(stable, Log::start_offset);
+        stable.max(start)
+    }
+
+    /// Turns a storage error into a client's answer. Unless it will pass, it ends the partition's service.
+    fn storage_failure(&mut self, error: &StorageError) -> Refusal {
+        if error.is_shortage() {
+            tracing::warn!(
+                actor = self.actor_name,
+                event = "partition.shortage",
+                "{error}; requests fail until that passes"
+            );
+        } else {
+            self.go_offline(error);
+        }
+        error.into()
+    }
+
+    fn go_offline(&mut self, error: &StorageError) {
+        let name = &self.assignment.name;
+        tracing::error!(
+            actor = self.actor_name,
+            event = "partition.offline",
+            topic = &*name.topic,
+            partition = name.index,
+            "{name} is offline: {error}. No record was removed; mend or restore the file, then \
+             restart the broker"
+        );
+        self.refuse_from_now_on(error.into());
+    }
+
+    fn refuse_from_now_on(&mut self, refusal: Refusal) {
+        for waiting in self.waiting.drain(..) {
+            waiting.fail(refusal.clone());
+        }
+        self.log = Err(refusal);
+        self.watchers.wake_all();
+    }
+}
+
+impl Machine for Partition {
+    type Effect = Effect;
+
+    fn name(&self) -> &str {
+        &self.actor_name
+    }
+
+    fn next_effect(&mut self) -> Option<Effect> {
+        self.effect.take()
+    }
+
+    fn next_deadline(&self) -> Option<Timestamp> {
+        self.sync.retry_at()
+    }
+
+    fn on_deadline(&mut self, _now: Timestamp) {
+        self.retry_sync();
+    }
+}

@@ -1,0 +1,172 @@
+//! The messages that read. Each is answered from one view of the partition.
+
+use std::sync::Weak;
+
+use tokio::sync::Notify;
+
+use super::Partition;
+use crate::record::Batch;
+use crate::storage::{AbortedTxn, Log, Slice, StorageError};
+use crate::types::{ErrorCode, Handle, Isolation, LeaderEpoch, Offset, Outcome, Reply, Timestamp};
+
+#[derive(Debug)]
+pub struct Fetch {
+    pub offset: Offset,
+    /// The first batch is returned whole even if it is larger.
+    pub max_bytes: usize,
+    pub isolation: Isolation,
+    /// The epoch of the last batch that the reader has, if it wants that checked.
+    pub last_fetched_epoch: LeaderEpoch,
+    /// Notified when this reader may see more.
+    pub watcher: Option<Weak<Notify>>,
+}
+
+#[derive(Debug)]
+pub struct Fetched {
+    pub high_watermark: Offset,
+    pub last_stable_offset: Offset,
+    pub log_start_offset: Offset,
+    pub slice: Option<Slice>,
+    /// Those that overlap the slice; for `read_committed` only.
+    pub aborted: Option<Vec<AbortedTxn>>,
+    /// The last epoch and offset that the reader's log has in common with this one, if they part.
+    pub diverged: Option<(LeaderEpoch, Offset)>,
+}
+
+impl Handle<Fetch> for Partition {
+    type Output = Fetched;
+
+    fn handle(&mut self, mut fetch: Fetch, reply: Reply<Fetched>, _now: Timestamp) {
+        if let Some(watcher) = fetch.watcher.take() {
+            self.watchers.add(fetch.isolation, watcher);
+        }
+        reply.send(self.fetch(&fetch));
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Seek {
+    Earliest,
+    Latest,
+    MaxTimestamp,
+    Time(Timestamp),
+}
+
+#[derive(Debug)]
+pub struct ListOffset {
+    pub seek: Seek,
+    pub isolation: Isolation,
+}
+
+#[derive(Debug)]
+pub enum Found {
+    Nothing,
+    Offset(Offset, LeaderEpoch),
+    /// The first of the batch's records within `offsets` at or after `timestamp`, if there is one.
+    /// The caller looks, since that may take a long decompression.
+    InBatch {
+        batch: Batch,
+        timestamp: Timestamp,
+        offsets: std::ops::Range<Offset>,
+    },
+}
+
+impl Handle<ListOffset> for Partition {
+    type Output = Found;
+
+    fn handle(&mut self, list: ListOffset, reply: Reply<Found>, _now: Timestamp) {
+        let end = self.readable_end(list.isolation);
+        let current_epoch = self.assignment.leader_epoch;
+        reply.send(self.read(|log| {
+            let start = log.start_offset();
+            let timestamp = match list.seek {
+                Seek::Latest => return Ok(Found::Offset(end, current_epoch)),
+                Seek::Earliest => {
+                    let epoch = log.header_at(start)?.map(|header| header.leader_epoch);
+                    return Ok(Found::Offset(start, epoch.unwrap_or(current_epoch)));
+                }
+                Seek::MaxTimestamp => log.max_timestamp(),
+                Seek::Time(timestamp) => timestamp,
+            };
+            let batch = log.batch_at_time(timestamp, start)?;
+            Ok(batch.map_or(Found::Nothing, |batch| Found::InBatch {
+                batch,
+                timestamp,
+                offsets: start..end,
+            }))
+        }));
+    }
+}
+
+/// Asks for the newest epoch that is not after this one, and the offset at which it ends.
+#[derive(Debug)]
+pub struct EndOfEpoch(pub LeaderEpoch);
+
+impl Handle<EndOfEpoch> for Partition {
+    type Output = Option<(LeaderEpoch, Offset)>;
+
+    fn handle(&mut self, asked: EndOfEpoch, reply: Reply<Self::Output>, _now: Timestamp) {
+        reply.send(self.end_of_epoch(asked.0));
+    }
+}
+
+impl Partition {
+    fn read<T>(&mut self, read: impl FnOnce(&Log) -> Result<T, StorageError>) -> Outcome<T> {
+        read(self.log()?).map_err(|error| self.storage_failure(&error))
+    }
+
+    fn readable_end(&self, isolation: Isolation) -> Offset {
+        match isolation {
+            Isolation::ReadUncommitted => self.high_watermark,
+            Isolation::ReadCommitted => self.last_stable_offset(),
+        }
+    }
+
+    fn fetch(&mut self, fetch: &Fetch) -> Outcome<Fetched> {
+        let (start, end) = self.read(|log| Ok((log.start_offset(), log.end_offset())))?;
+        let mut fetched = Fetched {
+            high_watermark: self.high_watermark,
+            last_stable_offset: self.last_stable_offset(),
+            log_start_offset: start,
+            slice: None,
+            aborted: (fetch.isolation == Isolation::ReadCommitted).then(Vec::new),
+            diverged: None,
+        };
+        if fetch.last_fetched_epoch != LeaderEpoch::NONE && fetch.offset >= start {
+            let shared = self.end_of_epoch(fetch.last_fetched_epoch)?;
+            let (epoch, epoch_end) = shared.ok_or(ErrorCode::OFFSET_OUT_OF_RANGE)?;
+            if epoch < fetch.last_fetched_epoch || epoch_end < fetch.offset {
+                fetched.diverged = shared;
+                return Ok(fetched);
+            }
+        }
+        if !(start..=end).contains(&fetch.offset) {
+            return Err(ErrorCode::OFFSET_OUT_OF_RANGE.into());
+        }
+        let offsets = fetch.offset..self.readable_end(fetch.isolation);
+        let aborted = fetched.aborted.as_mut();
+        fetched.slice = self.read(|log| log.read(offsets, fetch.max_bytes, aborted))?;
+        Ok(fetched)
+    }
+
+    /// Epochs only rise along a log, so a search of its batches replaces Kafka's file of epochs.
+    fn end_of_epoch(&mut self, asked: LeaderEpoch) -> Outcome<Option<(LeaderEpoch, Offset)>> {
+        let current = self.assignment.leader_epoch;
+        self.read(|log| {
+            if asked.0 < 0 || asked >= current {
+                return Ok((asked == current).then_some((current, log.end_offset())));
+            }
+            let (mut low, mut high, mut epoch) = (log.start_offset(), log.end_offset(), asked);
+            while low < high {
+                let middle = low + (high - low) / 2;
+                match log.header_at(middle)? {
+                    Some(header) if header.leader_epoch <= asked => {
+                        (low, epoch) = (header.next_offset(), header.leader_epoch);
+                    }
+                    _ => high = middle,
+                }
+            }
+            Ok(Some((epoch, low)))
+        })
+    }
+}
