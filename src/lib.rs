@@ -1,8 +1,20 @@
 //! Klamm is a Kafka-compatible broker built from actors. `docs/architecture.md` maps the code.
 
+mod actors;
+mod api;
+mod cli;
 mod config;
 mod controller;
+mod events;
 mod metadata;
+mod partition;
 mod protocol;
 mod record;
+mod server;
+#[cfg(test)]
+mod sim;
+mod storage;
+mod txn;
 mod types;
+
+pub use cli::main;

@@ -1,7 +1,9 @@
 //! Everything that a handler may ask of the running broker.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use super::fetch::Sessions;
 use crate::config::Config;
@@ -9,7 +11,7 @@ use crate::controller::Controller;
 use crate::events::Events;
 use crate::metadata::Image;
 use crate::partition::Partition;
-use crate::storage::{Store, SyncJob};
+use crate::storage::{StorageError, Store, SyncJob};
 use crate::txn::TxnCoordinator;
 use crate::types::{Answer, Handle, PartitionId, Text, Timestamp};
 
@@ -20,6 +22,13 @@ pub struct Environment {
     pub events: Events,
     pub store: Arc<Store>,
     pub fetch_sessions: Mutex<Sessions>,
+}
+
+/// The state machines as start-up recovers them, before anything drives them.
+pub struct Machines {
+    pub controller: Controller,
+    pub transactions: TxnCoordinator,
+    pub partitions: Vec<Partition>,
 }
 
 /// What every message to a state machine is.
@@ -79,7 +88,10 @@ pub trait Broker: Clone + 'static {
     ) -> impl Future<Output = T> + 'static;
 
     /// The one way by which anything is made durable while the broker runs.
-    fn sync(&self, job: SyncJob) -> Answer<()>;
+    fn sync(
+        &self,
+        job: SyncJob,
+    ) -> impl Future<Output = (SyncJob, Result<(), StorageError>)> + 'static;
 
     /// `None` if `future` is still pending after `limit_ms`.
     async fn within<T>(&self, limit_ms: i64, future: impl Future<Output = T>) -> Option<T> {

@@ -5,11 +5,14 @@ mod broker;
 mod dispatch;
 mod effects;
 mod internal_topics;
+mod lookup;
 mod markers;
 mod settings;
+mod transactions;
 mod verification;
 
 mod acls;
+mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod alter_configs;
 mod api_versions;
@@ -36,9 +39,10 @@ mod write_txn_markers;
 
 use std::ops::RangeInclusive;
 
-pub use broker::{Broker, Environment, Message};
+pub use broker::{Broker, Environment, Machines, Message};
 pub use dispatch::{Incoming, Response, Started};
 pub use effects::Driven;
+pub use fetch::Sessions;
 
 use crate::protocol::Request;
 use crate::types::{Client, ErrorCode, Text};

@@ -3,9 +3,13 @@
 //! Everything else logs through `tracing` directly, with an `actor` field, an `event` field at
 //! info level and above, and a message that is complete without the other fields.
 
+mod line;
+mod output;
 mod story;
 
 use std::sync::Arc;
+
+pub use output::{ALWAYS, flush_log, start_log};
 
 use crate::types::{
     Client, Offset, Producer, Refusal, Text, Timestamp, TopicPartition, TxnResult, TxnState,

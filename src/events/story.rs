@@ -41,7 +41,11 @@ pub fn tell(actor: &str, event: &Event) {
             partition_count = partitions.len(),
             "{transactional_id}: WriteTxnMarkers {result} to {}{}",
             Listed(partitions),
-            if *resumed { ", resumed after a restart" } else { "" },
+            if *resumed {
+                ", resumed after a restart"
+            } else {
+                ""
+            },
         ),
         Event::Appended {
             partition,

@@ -1,0 +1,2 @@
+# The stage tester requires this file, and reads nothing from it that Klamm needs.
+debug: false

@@ -1,0 +1,169 @@
+//! The `Broker` trait, over running actors.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use actix::{Actor, Addr, AsyncContext, Context};
+use tokio::sync::Semaphore;
+use tracing::Instrument;
+
+use super::machine::{MachineActor, ask, current_request};
+use super::{ControllerActor, PartitionActor, TxnCoordinatorActor};
+use crate::api::{Broker, Environment, Machines, Message};
+use crate::controller::Controller;
+use crate::metadata::Image;
+use crate::partition::Partition;
+use crate::storage::{StorageError, SyncJob};
+use crate::txn::TxnCoordinator;
+use crate::types::{Answer, ErrorCode, Handle, PartitionId, Timestamp};
+
+/// Each piece of offloaded work may hold a decompressed batch, so few run at once.
+const OFFLOADED_MAX: usize = 3;
+
+#[derive(Clone)]
+pub struct ActorBroker(Rc<Actors>);
+
+struct Actors {
+    environment: Environment,
+    image: RefCell<Arc<Image>>,
+    partitions: RefCell<HashMap<PartitionId, Addr<PartitionActor>>>,
+    transactions: Addr<TxnCoordinatorActor>,
+    controller: Addr<ControllerActor>,
+    offloading: Arc<Semaphore>,
+}
+
+pub fn system_time() -> Timestamp {
+    let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    Timestamp(since_epoch.as_millis() as i64)
+}
+
+impl ActorBroker {
+    /// Starts an actor for each machine, on the current Arbiter.
+    pub fn start(environment: Environment, machines: Machines) -> Self {
+        let (transactions, controller) = (Context::new(), Context::new());
+        let broker = Self(Rc::new(Actors {
+            environment,
+            image: RefCell::default(),
+            partitions: RefCell::default(),
+            transactions: transactions.address(),
+            controller: controller.address(),
+            offloading: Arc::new(Semaphore::new(OFFLOADED_MAX)),
+        }));
+        broker.install(machines.controller.image(), machines.partitions);
+        controller.run(MachineActor::new(machines.controller, broker.clone()));
+        transactions.run(MachineActor::new(machines.transactions, broker.clone()));
+        broker
+    }
+}
+
+impl Broker for ActorBroker {
+    fn environment(&self) -> &Environment {
+        &self.0.environment
+    }
+
+    fn metadata(&self) -> Arc<Image> {
+        self.0.image.borrow().clone()
+    }
+
+    fn now(&self) -> Timestamp {
+        system_time()
+    }
+
+    fn ask_partition<M: Message>(
+        &self,
+        partition: PartitionId,
+        message: M,
+    ) -> Answer<<Partition as Handle<M>>::Output>
+    where
+        Partition: Handle<M>,
+    {
+        let partitions = self.0.partitions.borrow();
+        ask(
+            partitions.get(&partition),
+            message,
+            ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+        )
+    }
+
+    fn ask_transactions<M: Message>(
+        &self,
+        message: M,
+    ) -> Answer<<TxnCoordinator as Handle<M>>::Output>
+    where
+        TxnCoordinator: Handle<M>,
+    {
+        ask(
+            Some(&self.0.transactions),
+            message,
+            ErrorCode::NOT_COORDINATOR,
+        )
+    }
+
+    fn ask_controller<M: Message>(&self, message: M) -> Answer<<Controller as Handle<M>>::Output>
+    where
+        Controller: Handle<M>,
+    {
+        ask(Some(&self.0.controller), message, ErrorCode::NOT_CONTROLLER)
+    }
+
+    fn install(&self, image: Arc<Image>, added: Vec<Partition>) {
+        let start = |partition: Partition| {
+            (
+                partition.id(),
+                MachineActor::new(partition, self.clone()).start(),
+            )
+        };
+        (self.0.partitions.borrow_mut()).extend(added.into_iter().map(start));
+        self.0.image.replace(image);
+    }
+
+    fn retire(&self, partition: PartitionId) {
+        self.0.partitions.borrow_mut().remove(&partition);
+    }
+
+    fn sleep(&self, duration: Duration) -> impl Future<Output = ()> + 'static {
+        actix_rt::time::sleep(duration)
+    }
+
+    fn spawn(&self, task: impl Future<Output = ()> + 'static) {
+        actix_rt::spawn(task.instrument(current_request()));
+    }
+
+    fn offload<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> impl Future<Output = T> + 'static {
+        let turn = self.0.offloading.clone().acquire_owned();
+        async move {
+            let turn = turn.await;
+            on_pool(move || (work(), turn).0).await
+        }
+    }
+
+    fn sync(
+        &self,
+        job: SyncJob,
+    ) -> impl Future<Output = (SyncJob, Result<(), StorageError>)> + 'static {
+        on_pool(move || {
+            let result = job.run();
+            (job, result)
+        })
+    }
+}
+
+fn on_pool<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> impl Future<Output = T> {
+    let running = actix_rt::task::spawn_blocking(work);
+    async move {
+        match running.await {
+            Ok(output) => output,
+            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+            // The runtime is shutting down, and is about to drop this task too.
+            Err(_) => std::future::pending().await,
+        }
+    }
+}

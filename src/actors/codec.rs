@@ -1,0 +1,87 @@
+//! Cuts a byte stream into Kafka's size-prefixed frames.
+
+use std::io;
+
+use bytes::{Buf, Bytes, BytesMut};
+use tokio_util::codec::Decoder;
+
+const SIZE_BYTES: usize = 4;
+/// A frame up to this size is read without asking, so large frames cannot crowd small ones out.
+pub const SMALL_FRAME_BYTES: usize = 64 << 10;
+
+pub enum Frame {
+    /// Without its size.
+    Whole(Bytes),
+    /// A large frame of this size follows. Nothing is set aside for it until the codec is polled again.
+    Announced(usize),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum FrameError {
+    #[error("a frame announces {size} bytes, and socket.request.max.bytes is {max_bytes}")]
+    Size { size: i32, max_bytes: usize },
+    #[error("it sent {0}, and this is a plaintext Kafka listener")]
+    OtherProtocol(&'static str),
+    #[error("it stopped sending in the middle of a frame")]
+    Truncated,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+pub struct FrameCodec {
+    max_bytes: usize,
+    has_announced: bool,
+}
+
+impl FrameCodec {
+    pub fn new(max_bytes: usize) -> Self {
+        Self {
+            max_bytes,
+            has_announced: false,
+        }
+    }
+
+    fn size(&self, prefix: [u8; SIZE_BYTES]) -> Result<usize, FrameError> {
+        let (size, max_bytes) = (i32::from_be_bytes(prefix), self.max_bytes);
+        match (usize::try_from(size), &prefix) {
+            (Ok(size), _) if size <= max_bytes => Ok(size),
+            (_, [0x16, 0x03, ..]) => Err(FrameError::OtherProtocol("a TLS handshake")),
+            (_, b"GET " | b"POST" | b"HEAD") => Err(FrameError::OtherProtocol("an HTTP request")),
+            _ => Err(FrameError::Size { size, max_bytes }),
+        }
+    }
+}
+
+impl Decoder for FrameCodec {
+    type Item = Frame;
+    type Error = FrameError;
+
+    fn decode(&mut self, buffer: &mut BytesMut) -> Result<Option<Frame>, FrameError> {
+        let Some(prefix) = buffer.first_chunk() else {
+            return Ok(None);
+        };
+        let size = self.size(*prefix)?;
+        if size > SMALL_FRAME_BYTES && !std::mem::replace(&mut self.has_announced, true) {
+            return Ok(Some(Frame::Announced(size)));
+        }
+        if buffer.len() < SIZE_BYTES + size {
+            buffer.reserve(SIZE_BYTES + size - buffer.len());
+            return Ok(None);
+        }
+        self.has_announced = false;
+        buffer.advance(SIZE_BYTES);
+        let frame = buffer.split_to(size).freeze();
+        if size > SMALL_FRAME_BYTES {
+            // Or an idle connection would keep the whole allocation of its last large frame.
+            *buffer = BytesMut::from(&buffer[..]);
+        }
+        Ok(Some(Frame::Whole(frame)))
+    }
+
+    fn decode_eof(&mut self, buffer: &mut BytesMut) -> Result<Option<Frame>, FrameError> {
+        match self.decode(buffer)? {
+            None if !buffer.is_empty() => Err(FrameError::Truncated),
+            frame => Ok(frame),
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! The actors: thin shells that give state machines a mailbox, a clock and a way to act.
+//!
+//! They share one thread, because a hop between threads costs more than the work that it would
+//! spread. Whatever can block runs on a pool.
+
+mod broker;
+mod codec;
+mod connection;
+mod machine;
+mod output;
+
+pub use broker::{ActorBroker, system_time};
+pub use connection::{ConnectionActor, ConnectionLimits};
+
+use self::machine::MachineActor;
+use crate::controller::Controller;
+use crate::partition::Partition;
+use crate::txn::TxnCoordinator;
+
+/// One for each partition. Its messages include `Append`, `Fetch` and `WriteTxnMarker`.
+type PartitionActor = MachineActor<Partition>;
+/// Runs EndTxn and WriteTxnMarkers as two phases.
+type TxnCoordinatorActor = MachineActor<TxnCoordinator>;
+type ControllerActor = MachineActor<Controller>;

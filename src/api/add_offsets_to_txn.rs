@@ -1,0 +1,41 @@
+//! AddOffsetsToTxn: adds the group's partition of `__consumer_offsets` to a transaction.
+
+use std::ops::RangeInclusive;
+
+use super::transactions::{ask_patiently, caller, code_for};
+use super::{Api, Broker, Context};
+use crate::events::Cause;
+use crate::protocol::messages::add_offsets_to_txn::*;
+use crate::txn::AddPartitions;
+use crate::types::{ErrorCode, Producer, TopicPartition, TxnProtocol, internal};
+
+impl Api for AddOffsetsToTxnRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=4;
+
+    async fn serve(self, broker: &impl Broker, context: &Context) -> AddOffsetsToTxnResponse {
+        // The client looks for the group's coordinator afterwards, so the topic may not exist yet.
+        let partition_count = match broker.metadata().topic(internal::OFFSETS) {
+            Some(topic) => topic.partition_count(),
+            None => broker.config().offsets_topic_num_partitions,
+        };
+        let index = internal::partition_for(&self.group_id, partition_count);
+        let (id, producer) = (
+            &self.transactional_id,
+            Producer::new(self.producer_id, self.producer_epoch),
+        );
+        let add = AddPartitions {
+            caller: caller(context, Cause::AddOffsetsToTxn, id, producer),
+            partitions: vec![TopicPartition::new(internal::OFFSETS, index)],
+            protocol: TxnProtocol::V1,
+        };
+        let outcome = ask_patiently(broker, id, add).await;
+        self.refuse(context, code_for(&outcome, context, 2))
+    }
+
+    fn refuse(&self, _: &Context, error_code: ErrorCode) -> AddOffsetsToTxnResponse {
+        AddOffsetsToTxnResponse {
+            throttle_time_ms: 0,
+            error_code,
+        }
+    }
+}

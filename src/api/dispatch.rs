@@ -1,0 +1,222 @@
+//! From a frame to its handler, and back to a frame.
+
+use std::net::SocketAddr;
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+use futures_util::future::LocalBoxFuture;
+
+use super::{Api, Broker, Context, Endpoint, api_versions, produce};
+use crate::config::Config;
+use crate::protocol::messages::produce::ProduceRequest;
+use crate::protocol::{Encoded, Reader, Request, RequestHeader, encode_response, messages};
+use crate::types::{ApiKey, Client};
+
+macro_rules! serve_apis {
+    ($($module:ident::$request:ident,)*) => {
+        const SERVED: &[(ApiKey, RangeInclusive<i16>)] =
+            &[$((messages::$module::$request::KEY, messages::$module::$request::VERSIONS),)*];
+
+        impl Incoming {
+            fn handle<'a>(self, broker: &'a impl Broker) -> LocalBoxFuture<'a, Response> {
+                match self.key {
+                    $(messages::$module::$request::KEY => {
+                        Box::pin(self.serve::<messages::$module::$request>(broker))
+                    })*
+                    _ => unreachable!("only a served API is accepted"),
+                }
+            }
+        }
+
+        /// Every served version of every message, against the `kafka-protocol` crate.
+        #[cfg(test)]
+        mod codec_tests {
+            use super::{Api, messages};
+
+            $(#[test]
+            fn $module() {
+                type Ours = messages::$module::$request;
+                type Theirs = kafka_protocol::messages::$request;
+                crate::protocol::testing::check_api::<Ours, Theirs>(Ours::VERSIONS);
+            })*
+        }
+    };
+}
+
+serve_apis! {
+    add_offsets_to_txn::AddOffsetsToTxnRequest,
+    add_partitions_to_txn::AddPartitionsToTxnRequest,
+    alter_configs::AlterConfigsRequest,
+    alter_partition_reassignments::AlterPartitionReassignmentsRequest,
+    api_versions::ApiVersionsRequest,
+    create_acls::CreateAclsRequest,
+    create_partitions::CreatePartitionsRequest,
+    create_topics::CreateTopicsRequest,
+    delete_acls::DeleteAclsRequest,
+    delete_topics::DeleteTopicsRequest,
+    describe_acls::DescribeAclsRequest,
+    describe_cluster::DescribeClusterRequest,
+    describe_configs::DescribeConfigsRequest,
+    describe_quorum::DescribeQuorumRequest,
+    describe_topic_partitions::DescribeTopicPartitionsRequest,
+    elect_leaders::ElectLeadersRequest,
+    end_txn::EndTxnRequest,
+    fetch::FetchRequest,
+    find_coordinator::FindCoordinatorRequest,
+    incremental_alter_configs::IncrementalAlterConfigsRequest,
+    init_producer_id::InitProducerIdRequest,
+    list_config_resources::ListConfigResourcesRequest,
+    list_offsets::ListOffsetsRequest,
+    list_partition_reassignments::ListPartitionReassignmentsRequest,
+    metadata::MetadataRequest,
+    offset_for_leader_epoch::OffsetForLeaderEpochRequest,
+    produce::ProduceRequest,
+    write_txn_markers::WriteTxnMarkersRequest,
+}
+
+/// The served APIs with their versions, after `klamm.api.max.versions`.
+pub fn offered(config: &Config) -> impl Iterator<Item = (ApiKey, RangeInclusive<i16>)> {
+    SERVED.iter().filter_map(|(key, versions)| {
+        let cap = config.api_max_versions.iter().find(|(it, _)| it == key);
+        let highest = cap.map_or(i16::MAX, |(_, cap)| *cap).min(*versions.end());
+        (highest >= *versions.start()).then_some((*key, *versions.start()..=highest))
+    })
+}
+
+pub fn is_offered(config: &Config, key: ApiKey, version: i16) -> bool {
+    offered(config).any(|(offered, versions)| offered == key && versions.contains(&version))
+}
+
+/// What a connection does about a request.
+#[derive(Debug)]
+pub enum Response {
+    Frame(Encoded),
+    Nothing,
+    /// With the reason, for the log.
+    Close(String),
+}
+
+pub enum Started {
+    Done(Response),
+    /// Its appends are in their mailboxes, so the connection's next Produce may start.
+    Committing(LocalBoxFuture<'static, Response>),
+}
+
+/// A request whose header has been read.
+pub struct Incoming {
+    key: ApiKey,
+    header: RequestHeader,
+    body: Reader,
+    context: Context,
+}
+
+impl Incoming {
+    /// An error is the reason to close the connection.
+    pub fn accept(
+        frame: Bytes,
+        peer: SocketAddr,
+        advertised: &Endpoint,
+        config: &Config,
+    ) -> Result<Self, String> {
+        let decoded = RequestHeader::decode(frame, config.request_max_decoded_bytes as usize);
+        let (header, body) =
+            decoded.map_err(|error| format!("malformed request header: {error}"))?;
+        let (code, version) = (header.api_key, header.version);
+        let key = ApiKey::from_code(code).ok_or_else(|| format!("unknown API key {code}"))?;
+        if key != ApiKey::ApiVersions && !is_offered(config, key, version) {
+            return Err(format!("{key} v{version} is not served"));
+        }
+        let context = Context {
+            version,
+            client: Client {
+                id: header.client_id.clone().unwrap_or_default(),
+                address: peer,
+            },
+            advertised: advertised.clone(),
+        };
+        Ok(Self {
+            key,
+            header,
+            body,
+            context,
+        })
+    }
+
+    pub fn correlation_id(&self) -> i32 {
+        self.header.correlation_id
+    }
+
+    /// Whether it may start while earlier requests of its connection still wait for a sync.
+    pub fn may_overlap(&self) -> bool {
+        self.key == ApiKey::Produce
+    }
+
+    pub async fn start(self, broker: &impl Broker) -> Started {
+        let (config, version) = (broker.config(), self.header.version);
+        match self.key {
+            ApiKey::Produce => self.start_produce(broker).await,
+            ApiKey::ApiVersions if !is_offered(config, self.key, version) => {
+                let refusal = api_versions::unsupported_version(config, self.correlation_id());
+                Started::Done(Response::Frame(refusal))
+            }
+            _ => Started::Done(self.handle(broker).await),
+        }
+    }
+
+    fn decode<R: Request>(self) -> Result<(R, Context), Response> {
+        let (key, version) = (self.key, self.header.version);
+        let request = self.header.decode_body(self.body);
+        let malformed = |error| Response::Close(format!("malformed {key} v{version}: {error}"));
+        let request: R = request.map_err(malformed)?;
+        let client = &self.context.client.id;
+        tracing::debug!(actor = "connection", "{key} v{version} from {client}");
+        tracing::trace!(actor = "connection", "{request:?}");
+        Ok((request, self.context))
+    }
+
+    async fn serve<R: Api>(self, broker: &impl Broker) -> Response {
+        let correlation_id = self.correlation_id();
+        match self.decode::<R>() {
+            Ok((request, context)) => {
+                let response = request.serve(broker, &context).await;
+                respond::<R>(&response, &context, correlation_id)
+            }
+            Err(close) => close,
+        }
+    }
+
+    async fn start_produce(self, broker: &impl Broker) -> Started {
+        let (correlation_id, version) = (self.correlation_id(), self.header.version);
+        if version < produce::LOWEST_USABLE_VERSION {
+            let reason = format!("Produce v{version} has a message format that Kafka 4 dropped");
+            return Started::Done(Response::Close(reason));
+        }
+        let (request, context) = match self.decode::<ProduceRequest>() {
+            Ok(decoded) => decoded,
+            Err(close) => return Started::Done(close),
+        };
+        let expects_reply = request.acks != 0;
+        let committing = produce::start(request, broker, &context).await;
+        Started::Committing(Box::pin(async move {
+            let response = committing.finish().await;
+            match produce::first_error(&response) {
+                _ if expects_reply => {
+                    respond::<ProduceRequest>(&response, &context, correlation_id)
+                }
+                // Closing is the only way to tell such a client that something is wrong.
+                Some(code) => Response::Close(format!("a Produce with acks=0 failed with {code}")),
+                None => Response::Nothing,
+            }
+        }))
+    }
+}
+
+fn respond<R: Request>(response: &R::Response, context: &Context, correlation_id: i32) -> Response {
+    tracing::debug!(actor = "connection", "{} answered", R::KEY);
+    tracing::trace!(actor = "connection", "{response:?}");
+    Response::Frame(encode_response::<R>(
+        response,
+        context.version,
+        correlation_id,
+    ))
+}

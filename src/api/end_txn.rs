@@ -1,0 +1,38 @@
+//! EndTxn: answered once the decision is durable, before the markers are written.
+
+use std::ops::RangeInclusive;
+
+use super::transactions::{ask_patiently, caller, code_for};
+use super::{Api, Broker, Context};
+use crate::events::Cause;
+use crate::protocol::messages::end_txn::*;
+use crate::txn::EndTxn;
+use crate::types::{ErrorCode, Producer, TxnProtocol, TxnResult};
+
+impl Api for EndTxnRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=5;
+
+    async fn serve(self, broker: &impl Broker, context: &Context) -> EndTxnResponse {
+        let producer = Producer::new(self.producer_id, self.producer_epoch);
+        let end = EndTxn {
+            caller: caller(context, Cause::EndTxn, &self.transactional_id, producer),
+            result: TxnResult::from_committed(self.committed),
+            protocol: TxnProtocol::of_request(context.version, 5),
+        };
+        match ask_patiently(broker, &self.transactional_id, end).await {
+            Ok(next) => EndTxnResponse {
+                producer_id: next.id,
+                producer_epoch: next.epoch,
+                ..Default::default()
+            },
+            refused => self.refuse(context, code_for(&refused, context, 2)),
+        }
+    }
+
+    fn refuse(&self, _: &Context, error_code: ErrorCode) -> EndTxnResponse {
+        EndTxnResponse {
+            error_code,
+            ..Default::default()
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! InitProducerId: a producer id and epoch, for a transactional id or for idempotence alone.
+
+use std::ops::RangeInclusive;
+
+use super::internal_topics::ensure_internal_topic;
+use super::transactions::{ask_patiently, caller, code_for};
+use super::{Api, Broker, Context};
+use crate::events::Cause;
+use crate::protocol::messages::init_producer_id::*;
+use crate::txn::{InitProducerId, NewProducerId};
+use crate::types::{ErrorCode, Outcome, Producer, ProducerEpoch, ProducerId, Text, internal};
+
+impl Api for InitProducerIdRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=5;
+
+    async fn serve(self, broker: &impl Broker, context: &Context) -> InitProducerIdResponse {
+        let outcome = init(&self, broker, context).await;
+        reply(
+            code_for(&outcome, context, 4),
+            outcome.unwrap_or(Producer::NONE),
+        )
+    }
+
+    fn refuse(&self, _: &Context, code: ErrorCode) -> InitProducerIdResponse {
+        reply(code, Producer::NONE)
+    }
+}
+
+async fn init(
+    request: &InitProducerIdRequest,
+    broker: &impl Broker,
+    context: &Context,
+) -> Outcome<Producer> {
+    let claim = Producer::new(request.producer_id, request.producer_epoch);
+    if (claim.id == ProducerId::NONE) != (claim.epoch == ProducerEpoch::NONE) {
+        return Err(ErrorCode::INVALID_REQUEST.into());
+    }
+    let Some(id) = &request.transactional_id else {
+        let id = ask_patiently(broker, &Text::default(), NewProducerId).await?;
+        return Ok(Producer::new(id, ProducerEpoch(0)));
+    };
+    ensure_internal_topic(broker, internal::TRANSACTIONS).await?;
+    let init = InitProducerId {
+        caller: caller(context, Cause::InitProducerId, id, claim),
+        timeout_ms: request.transaction_timeout_ms,
+    };
+    ask_patiently(broker, id, init).await
+}
+
+fn reply(error_code: ErrorCode, producer: Producer) -> InitProducerIdResponse {
+    InitProducerIdResponse {
+        throttle_time_ms: 0,
+        error_code,
+        producer_id: producer.id,
+        producer_epoch: producer.epoch,
+    }
+}

@@ -1,0 +1,16 @@
+//! Sends transaction markers, for the coordinator and for WriteTxnMarkers on the wire alike.
+
+use super::Broker;
+use crate::partition::WriteTxnMarker;
+use crate::types::{Answer, Marker, Offset, TopicPartition};
+
+/// `None` if there is no such partition. The name is resolved now, so the marker reaches a topic
+/// that was deleted and created again during the transaction.
+pub fn write_marker(
+    broker: &impl Broker,
+    partition: &TopicPartition,
+    marker: Marker,
+) -> Option<Answer<Offset>> {
+    let id = broker.metadata().partition_id(partition)?;
+    Some(broker.ask_partition(id, WriteTxnMarker(marker)))
+}

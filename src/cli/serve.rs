@@ -1,0 +1,68 @@
+//! Runs a broker until it is told to stop.
+
+use std::path::PathBuf;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::config::Config;
+use crate::events::{flush_log, start_log};
+use crate::server::{Server, new_system};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Kafka's server.properties [default: localhost:9092, with data in ./klamm-data]
+    file: Option<PathBuf>,
+
+    /// Changes one setting; may be given many times
+    #[arg(long = "override", value_name = "KEY=VALUE")]
+    overrides: Vec<String>,
+}
+
+pub fn run(arguments: Arguments) -> Result<(), String> {
+    let loaded = Config::load(arguments.file.as_deref(), &arguments.overrides);
+    let (config, warnings) = loaded.map_err(|error| error.to_string())?;
+    start_log(config.log_format)?;
+    abort_on_panic();
+    raise_descriptor_limit();
+    for warning in warnings {
+        tracing::warn!(actor = "broker", event = "config.warning", "{warning}");
+    }
+
+    let system = new_system().map_err(|error| format!("cannot start the runtime: {error}"))?;
+    let outcome = system.block_on(async {
+        let listen = |kind| signal(kind).map_err(|error| format!("cannot watch signals: {error}"));
+        // Until this point a signal kills the process, which recovery is built to survive.
+        let server = Server::start(config)?;
+        let (mut terminate, mut interrupt) = (
+            listen(SignalKind::terminate())?,
+            listen(SignalKind::interrupt())?,
+        );
+        server.announce();
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        server.stop().await;
+        Ok(())
+    });
+    // Dropping it would wait for the syncs that the stop has given up on.
+    std::mem::forget(system);
+    outcome
+}
+
+/// A panic would otherwise end one actor in silence, and leave the rest to wait for it.
+fn abort_on_panic() {
+    std::panic::set_hook(Box::new(|panic| {
+        flush_log();
+        eprintln!("klamm: an invariant is broken, so the broker stops: {panic}");
+        std::process::abort();
+    }));
+}
+
+/// The JVM does the same for Kafka. If it fails, the lower limit is lived with.
+fn raise_descriptor_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let current = maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
+}

@@ -1,0 +1,169 @@
+//! Binds the listeners, and starts a connection actor for each client.
+
+use std::cell::Cell;
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::Actor;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::Semaphore;
+
+use crate::actors::{ActorBroker, ConnectionActor, ConnectionLimits};
+use crate::api::{Broker, Endpoint};
+use crate::config::Listener;
+
+const BACKLOG: u32 = 4096;
+/// Accepting fails at once for as long as there are no descriptors, so it pauses between tries.
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+pub struct BoundListener {
+    settings: Listener,
+    socket: TcpListener,
+    address: SocketAddr,
+}
+
+impl BoundListener {
+    pub fn bind(settings: &Listener) -> Result<Self, String> {
+        let (name, port) = (&settings.name, settings.port);
+        let bound = match &settings.host {
+            Some(host) => resolve(host, port).and_then(listen),
+            None => {
+                listen((Ipv6Addr::UNSPECIFIED, port).into()).or_else(|error| match error.kind() {
+                    ErrorKind::AddrInUse => Err(error),
+                    _ => listen((Ipv4Addr::UNSPECIFIED, port).into()),
+                })
+            }
+        };
+        let (address, socket) = bound.map_err(|error| {
+            let cure = match error.kind() {
+                ErrorKind::AddrInUse => "stop the program that uses the port, or choose another",
+                ErrorKind::PermissionDenied => "choose a port above 1023",
+                _ => "name an address of this machine, or leave the host empty",
+            };
+            let host = settings.host.as_deref().unwrap_or_default();
+            format!("listeners: cannot listen on {name}://{host}:{port}: {error}; {cure}")
+        })?;
+        Ok(Self {
+            settings: settings.clone(),
+            socket,
+            address,
+        })
+    }
+
+    /// With no host to advertise, a client is told the address that it has just reached.
+    fn advertised_to(&self, client: &TcpStream) -> io::Result<Endpoint> {
+        let is_usable = |host: &&String| !host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified());
+        let hosts = [&self.settings.advertised_host, &self.settings.host];
+        let host = match hosts.into_iter().flatten().find(is_usable) {
+            Some(host) => host.as_str().into(),
+            None => client.local_addr()?.ip().to_canonical().to_string().into(),
+        };
+        let port = self.settings.advertised_port.filter(|port| *port != 0);
+        let port = port.unwrap_or(self.address.port());
+        Ok(Endpoint { host, port })
+    }
+}
+
+impl std::fmt::Display for BoundListener {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}://{}", self.settings.name, self.address)
+    }
+}
+
+/// As in Java, a name with addresses of both families means the IPv4 one.
+fn resolve(host: &str, port: u16) -> io::Result<SocketAddr> {
+    let addresses = (host, port).to_socket_addrs()?;
+    let chosen = addresses.min_by_key(SocketAddr::is_ipv6);
+    chosen.ok_or(ErrorKind::AddrNotAvailable.into())
+}
+
+fn listen(address: SocketAddr) -> io::Result<(SocketAddr, TcpListener)> {
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4()?,
+        SocketAddr::V6(_) => {
+            let socket = TcpSocket::new_v6()?;
+            rustix::net::sockopt::set_ipv6_v6only(&socket, false)?;
+            socket
+        }
+    };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    Ok((socket.local_addr()?, socket.listen(BACKLOG)?))
+}
+
+struct Acceptor {
+    broker: ActorBroker,
+    limits: ConnectionLimits,
+    slots: Arc<Semaphore>,
+    last_id: Cell<u64>,
+}
+
+pub fn accept_on(listeners: Vec<BoundListener>, broker: &ActorBroker, limits: &ConnectionLimits) {
+    let acceptor = Rc::new(Acceptor {
+        broker: broker.clone(),
+        limits: limits.clone(),
+        slots: Arc::new(Semaphore::new(broker.config().max_connections as usize)),
+        last_id: Cell::new(0),
+    });
+    for listener in listeners {
+        let acceptor = acceptor.clone();
+        broker.spawn(async move {
+            let stopping = &acceptor.limits.stopping;
+            stopping.run_until_cancelled(acceptor.run(listener)).await;
+        });
+    }
+}
+
+impl Acceptor {
+    async fn run(&self, listener: BoundListener) {
+        let mut is_failing = false;
+        loop {
+            let accepted = listener.socket.accept().await;
+            let was_failing = std::mem::replace(&mut is_failing, accepted.is_err());
+            match accepted {
+                // An error here means that the client has gone already.
+                Ok((socket, peer)) => drop(self.admit(&listener, socket, peer)),
+                Err(error) => {
+                    if !was_failing {
+                        warn(format_args!(
+                            "{listener} cannot accept connections: {error}"
+                        ));
+                    }
+                    self.broker.sleep(ACCEPT_RETRY).await;
+                }
+            }
+        }
+    }
+
+    fn admit(
+        &self,
+        listener: &BoundListener,
+        socket: TcpStream,
+        peer: SocketAddr,
+    ) -> io::Result<()> {
+        let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
+        let Ok(slot) = self.slots.clone().try_acquire_owned() else {
+            warn(format_args!(
+                "turned {peer} away: max.connections is reached"
+            ));
+            return Ok(());
+        };
+        socket.set_nodelay(true)?;
+        let advertised = listener.advertised_to(&socket)?;
+        self.last_id.set(self.last_id.get() + 1);
+        let (id, broker, limits) = (self.last_id.get(), self.broker.clone(), self.limits.clone());
+        ConnectionActor::new(id, (socket, peer), advertised, broker, limits, slot).start();
+        Ok(())
+    }
+}
+
+fn warn(message: std::fmt::Arguments<'_>) {
+    tracing::warn!(
+        actor = "listener",
+        event = "connection.refused",
+        "{message}"
+    );
+}

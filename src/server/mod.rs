@@ -1,0 +1,86 @@
+//! Starts and stops a broker.
+
+mod housekeeping;
+mod listeners;
+mod recovery;
+
+use std::sync::Arc;
+
+pub use housekeeping::{keep_house, shut_down};
+pub use recovery::recover;
+use rustix::process::{Resource, getrlimit};
+
+use self::listeners::BoundListener;
+use crate::actors::{ActorBroker, ConnectionLimits, system_time};
+use crate::config::Config;
+use crate::events::{ALWAYS, Events};
+use crate::storage::{Disk, OsFileSystem};
+
+/// The pool runs syncs side by side, and a disk gains little from more than this.
+const POOL_THREADS_MAX: usize = 16;
+
+/// A broker whose actors run on the current actix system.
+pub struct Server {
+    broker: ActorBroker,
+    limits: ConnectionLimits,
+    /// Such as `PLAINTEXT://127.0.0.1:9092`, with the ports that were bound.
+    addresses: Vec<String>,
+}
+
+pub fn new_system() -> std::io::Result<actix_rt::SystemRunner> {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder.enable_all().max_blocking_threads(POOL_THREADS_MAX);
+    let runtime = builder.thread_name("pool").build()?;
+    Ok(actix_rt::System::with_tokio_rt(|| runtime))
+}
+
+impl Server {
+    /// An error is one line that names the setting at fault and the cure.
+    pub fn start(config: Config) -> Result<Self, String> {
+        let config = Arc::new(config);
+        // First, so that a busy port leaves the disk alone and early clients queue instead of failing.
+        let listeners = config.listeners.iter().map(BoundListener::bind);
+        let listeners: Vec<_> = listeners.collect::<Result<_, _>>()?;
+
+        let disk = Disk::new(Arc::new(OsFileSystem), open_files_max());
+        let (events, rng) = (Events::new(None), fastrand::Rng::new());
+        let (environment, machines) = recover(config.clone(), disk, events, rng, system_time())?;
+        let broker = ActorBroker::start(environment, machines);
+        keep_house(&broker);
+
+        let addresses: Vec<_> = listeners.iter().map(ToString::to_string).collect();
+        let limits = ConnectionLimits::new(&config);
+        listeners::accept_on(listeners, &broker, &limits);
+        Ok(Self {
+            broker,
+            limits,
+            addresses,
+        })
+    }
+
+    /// Logs the line that scripts wait for.
+    pub fn announce(&self) {
+        let addresses = &self.addresses;
+        tracing::info!(
+            target: ALWAYS,
+            actor = "broker",
+            event = "broker.ready",
+            listeners = addresses.join(","),
+            "Klamm {} is ready on {}",
+            env!("CARGO_PKG_VERSION"),
+            addresses.join(", "),
+        );
+    }
+
+    pub async fn stop(self) {
+        self.limits.stopping.cancel();
+        shut_down(&self.broker).await;
+        tracing::info!(actor = "broker", event = "broker.stopped", "stopped");
+    }
+}
+
+/// Most descriptors are left for connections.
+fn open_files_max() -> usize {
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    (limit / 3).clamp(16, 16_384) as usize
+}

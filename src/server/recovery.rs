@@ -1,0 +1,122 @@
+//! Start-up is replay: the metadata log first, then every partition, then the coordinators' logs.
+
+use std::sync::Arc;
+
+use crate::api::{Environment, Machines, Sessions};
+use crate::config::{Config, TopicConfig};
+use crate::controller::Controller;
+use crate::events::Events;
+use crate::metadata::Image;
+use crate::partition::{Assignment, Partition};
+use crate::record::Batch;
+use crate::storage::{Disk, Store};
+use crate::txn::TxnCoordinator;
+use crate::types::{LeaderEpoch, PartitionId, Timestamp, TopicPartition, internal};
+
+pub fn recover(
+    config: Arc<Config>,
+    disk: Arc<Disk>,
+    events: Events,
+    mut rng: fastrand::Rng,
+    now: Timestamp,
+) -> Result<(Environment, Machines), String> {
+    let store = Arc::new(Store::open(disk, &config, rng.fork())?);
+    let open = |assignment| Partition::open(assignment, &store, config.clone(), events.clone());
+
+    let metadata_log = open(metadata_assignment(&config));
+    let mut controller = Controller::new(config.clone(), rng.fork());
+    replay(&metadata_log, |batch| controller.replay(batch))
+        .and_then(|()| controller.finish_replay(now))
+        .map_err(|problem| format!("the metadata log cannot be served: {problem}"))?;
+    let image = controller.image();
+    store
+        .take_over()
+        .map_err(|error| format!("log.dirs: {error}"))?;
+    warn_of_strays(&store, &image);
+
+    let assignments = image.topics().flat_map(|topic| Assignment::all_of(topic));
+    let mut partitions: Vec<_> = assignments.map(open).collect();
+    store
+        .checkpoint()
+        .map_err(|error| format!("log.dirs: {error}"))?;
+
+    let mut transactions = TxnCoordinator::new(config.clone(), events.clone(), &image);
+    for partition in partitions_of(&partitions, &image, internal::TRANSACTIONS) {
+        if let Err(problem) = replay(partition, |batch| transactions.replay(batch)) {
+            report_unreadable(partition, &problem);
+            transactions.mark_unreadable(partition.id().index);
+        }
+    }
+    transactions.finish_replay(now);
+
+    partitions.push(metadata_log);
+    let session_slots = config.max_incremental_fetch_session_cache_slots as usize;
+    let environment = Environment {
+        cluster_id: store.cluster_id.clone(),
+        fetch_sessions: Sessions::new(session_slots, rng.fork()).into(),
+        config,
+        events,
+        store,
+    };
+    let machines = Machines {
+        controller,
+        transactions,
+        partitions,
+    };
+    Ok((environment, machines))
+}
+
+fn metadata_assignment(config: &Config) -> Assignment {
+    Assignment {
+        id: PartitionId::METADATA,
+        name: TopicPartition::new(internal::METADATA, 0),
+        // Raft's epochs start at 1.
+        leader_epoch: LeaderEpoch(1),
+        config: Arc::new(TopicConfig::clone(&config.topic_defaults)),
+    }
+}
+
+fn partitions_of<'a>(
+    partitions: &'a [Partition],
+    image: &Image,
+    topic: &str,
+) -> impl Iterator<Item = &'a Partition> {
+    let topic_id = image.topic(topic).map(|topic| topic.id);
+    (partitions.iter()).filter(move |partition| Some(partition.id().topic) == topic_id)
+}
+
+fn replay(
+    partition: &Partition,
+    mut apply: impl FnMut(&Batch) -> Result<(), String>,
+) -> Result<(), String> {
+    let log = partition.log();
+    let log = log.map_err(|offline| offline.reason.unwrap_or_default().to_string())?;
+    let cursors = log.cursors_from(log.start_offset());
+    for mut cursor in cursors.map_err(|error| error.to_string())? {
+        while let Some(batch) = cursor.next_batch().map_err(|error| error.to_string())? {
+            apply(&batch)?;
+        }
+    }
+    Ok(())
+}
+
+fn report_unreadable(partition: &Partition, problem: &str) {
+    tracing::error!(
+        actor = crate::types::Machine::name(partition),
+        event = "coordinator.unavailable",
+        "the ids that this partition holds get COORDINATOR_NOT_AVAILABLE, because it cannot be \
+         replayed: {problem}"
+    );
+}
+
+fn warn_of_strays(store: &Store, image: &Image) {
+    for partition in store.partitions() {
+        if &*partition.topic != internal::METADATA && image.partition_id(&partition).is_none() {
+            tracing::warn!(
+                actor = "storage",
+                event = "log.stray",
+                "the directory {partition} belongs to no topic; it is left alone and may be removed"
+            );
+        }
+    }
+}

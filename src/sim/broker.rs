@@ -1,0 +1,182 @@
+//! The `Broker` trait over the seeded scheduler: each machine is a task with a mailbox.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use super::scheduler::Scheduler;
+use crate::api::{Broker, Driven, Environment, Machines, Message};
+use crate::controller::Controller;
+use crate::metadata::Image;
+use crate::partition::Partition;
+use crate::storage::{StorageError, SyncJob};
+use crate::txn::TxnCoordinator;
+use crate::types::{Answer, ErrorCode, Handle, PartitionId, Reply, Timestamp};
+
+type Letter<S> = Box<dyn FnOnce(&mut S, Timestamp)>;
+type Mailbox<S> = UnboundedSender<Letter<S>>;
+
+#[derive(Clone)]
+pub struct SimBroker(Rc<Parts>);
+
+struct Parts {
+    environment: Environment,
+    scheduler: Rc<Scheduler>,
+    image: RefCell<Arc<Image>>,
+    partitions: RefCell<BTreeMap<PartitionId, Mailbox<Partition>>>,
+    transactions: Mailbox<TxnCoordinator>,
+    controller: Mailbox<Controller>,
+}
+
+impl SimBroker {
+    pub fn start(environment: Environment, machines: Machines, scheduler: Rc<Scheduler>) -> Self {
+        let (transactions, transactions_inbox) = unbounded_channel();
+        let (controller, controller_inbox) = unbounded_channel();
+        let broker = Self(Rc::new(Parts {
+            environment,
+            scheduler,
+            image: RefCell::default(),
+            partitions: RefCell::default(),
+            transactions,
+            controller,
+        }));
+        broker.install(machines.controller.image(), machines.partitions);
+        broker.spawn(broker.clone().drive(machines.controller, controller_inbox));
+        broker.spawn(
+            broker
+                .clone()
+                .drive(machines.transactions, transactions_inbox),
+        );
+        broker
+    }
+
+    async fn drive<S: Driven>(self, mut machine: S, mut inbox: UnboundedReceiver<Letter<S>>) {
+        loop {
+            while let Some(effect) = machine.next_effect() {
+                machine.carry_out(effect, &self);
+            }
+            // Other tasks may run between any two inputs.
+            let _ = self.0.scheduler.spawn(async {}).await;
+            let deadline = machine.next_deadline();
+            let due = OptionFuture::from(deadline.map(|it| self.0.scheduler.sleep_until(it)));
+            tokio::select! {
+                biased;
+                Some(()) = due => machine.on_deadline(self.now()),
+                letter = inbox.recv() => match letter {
+                    Some(letter) => letter(&mut machine, self.now()),
+                    None => return,
+                },
+            }
+        }
+    }
+}
+
+fn ask<S: Handle<M>, M: Message>(
+    mailbox: Option<&Mailbox<S>>,
+    message: M,
+    if_gone: ErrorCode,
+) -> Answer<S::Output> {
+    let (reply, answer) = Reply::channel(if_gone);
+    let letter: Letter<S> = Box::new(|machine, now| machine.handle(message, reply, now));
+    let _ = mailbox.map(|mailbox| mailbox.send(letter));
+    answer
+}
+
+impl Broker for SimBroker {
+    fn environment(&self) -> &Environment {
+        &self.0.environment
+    }
+
+    fn metadata(&self) -> Arc<Image> {
+        self.0.image.borrow().clone()
+    }
+
+    fn now(&self) -> Timestamp {
+        self.0.scheduler.now()
+    }
+
+    fn ask_partition<M: Message>(
+        &self,
+        partition: PartitionId,
+        message: M,
+    ) -> Answer<<Partition as Handle<M>>::Output>
+    where
+        Partition: Handle<M>,
+    {
+        let partitions = self.0.partitions.borrow();
+        ask(
+            partitions.get(&partition),
+            message,
+            ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+        )
+    }
+
+    fn ask_transactions<M: Message>(
+        &self,
+        message: M,
+    ) -> Answer<<TxnCoordinator as Handle<M>>::Output>
+    where
+        TxnCoordinator: Handle<M>,
+    {
+        ask(
+            Some(&self.0.transactions),
+            message,
+            ErrorCode::NOT_COORDINATOR,
+        )
+    }
+
+    fn ask_controller<M: Message>(&self, message: M) -> Answer<<Controller as Handle<M>>::Output>
+    where
+        Controller: Handle<M>,
+    {
+        ask(Some(&self.0.controller), message, ErrorCode::NOT_CONTROLLER)
+    }
+
+    fn install(&self, image: Arc<Image>, added: Vec<Partition>) {
+        for partition in added {
+            let (mailbox, inbox) = unbounded_channel();
+            self.0
+                .partitions
+                .borrow_mut()
+                .insert(partition.id(), mailbox);
+            self.spawn(self.clone().drive(partition, inbox));
+        }
+        self.0.image.replace(image);
+    }
+
+    fn retire(&self, partition: PartitionId) {
+        self.0.partitions.borrow_mut().remove(&partition);
+    }
+
+    fn sleep(&self, duration: Duration) -> impl Future<Output = ()> + 'static {
+        (self.0.scheduler).sleep_until(self.now() + duration.as_millis() as i64)
+    }
+
+    fn spawn(&self, task: impl Future<Output = ()> + 'static) {
+        self.0.scheduler.spawn(task);
+    }
+
+    fn offload<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> impl Future<Output = T> + 'static {
+        let output = self.0.scheduler.spawn(async { work() });
+        output.map(|output| output.expect("work is dropped only along with its caller"))
+    }
+
+    fn sync(
+        &self,
+        job: SyncJob,
+    ) -> impl Future<Output = (SyncJob, Result<(), StorageError>)> + 'static {
+        self.offload(move || {
+            let result = job.run();
+            (job, result)
+        })
+    }
+}

@@ -1,0 +1,7 @@
+//! Protocol behaviour, tested through the wire format on a simulated broker.
+
+mod ending;
+mod producing;
+mod reading;
+mod recovery;
+mod versions;

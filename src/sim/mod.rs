@@ -1,0 +1,167 @@
+//! A whole broker for tests, with no actix, socket or real disk: the production handlers, state
+//! machines and storage, on a seeded scheduler, a virtual clock and a filesystem in memory.
+
+mod broker;
+mod cases;
+mod client;
+mod scheduler;
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use self::broker::SimBroker;
+use self::scheduler::Scheduler;
+use crate::api::{Broker, Endpoint, Incoming, Response, Started};
+use crate::config::Config;
+use crate::events::Events;
+use crate::protocol::{Request, decode_response, encode_request};
+use crate::server::{keep_house, recover, shut_down};
+use crate::storage::{Disk, MemoryFileSystem};
+use crate::types::Timestamp;
+
+const START: Timestamp = Timestamp(1_800_000_000_000);
+/// A request that takes longer than this, in virtual time, is stuck.
+const PATIENCE_MS: i64 = 600_000;
+
+pub struct Sim {
+    config: Arc<Config>,
+    rng: fastrand::Rng,
+    pub file_system: Arc<MemoryFileSystem>,
+    scheduler: Rc<Scheduler>,
+    pub broker: SimBroker,
+}
+
+/// The future reply to a request. `None` stands for no reply, or a closed connection.
+pub type Pending<R> = oneshot::Receiver<Option<<R as Request>::Response>>;
+
+impl Sim {
+    pub fn new(settings: &[(&str, &str)]) -> Self {
+        Self::with_seed(0, settings)
+    }
+
+    pub fn with_seed(seed: u64, settings: &[(&str, &str)]) -> Self {
+        let defaults = [
+            ("log.dirs", "/data"),
+            ("transaction.state.log.num.partitions", "1"),
+            ("group.initial.rebalance.delay.ms", "0"),
+        ];
+        let config = Config::from_pairs(&[&defaults, settings].concat()).unwrap();
+        let rng = fastrand::Rng::with_seed(seed);
+        Self::start(config.into(), MemoryFileSystem::new(), rng, START)
+    }
+
+    fn start(
+        config: Arc<Config>,
+        file_system: Arc<MemoryFileSystem>,
+        mut rng: fastrand::Rng,
+        now: Timestamp,
+    ) -> Self {
+        // So few open files that the cache is always at work.
+        let disk = Disk::new(file_system.clone(), 4);
+        let recovered = recover(config.clone(), disk, Events::default(), rng.fork(), now);
+        let (environment, machines) = recovered.unwrap();
+        let scheduler = Scheduler::new(now, rng.fork());
+        let broker = SimBroker::start(environment, machines, scheduler.clone());
+        keep_house(&broker);
+        Self {
+            config,
+            rng,
+            file_system,
+            scheduler,
+            broker,
+        }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.scheduler.now()
+    }
+
+    /// As `kill -9` and a start: what was written survives.
+    pub fn crash(&mut self) {
+        self.start_again(self.file_system.clone());
+    }
+
+    /// Only what was synced is sure to survive.
+    pub fn cut_power(&mut self) {
+        let survivor = self.file_system.after_power_cut(&mut self.rng);
+        self.start_again(survivor);
+    }
+
+    /// Stops cleanly. `crash` then starts again.
+    pub fn stop(&self) {
+        let broker = self.broker.clone();
+        self.wait(
+            self.scheduler
+                .spawn(async move { shut_down(&broker).await }),
+        );
+    }
+
+    fn start_again(&mut self, file_system: Arc<MemoryFileSystem>) {
+        self.scheduler.kill();
+        *self = Self::start(
+            self.config.clone(),
+            file_system,
+            self.rng.fork(),
+            self.now(),
+        );
+    }
+
+    /// Runs one task for one turn, without moving the clock. False if there is nothing to run.
+    pub fn step(&self) -> bool {
+        self.scheduler.step()
+    }
+
+    pub fn advance(&self, duration_ms: i64) {
+        let limit = self.now() + duration_ms;
+        while self.step() || self.scheduler.fire_next_timer(limit) {}
+    }
+
+    /// Runs only until `output` is there, so the broker may be left in the middle of its work.
+    pub fn wait<T>(&self, mut output: oneshot::Receiver<T>) -> T {
+        let limit = self.now() + PATIENCE_MS;
+        loop {
+            if let Ok(output) = output.try_recv() {
+                return output;
+            }
+            assert!(
+                self.step() || self.scheduler.fire_next_timer(limit),
+                "no answer came"
+            );
+        }
+    }
+
+    pub fn call<R: Request>(&self, version: i16, request: R) -> R::Response {
+        self.wait(self.send(version, request)).expect("a reply")
+    }
+
+    /// Sends the request as bytes, on a connection of its own.
+    pub fn send<R: Request>(&self, version: i16, request: R) -> Pending<R> {
+        let frame = encode_request(&request, version, 0, "sim").into_bytes();
+        let (frame, broker) = (frame.unwrap().slice(4..), self.broker.clone());
+        self.scheduler.spawn(async move {
+            let advertised = Endpoint {
+                host: "broker".into(),
+                port: 9092,
+            };
+            let peer = ([127, 0, 0, 1], 50_000).into();
+            let incoming = Incoming::accept(frame, peer, &advertised, broker.config()).ok()?;
+            let response = match incoming.start(&broker).await {
+                Started::Done(response) => response,
+                Started::Committing(response) => response.await,
+            };
+            let Response::Frame(frame) = response else {
+                return None;
+            };
+            let frame = frame.into_bytes().unwrap().slice(4..);
+            Some(decode_response::<R>(frame, version).unwrap().1)
+        })
+    }
+}
+
+impl Drop for Sim {
+    fn drop(&mut self) {
+        self.scheduler.kill();
+    }
+}
