@@ -11,9 +11,10 @@ use tokio::sync::Semaphore;
 use tracing::Instrument;
 
 use super::machine::{MachineActor, ask, current_request};
-use super::{ControllerActor, PartitionActor, TxnCoordinatorActor};
+use super::{ControllerActor, GroupCoordinatorActor, PartitionActor, TxnCoordinatorActor};
 use crate::api::{Broker, Environment, Machines, Message};
 use crate::controller::Controller;
+use crate::group::GroupCoordinator;
 use crate::metadata::Image;
 use crate::partition::Partition;
 use crate::storage::{StorageError, SyncJob};
@@ -31,6 +32,7 @@ struct Actors {
     image: RefCell<Arc<Image>>,
     partitions: RefCell<HashMap<PartitionId, Addr<PartitionActor>>>,
     transactions: Addr<TxnCoordinatorActor>,
+    groups: Addr<GroupCoordinatorActor>,
     controller: Addr<ControllerActor>,
     offloading: Arc<Semaphore>,
 }
@@ -43,17 +45,19 @@ pub fn system_time() -> Timestamp {
 impl ActorBroker {
     /// Starts an actor for each machine, on the current Arbiter.
     pub fn start(environment: Environment, machines: Machines) -> Self {
-        let (transactions, controller) = (Context::new(), Context::new());
+        let (transactions, groups, controller) = (Context::new(), Context::new(), Context::new());
         let broker = Self(Rc::new(Actors {
             environment,
             image: RefCell::default(),
             partitions: RefCell::default(),
             transactions: transactions.address(),
+            groups: groups.address(),
             controller: controller.address(),
             offloading: Arc::new(Semaphore::new(OFFLOADED_MAX)),
         }));
         broker.install(machines.controller.image(), machines.partitions);
         controller.run(MachineActor::new(machines.controller, broker.clone()));
+        groups.run(MachineActor::new(machines.groups, broker.clone()));
         transactions.run(MachineActor::new(machines.transactions, broker.clone()));
         broker
     }
@@ -99,6 +103,17 @@ impl Broker for ActorBroker {
             Some(&self.0.transactions),
             message,
             ErrorCode::NOT_COORDINATOR,
+        )
+    }
+
+    fn ask_groups<M: Message>(&self, message: M) -> Answer<<GroupCoordinator as Handle<M>>::Output>
+    where
+        GroupCoordinator: Handle<M>,
+    {
+        ask(
+            Some(&self.0.groups),
+            message,
+            ErrorCode::COORDINATOR_NOT_AVAILABLE,
         )
     }
 

@@ -14,6 +14,7 @@ pub use connection::{ConnectionActor, ConnectionLimits};
 
 use self::machine::MachineActor;
 use crate::controller::Controller;
+use crate::group::GroupCoordinator;
 use crate::partition::Partition;
 use crate::txn::TxnCoordinator;
 
@@ -21,4 +22,5 @@ use crate::txn::TxnCoordinator;
 type PartitionActor = MachineActor<Partition>;
 /// Runs EndTxn and WriteTxnMarkers as two phases.
 type TxnCoordinatorActor = MachineActor<TxnCoordinator>;
+type GroupCoordinatorActor = MachineActor<GroupCoordinator>;
 type ControllerActor = MachineActor<Controller>;

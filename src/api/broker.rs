@@ -9,6 +9,7 @@ use super::fetch::Sessions;
 use crate::config::Config;
 use crate::controller::Controller;
 use crate::events::Events;
+use crate::group::GroupCoordinator;
 use crate::metadata::Image;
 use crate::partition::Partition;
 use crate::storage::{StorageError, Store, SyncJob};
@@ -28,6 +29,7 @@ pub struct Environment {
 pub struct Machines {
     pub controller: Controller,
     pub transactions: TxnCoordinator,
+    pub groups: GroupCoordinator,
     pub partitions: Vec<Partition>,
 }
 
@@ -66,6 +68,10 @@ pub trait Broker: Clone + 'static {
     ) -> Answer<<TxnCoordinator as Handle<M>>::Output>
     where
         TxnCoordinator: Handle<M>;
+
+    fn ask_groups<M: Message>(&self, message: M) -> Answer<<GroupCoordinator as Handle<M>>::Output>
+    where
+        GroupCoordinator: Handle<M>;
 
     fn ask_controller<M: Message>(&self, message: M) -> Answer<<Controller as Handle<M>>::Output>
     where

@@ -53,6 +53,16 @@ settings! {
     "offsets.topic.num.partitions" offsets_topic_num_partitions: i32 = 50, in 1.., "Partitions of `__consumer_offsets` when it is created.";
     "offsets.topic.segment.bytes" offsets_topic_segment_bytes: i32 = 100 << 20, in 1 << 20.., "`segment.bytes` of `__consumer_offsets` when it is created.";
     "group.initial.rebalance.delay.ms" group_initial_rebalance_delay_ms: i32 = 3000, in 0.., "How long a new group waits for more members.";
+    "group.min.session.timeout.ms" group_min_session_timeout_ms: i32 = 6000, "The shortest session timeout that a classic member may ask for.";
+    "group.max.session.timeout.ms" group_max_session_timeout_ms: i32 = 1_800_000, "The longest session timeout that a classic member may ask for.";
+    "group.max.size" group_max_size: i32 = i32::MAX, in 1.., "The most members in a classic group.";
+    "group.consumer.session.timeout.ms" group_consumer_session_timeout_ms: i32 = 45_000, in 1.., "A member of a KIP-848 group is removed after this long without a heartbeat.";
+    "group.consumer.heartbeat.interval.ms" group_consumer_heartbeat_interval_ms: i32 = 5000, in 1.., "How often such a member is told to send one.";
+    "group.consumer.max.size" group_consumer_max_size: i32 = i32::MAX, in 1.., "The most members in a KIP-848 group.";
+    "group.consumer.assignors" group_consumer_assignors: Vec<Assignor> = vec![Assignor::Uniform, Assignor::Range], "The assignors that a KIP-848 group may ask for. The first is the default.";
+    "offset.metadata.max.bytes" offset_metadata_max_bytes: i32 = 4096, in 0.., "The longest text that may be committed with an offset.";
+    "offsets.retention.minutes" offsets_retention_minutes: i32 = 10_080, in 1.., "How long a group keeps its offsets in a topic that no member subscribes to.";
+    "offsets.retention.check.interval.ms" offsets_retention_check_interval_ms: i64 = 600_000, in 1.., "How often expired offsets and unused groups are looked for.";
 
     "log.flush.offset.checkpoint.interval.ms" log_flush_offset_checkpoint_interval_ms: i32 = 60_000, in 0.., "How often recovery points are written.";
     "log.initial.task.delay.ms" log_initial_task_delay_ms: i64 = 30_000, in 0.., "The time from start-up to the first retention check.";
@@ -66,6 +76,7 @@ settings! {
     "klamm.transaction.version" transaction_version: i16 = 2, in 1..=2, "The transaction protocol offered: 1 is the original, 2 adds KIP-890's epoch per transaction.";
     "klamm.log.format" log_format: LogFormat = LogFormat::Text, "`text` for aligned lines, `json` for one flat object a line.";
     "klamm.api.max.versions" api_max_versions: Vec<(ApiKey, i16)> = vec![], "Caps on the advertised API versions, such as `Produce:5,Fetch:7`.";
+    "klamm.max.groups" max_groups: i32 = 100_000, in 0.., "The most groups. A request that would create another gets POLICY_VIOLATION.";
     "klamm.request.max.decoded.bytes" request_max_decoded_bytes: i64 = 64 << 20, in 1.., "The most memory that decoding one request may take.";
     "klamm.batch.max.decompressed.bytes" batch_max_decompressed_bytes: i64 = 128 << 20, in 1.., "The largest batch after decompression.";
     "klamm.request.receive.timeout.ms" request_receive_timeout_ms: i32 = 30_000, in 1.., "How long a client may take to send the rest of a large request.";
@@ -93,6 +104,14 @@ choice! {
         Sync = "sync",
         /// Once the kernel has it.
         Process = "process",
+    }
+}
+
+choice! {
+    /// How the coordinator shares out the partitions of a KIP-848 group.
+    Assignor {
+        Uniform = "uniform",
+        Range = "range",
     }
 }
 

@@ -14,7 +14,7 @@ mod value;
 #[cfg(test)]
 mod tests;
 
-pub use broker::{Config, Durability, LogFormat};
+pub use broker::{Assignor, Config, Durability, LogFormat};
 pub use listeners::Listener;
 pub use load::ConfigError;
 pub use table::Setting;

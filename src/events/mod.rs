@@ -90,6 +90,19 @@ pub enum Event {
         offset: Offset,
         last_stable_offset: Offset,
     },
+    /// A transaction's offsets are in the log, and wait for its marker.
+    OffsetsPending {
+        group_id: Text,
+        producer: Producer,
+        offsets: Vec<(TopicPartition, Offset)>,
+    },
+    /// A marker committed or dropped a transaction's offsets.
+    OffsetsResolved {
+        group_id: Text,
+        producer: Producer,
+        result: TxnResult,
+        offsets: Vec<(TopicPartition, Offset)>,
+    },
     /// A partition recognised a resent batch, and appended nothing.
     Duplicate {
         partition: TopicPartition,

@@ -5,7 +5,7 @@ use std::fmt;
 use tracing::{debug, info};
 
 use super::{Cause, Event, Transition};
-use crate::types::TopicPartition;
+use crate::types::{Offset, TopicPartition, TxnResult};
 
 pub fn tell(actor: &str, event: &Event) {
     match event {
@@ -79,6 +79,39 @@ pub fn tell(actor: &str, event: &Event) {
             last_stable_offset = last_stable_offset.0,
             "{result} marker at offset {offset} ({producer}), \
              last stable offset {last_stable_offset}",
+        ),
+        Event::OffsetsPending {
+            group_id,
+            producer,
+            offsets,
+        } => info!(
+            actor,
+            event = "txn.offsets_pending",
+            group_id = &**group_id,
+            producer_id = producer.id.0,
+            producer_epoch = producer.epoch.0,
+            "{group_id}: offsets pending until the transaction of {producer} ends: {}",
+            Listed(&positions(offsets)),
+        ),
+        Event::OffsetsResolved {
+            group_id,
+            producer,
+            result,
+            offsets,
+        } => info!(
+            actor,
+            event = "txn.offsets_resolved",
+            group_id = &**group_id,
+            producer_id = producer.id.0,
+            producer_epoch = producer.epoch.0,
+            result = result.name(),
+            "{group_id}: offsets {} by the {result} marker of {producer}: {}",
+            if *result == TxnResult::Commit {
+                "committed"
+            } else {
+                "dropped"
+            },
+            Listed(&positions(offsets)),
         ),
         Event::Duplicate {
             partition,
@@ -154,10 +187,15 @@ impl fmt::Display for Reason<'_> {
     }
 }
 
-/// A list short enough for one line.
-struct Listed<'a>(&'a [TopicPartition]);
+fn positions(offsets: &[(TopicPartition, Offset)]) -> Vec<String> {
+    let position = |(partition, offset): &(_, _)| format!("{partition} at {offset}");
+    offsets.iter().map(position).collect()
+}
 
-impl fmt::Display for Listed<'_> {
+/// A list short enough for one line.
+struct Listed<'a, T>(&'a [T]);
+
+impl<T: fmt::Display> fmt::Display for Listed<'_, T> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN_MAX: usize = 12;
         let Some((first, rest)) = self.0.split_first() else {

@@ -6,6 +6,7 @@ use crate::api::{Environment, Machines, Sessions};
 use crate::config::{Config, TopicConfig};
 use crate::controller::Controller;
 use crate::events::Events;
+use crate::group::GroupCoordinator;
 use crate::metadata::Image;
 use crate::partition::{Assignment, Partition};
 use crate::record::Batch;
@@ -49,6 +50,17 @@ pub fn recover(
     }
     transactions.finish_replay(now);
 
+    let mut groups =
+        GroupCoordinator::new(config.clone(), events.clone(), image.clone(), rng.fork());
+    for partition in partitions_of(&partitions, &image, internal::OFFSETS) {
+        let index = partition.id().index;
+        if let Err(problem) = replay(partition, |batch| groups.replay(index, batch)) {
+            report_unreadable(partition, &problem);
+            groups.give_up_log(index);
+        }
+    }
+    groups.finish_replay(now);
+
     partitions.push(metadata_log);
     let session_slots = config.max_incremental_fetch_session_cache_slots as usize;
     let environment = Environment {
@@ -61,6 +73,7 @@ pub fn recover(
     let machines = Machines {
         controller,
         transactions,
+        groups,
         partitions,
     };
     Ok((environment, machines))

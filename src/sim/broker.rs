@@ -13,6 +13,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use super::scheduler::Scheduler;
 use crate::api::{Broker, Driven, Environment, Machines, Message};
 use crate::controller::Controller;
+use crate::group::GroupCoordinator;
 use crate::metadata::Image;
 use crate::partition::Partition;
 use crate::storage::{StorageError, SyncJob};
@@ -31,12 +32,14 @@ struct Parts {
     image: RefCell<Arc<Image>>,
     partitions: RefCell<BTreeMap<PartitionId, Mailbox<Partition>>>,
     transactions: Mailbox<TxnCoordinator>,
+    groups: Mailbox<GroupCoordinator>,
     controller: Mailbox<Controller>,
 }
 
 impl SimBroker {
     pub fn start(environment: Environment, machines: Machines, scheduler: Rc<Scheduler>) -> Self {
         let (transactions, transactions_inbox) = unbounded_channel();
+        let (groups, groups_inbox) = unbounded_channel();
         let (controller, controller_inbox) = unbounded_channel();
         let broker = Self(Rc::new(Parts {
             environment,
@@ -44,10 +47,12 @@ impl SimBroker {
             image: RefCell::default(),
             partitions: RefCell::default(),
             transactions,
+            groups,
             controller,
         }));
         broker.install(machines.controller.image(), machines.partitions);
         broker.spawn(broker.clone().drive(machines.controller, controller_inbox));
+        broker.spawn(broker.clone().drive(machines.groups, groups_inbox));
         broker.spawn(
             broker
                 .clone()
@@ -128,6 +133,17 @@ impl Broker for SimBroker {
             Some(&self.0.transactions),
             message,
             ErrorCode::NOT_COORDINATOR,
+        )
+    }
+
+    fn ask_groups<M: Message>(&self, message: M) -> Answer<<GroupCoordinator as Handle<M>>::Output>
+    where
+        GroupCoordinator: Handle<M>,
+    {
+        ask(
+            Some(&self.0.groups),
+            message,
+            ErrorCode::COORDINATOR_NOT_AVAILABLE,
         )
     }
 

@@ -2,6 +2,7 @@
 //! messages. Actors and tests share this code, so neither holds a rule of its own.
 
 mod controller;
+mod group;
 mod partition;
 mod publish;
 mod txn;

@@ -35,6 +35,7 @@ pub async fn publish(broker: &impl Broker, image: Arc<Image>) {
     }
     let added = open(broker, new_partitions).await;
     broker.install(image.clone(), added);
+    broker.ask_groups(MetadataChanged(image.clone()));
     broker.ask_transactions(MetadataChanged(image));
 }
 

@@ -1,0 +1,56 @@
+//! DescribeGroups v0-6, for classic groups. Before v6 any other group is "Dead", with no error.
+
+use std::ops::RangeInclusive;
+
+use super::admin::operations_if;
+use super::groups::{GROUP_OPERATIONS, ask, drop_repeats};
+use super::{Api, Broker, Context};
+use crate::group::DescribeClassicGroup;
+use crate::protocol::messages::describe_groups::{
+    DescribeGroupsRequest, DescribeGroupsResponse, DescribedGroup,
+};
+use crate::types::{ErrorCode, Refusal, Text};
+
+const NOT_FOUND_SINCE: i16 = 6;
+
+impl Api for DescribeGroupsRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=6;
+
+    async fn serve(mut self, broker: &impl Broker, context: &Context) -> DescribeGroupsResponse {
+        let operations = operations_if(self.include_authorized_operations, GROUP_OPERATIONS);
+        drop_repeats(&mut self.groups);
+        let mut response = DescribeGroupsResponse::default();
+        for group_id in &self.groups {
+            let outcome = ask(broker, DescribeClassicGroup(group_id.clone())).await;
+            let mut group = outcome.unwrap_or_else(|refusal| refused(group_id, refusal));
+            if group.error_code == ErrorCode::GROUP_ID_NOT_FOUND {
+                group.group_state = "Dead".into();
+                if context.version < NOT_FOUND_SINCE {
+                    group.error_code = ErrorCode::NONE;
+                }
+            }
+            if !group.error_code.is_error() {
+                group.authorized_operations = operations;
+            }
+            response.groups.push(group);
+        }
+        response
+    }
+
+    fn refuse(&self, _: &Context, code: ErrorCode) -> DescribeGroupsResponse {
+        let groups = self.groups.iter();
+        DescribeGroupsResponse {
+            throttle_time_ms: 0,
+            groups: groups.map(|id| refused(id, code.into())).collect(),
+        }
+    }
+}
+
+fn refused(group_id: &Text, refusal: Refusal) -> DescribedGroup {
+    DescribedGroup {
+        error_code: refusal.code,
+        error_message: refusal.reason,
+        group_id: group_id.clone(),
+        ..Default::default()
+    }
+}

@@ -1,0 +1,80 @@
+//! What the group APIs have in common.
+
+use std::collections::BTreeSet;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use super::internal_topics::ensure_internal_topic;
+use super::lookup::{self, TopicKey};
+use super::{Api, Broker, Context, Message};
+use crate::group::{Asked, GroupCoordinator};
+use crate::metadata::Image;
+use crate::types::{ErrorCode, Handle, LeaderEpoch, Outcome, PartitionId, Text, internal};
+
+/// With no authorizer everyone may do everything. Each bit is one of Kafka's ACL operations.
+pub const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
+
+pub async fn ask<M: Message>(
+    broker: &impl Broker,
+    message: M,
+) -> Outcome<<GroupCoordinator as Handle<M>>::Output>
+where
+    GroupCoordinator: Handle<M>,
+{
+    ensure_internal_topic(broker, internal::OFFSETS).await?;
+    broker.ask_groups(message).await
+}
+
+pub fn asked<R>(request: Arc<R>, context: &Context) -> Asked<R> {
+    Asked {
+        request,
+        version: context.version,
+        client: context.client.clone(),
+    }
+}
+
+/// Leaves the whole reply to the coordinator.
+pub async fn pass_on<R>(request: R, broker: &impl Broker, context: &Context) -> R::Response
+where
+    R: Api + Debug + Send + Sync,
+    GroupCoordinator: Handle<Asked<R>, Output = R::Response>,
+{
+    let request = Arc::new(request);
+    let outcome = ask(broker, asked(request.clone(), context)).await;
+    outcome.unwrap_or_else(|refusal| request.refuse(context, refusal.code))
+}
+
+pub fn find_partition(
+    image: &Image,
+    topic: TopicKey<'_>,
+    index: i32,
+) -> Result<PartitionId, ErrorCode> {
+    lookup::find_partition(image, topic, index, LeaderEpoch::NONE).map(|(_, id)| id)
+}
+
+/// Splits off the items to ask the coordinator about. The rest have their codes already.
+pub fn take_found<T>(items: impl Iterator<Item = Result<T, ErrorCode>>) -> (Vec<T>, Codes) {
+    let mut found = Vec::new();
+    let codes = items.map(|item| item.map(|item| found.push(item)).err());
+    let codes = Codes(codes.collect());
+    (found, codes)
+}
+
+/// A code for each item of a request, with gaps for the coordinator's.
+pub struct Codes(Vec<Option<ErrorCode>>);
+
+impl Codes {
+    /// Returns a function that gives the codes one by one, in the request's order.
+    pub fn fill(self, answer: Result<Vec<ErrorCode>, ErrorCode>) -> impl FnMut() -> ErrorCode {
+        let otherwise = answer.as_ref().err().copied().unwrap_or_default();
+        let mut answered = answer.into_iter().flatten();
+        let mut known = self.0.into_iter();
+        move || (known.next().flatten().or_else(|| answered.next())).unwrap_or(otherwise)
+    }
+}
+
+/// Or a small request could ask for a large group a million times over.
+pub fn drop_repeats(group_ids: &mut Vec<Text>) {
+    let mut seen = BTreeSet::new();
+    group_ids.retain(|group_id| seen.insert(group_id.clone()));
+}

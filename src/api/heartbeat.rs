@@ -1,0 +1,26 @@
+//! Heartbeat v0-4, which is also how a classic member learns of a rebalance.
+
+use std::ops::RangeInclusive;
+
+use super::groups::pass_on;
+use super::{Api, Broker, Context};
+use crate::protocol::messages::heartbeat::{HeartbeatRequest, HeartbeatResponse};
+use crate::types::ErrorCode;
+
+impl Api for HeartbeatRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=4;
+
+    async fn serve(self, broker: &impl Broker, context: &Context) -> HeartbeatResponse {
+        if self.group_id.is_empty() {
+            return self.refuse(context, ErrorCode::INVALID_GROUP_ID);
+        }
+        pass_on(self, broker, context).await
+    }
+
+    fn refuse(&self, _: &Context, code: ErrorCode) -> HeartbeatResponse {
+        HeartbeatResponse {
+            throttle_time_ms: 0,
+            error_code: code,
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! JoinGroup v0-9. The reply waits until the group's join phase ends.
+
+use std::ops::RangeInclusive;
+
+use super::groups::pass_on;
+use super::{Api, Broker, Context};
+use crate::protocol::messages::join_group::{JoinGroupRequest, JoinGroupResponse};
+use crate::types::ErrorCode;
+
+const NULL_PROTOCOL_SINCE: i16 = 7;
+
+impl Api for JoinGroupRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=9;
+
+    async fn serve(self, broker: &impl Broker, context: &Context) -> JoinGroupResponse {
+        if self.group_id.is_empty() {
+            return self.refuse(context, ErrorCode::INVALID_GROUP_ID);
+        }
+        fit(pass_on(self, broker, context).await, context)
+    }
+
+    fn refuse(&self, context: &Context, code: ErrorCode) -> JoinGroupResponse {
+        let mut response = JoinGroupResponse {
+            error_code: code,
+            ..Default::default()
+        };
+        if code != ErrorCode::GROUP_MAX_SIZE_REACHED {
+            response.member_id = self.member_id.clone();
+        }
+        fit(response, context)
+    }
+}
+
+fn fit(mut response: JoinGroupResponse, context: &Context) -> JoinGroupResponse {
+    if context.version < NULL_PROTOCOL_SINCE {
+        response.protocol_name.get_or_insert_default();
+    }
+    response
+}

@@ -1,0 +1,61 @@
+//! OffsetDelete v0, for topics to which no member subscribes.
+
+use std::ops::RangeInclusive;
+
+use super::groups::{ask, find_partition, take_found};
+use super::lookup::TopicKey;
+use super::{Api, Broker, Context};
+use crate::group::DeleteOffsets;
+use crate::protocol::messages::offset_delete::{
+    OffsetDeleteRequest, OffsetDeleteResponse, OffsetDeleteResponsePartition,
+    OffsetDeleteResponseTopic,
+};
+use crate::types::{ErrorCode, TopicPartition};
+
+impl Api for OffsetDeleteRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=0;
+
+    async fn serve(self, broker: &impl Broker, context: &Context) -> OffsetDeleteResponse {
+        if self.group_id.is_empty() {
+            return self.refuse(context, ErrorCode::INVALID_GROUP_ID);
+        }
+        let image = &broker.metadata();
+        let (partitions, codes) = take_found(self.topics.iter().flat_map(|topic| {
+            topic.partitions.iter().map(|given| {
+                let found =
+                    find_partition(image, TopicKey::Name(&topic.name), given.partition_index)?;
+                Ok(TopicPartition::new(topic.name.clone(), found.index))
+            })
+        }));
+        let delete = DeleteOffsets {
+            group_id: self.group_id.clone(),
+            partitions,
+        };
+        let mut next_code = match ask(broker, delete).await {
+            Ok(answer) => codes.fill(Ok(answer)),
+            Err(refusal) => return self.refuse(context, refusal.code),
+        };
+        let topics = self.topics.iter().map(|topic| {
+            let partitions = topic.partitions.iter();
+            let partitions = partitions.map(|given| OffsetDeleteResponsePartition {
+                partition_index: given.partition_index,
+                error_code: next_code(),
+            });
+            OffsetDeleteResponseTopic {
+                name: topic.name.clone(),
+                partitions: partitions.collect(),
+            }
+        });
+        OffsetDeleteResponse {
+            topics: topics.collect(),
+            ..Default::default()
+        }
+    }
+
+    fn refuse(&self, _: &Context, code: ErrorCode) -> OffsetDeleteResponse {
+        OffsetDeleteResponse {
+            error_code: code,
+            ..Default::default()
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! The records of `__consumer_offsets`, in Kafka's formats.
+//!
+//! A key is its type, the group id, and what tells it from its siblings. A value is its version and
+//! one of the structs below; a missing value is a tombstone.
+
+use bytes::Bytes;
+
+use crate::protocol::{DecodeError, Layout, NEVER_FLEXIBLE, Reader, Wire, Writer, wire};
+use crate::types::{LeaderEpoch, Offset, Text, Timestamp, TopicId, TopicPartition};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Record {
+    Offset(TopicPartition, Option<OffsetValue>),
+    Classic(Option<ClassicValue>),
+    // The rest are KIP-848's. A `Text` is a member id, except that of `Regex`.
+    Epoch(Option<EpochValue>),
+    /// Deletes the topic list that Kafka 4.0 kept for each group.
+    TopicsTombstone,
+    Member(Text, Option<MemberValue>),
+    TargetEpoch(Option<EpochValue>),
+    Target(Text, Option<TargetValue>),
+    Current(Text, Option<CurrentValue>),
+    Regex(Text, Option<RegexValue>),
+}
+
+mod key {
+    pub const LEGACY_OFFSET: i16 = 0;
+    pub const OFFSET: i16 = 1;
+    pub const CLASSIC: i16 = 2;
+    pub const EPOCH: i16 = 3;
+    pub const TOPICS: i16 = 4;
+    pub const MEMBER: i16 = 5;
+    pub const TARGET_EPOCH: i16 = 6;
+    pub const TARGET: i16 = 7;
+    pub const CURRENT: i16 = 8;
+    pub const REGEX: i16 = 16;
+}
+
+wire! {
+    pub struct OffsetValue {
+        offset: Offset,
+        leader_epoch: LeaderEpoch [since 3] = LeaderEpoch::NONE,
+        metadata: Text,
+        commit_timestamp: Timestamp,
+        expire_timestamp: Timestamp [since 1, until 1] = Timestamp::NONE,
+        topic_id: TopicId [since 4, tag 0],
+    }
+
+    pub struct ClassicValue {
+        protocol_type: Text,
+        generation: i32,
+        protocol: Option<Text>,
+        leader: Option<Text>,
+        current_state_timestamp: Timestamp [since 2] = Timestamp::NONE,
+        members: Vec<ClassicMemberValue>,
+    }
+
+    pub struct ClassicMemberValue {
+        member_id: Text,
+        group_instance_id: Option<Text> [since 3],
+        client_id: Text,
+        client_host: Text,
+        rebalance_timeout: i32 [since 1] = -1,
+        session_timeout: i32,
+        subscription: Bytes,
+        assignment: Bytes,
+    }
+
+    pub struct EpochValue {
+        epoch: i32,
+    }
+
+    pub struct MemberValue {
+        instance_id: Option<Text>,
+        rack_id: Option<Text>,
+        client_id: Text,
+        client_host: Text,
+        subscribed_topic_names: Vec<Text>,
+        /// Kafka writes an empty one for none.
+        subscribed_topic_regex: Option<Text> = Some(Text::default()),
+        rebalance_timeout_ms: i32 = -1,
+        server_assignor: Option<Text>,
+    }
+
+    pub struct TargetValue {
+        topic_partitions: Vec<PartitionsValue>,
+    }
+
+    pub struct CurrentValue {
+        member_epoch: i32,
+        previous_member_epoch: i32,
+        state: i8,
+        assigned_partitions: Vec<PartitionsValue>,
+        partitions_pending_revocation: Vec<PartitionsValue>,
+    }
+
+    pub struct PartitionsValue {
+        topic_id: TopicId,
+        partitions: Vec<i32>,
+        /// Only in a `CurrentValue`.
+        assignment_epochs: Option<Vec<i32>> [tag 0],
+    }
+
+    pub struct RegexValue {
+        topics: Vec<Text>,
+        /// The offset of the metadata log at which it was resolved.
+        version: Offset,
+        timestamp: Timestamp,
+    }
+}
+
+/// A value's versions.
+trait Value: Wire {
+    const NEWEST: i16 = 0;
+    const FLEXIBLE_SINCE: i16 = 0;
+
+    fn version_to_write(&self) -> i16 {
+        Self::NEWEST
+    }
+}
+
+impl Value for OffsetValue {
+    const NEWEST: i16 = 4;
+    const FLEXIBLE_SINCE: i16 = 4;
+
+    fn version_to_write(&self) -> i16 {
+        match self.expire_timestamp {
+            Timestamp::NONE => 4,
+            _ => 1,
+        }
+    }
+}
+
+impl Value for ClassicValue {
+    const NEWEST: i16 = 4;
+    const FLEXIBLE_SINCE: i16 = 4;
+
+    fn version_to_write(&self) -> i16 {
+        3
+    }
+}
+
+impl Value for EpochValue {}
+impl Value for MemberValue {}
+impl Value for TargetValue {}
+impl Value for CurrentValue {}
+impl Value for RegexValue {}
+
+impl Record {
+    /// Returns the key and the value.
+    pub fn encode(&self, group_id: &Text) -> (Bytes, Option<Bytes>) {
+        let (kind, name, value) = match self {
+            Self::Offset(partition, value) => (key::OFFSET, Some(&partition.topic), encode(value)),
+            Self::Classic(value) => (key::CLASSIC, None, encode(value)),
+            Self::Epoch(value) => (key::EPOCH, None, encode(value)),
+            Self::TopicsTombstone => (key::TOPICS, None, None),
+            Self::Member(member_id, value) => (key::MEMBER, Some(member_id), encode(value)),
+            Self::TargetEpoch(value) => (key::TARGET_EPOCH, None, encode(value)),
+            Self::Target(member_id, value) => (key::TARGET, Some(member_id), encode(value)),
+            Self::Current(member_id, value) => (key::CURRENT, Some(member_id), encode(value)),
+            Self::Regex(pattern, value) => (key::REGEX, Some(pattern), encode(value)),
+        };
+        let mut key = Writer::new(Layout::new(0, NEVER_FLEXIBLE));
+        key.write(&kind);
+        key.write(group_id);
+        if let Some(name) = name {
+            key.write(name);
+        }
+        if let Self::Offset(partition, _) = self {
+            key.write(&partition.index);
+        }
+        (key.into_plain_bytes(), value)
+    }
+
+    /// Returns the group id too; `None` for a type that is not kept, such as a share group's.
+    pub fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Option<(Text, Self)>, DecodeError> {
+        let mut key = Reader::of_stored(key, Layout::new(0, NEVER_FLEXIBLE));
+        let kind = key.read()?;
+        let group_id = key.read();
+        let record = match kind {
+            key::LEGACY_OFFSET | key::OFFSET => {
+                let partition = TopicPartition::new(key.read::<Text>()?, key.read()?);
+                Self::Offset(partition, decode(value)?)
+            }
+            key::CLASSIC => Self::Classic(decode(value)?),
+            key::EPOCH => Self::Epoch(decode(value)?),
+            key::MEMBER => Self::Member(key.read()?, decode(value)?),
+            key::TARGET_EPOCH => Self::TargetEpoch(decode(value)?),
+            key::TARGET => Self::Target(key.read()?, decode(value)?),
+            key::CURRENT => Self::Current(key.read()?, decode(value)?),
+            key::REGEX => Self::Regex(key.read()?, decode(value)?),
+            _ => return Ok(None),
+        };
+        Ok(Some((group_id?, record)))
+    }
+}
+
+fn encode<V: Value>(value: &Option<V>) -> Option<Bytes> {
+    let value = value.as_ref()?;
+    let version = value.version_to_write();
+    let mut writer = Writer::new(Layout::new(version, V::FLEXIBLE_SINCE));
+    writer.write(&version);
+    writer.write(value);
+    Some(writer.into_plain_bytes())
+}
+
+fn decode<V: Value>(bytes: Option<&[u8]>) -> Result<Option<V>, DecodeError> {
+    let Some(bytes) = bytes else { return Ok(None) };
+    let (version, rest) = bytes.split_first_chunk().ok_or(DecodeError::Truncated)?;
+    let version = i16::from_be_bytes(*version);
+    if !(0..=V::NEWEST).contains(&version) {
+        return Err(DecodeError::Invalid("its value has an unknown version"));
+    }
+    let layout = Layout::new(version, V::FLEXIBLE_SINCE);
+    Reader::of_stored(rest, layout).read().map(Some)
+}

@@ -1,0 +1,98 @@
+//! Rebuilds the groups from `__consumer_offsets`.
+//!
+//! Compaction keeps only the last record of each key, so no record may count on an earlier one.
+
+use super::GroupCoordinator;
+use super::classic::Classic;
+use super::consumer::Consumer;
+use super::log::Sequence;
+use super::records::Record;
+use super::state::{Group, Membership};
+use crate::record::Batch;
+use crate::types::{ProducerId, Timestamp};
+
+impl GroupCoordinator {
+    /// Applies a batch of the partition `index` at start-up.
+    pub fn replay(&mut self, index: i32, batch: &Batch) -> Result<(), String> {
+        let (header, sequence) = (&batch.header, self.next_sequence);
+        self.next_sequence += 1;
+        if header.is_control() {
+            if let Some((result, _)) = batch.marker() {
+                self.apply_marker(index, header.producer, result, sequence);
+            }
+            return Ok(());
+        }
+        let producer_id = header.is_transactional().then_some(header.producer.id);
+        let max_bytes = self.config.batch_max_decompressed_bytes as usize;
+        let data = batch.decompress(max_bytes).map_err(|why| why.to_string())?;
+        for record in data.records() {
+            let record = record.map_err(|why| why.to_string())?;
+            let decoded = Record::decode(record.key.unwrap_or_default(), record.value);
+            let offset = record.offset;
+            let decoded =
+                decoded.map_err(|why| format!("the record at offset {offset} is bad: {why}"))?;
+            let Some((group_id, record)) = decoded else {
+                continue;
+            };
+            if let Some(producer_id) = producer_id {
+                let groups = self.transactions.entry((index, producer_id));
+                groups.or_default().insert(group_id.clone());
+            }
+            let group = self.groups.entry(group_id.clone()).or_default();
+            group.replay(record, producer_id, sequence);
+            if group.is_vacant() {
+                self.groups.remove(&group_id);
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the replay. Every member gets a whole session in which to return.
+    pub fn finish_replay(&mut self, now: Timestamp) {
+        for group_id in self.group_ids() {
+            self.maintain(&group_id, now, |group, step| match &mut group.membership {
+                Membership::Classic(classic) => classic.resume(step),
+                Membership::Consumer(consumer) => consumer.resume(step),
+            });
+        }
+        // A crash may have come between a topic's deletion and that of its offsets.
+        self.delete_orphaned_offsets(now);
+    }
+}
+
+impl Group {
+    fn replay(&mut self, record: Record, producer_id: Option<ProducerId>, sequence: Sequence) {
+        match (record, &mut self.membership) {
+            (Record::Offset(partition, Some(value)), _) => match producer_id {
+                Some(producer_id) => self
+                    .offsets
+                    .propose(producer_id, partition, value, sequence),
+                None => self.offsets.commit(partition, value, sequence),
+            },
+            (Record::Offset(partition, None), _) => drop(self.offsets.remove(&partition)),
+            (Record::Classic(Some(value)), membership) => {
+                *membership = Membership::Classic(Classic::from_record(value));
+            }
+            (Record::Classic(None), membership @ Membership::Classic(_))
+            | (Record::Epoch(None), membership @ Membership::Consumer(_)) => {
+                *membership = Membership::default();
+            }
+            (record, Membership::Consumer(consumer)) => consumer.replay(record),
+            (
+                record @ (Record::Epoch(Some(_))
+                | Record::Member(_, Some(_))
+                | Record::TargetEpoch(Some(_))
+                | Record::Target(_, Some(_))
+                | Record::Current(_, Some(_))
+                | Record::Regex(_, Some(_))),
+                membership,
+            ) => {
+                let mut consumer = Consumer::default();
+                consumer.replay(record);
+                *membership = Membership::Consumer(consumer);
+            }
+            // The tombstone of something that compaction has already removed.
+            (_, Membership::Classic(_)) => {}
+        }
+    }
+}

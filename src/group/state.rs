@@ -1,0 +1,94 @@
+//! One group: its members, under either protocol, and its offsets, which outlast both.
+
+use super::classic::Classic;
+use super::consumer::Consumer;
+use super::offsets::Offsets;
+use super::records::Record;
+use super::step::Step;
+use crate::types::{ErrorCode, Outcome, Refusal, Timestamp};
+
+#[derive(Default)]
+pub struct Group {
+    pub membership: Membership,
+    pub offsets: Offsets,
+    /// Its entry among the coordinator's deadlines.
+    pub scheduled: Option<Timestamp>,
+}
+
+pub enum Membership {
+    /// Also a group that only stores offsets.
+    Classic(Classic),
+    /// KIP-848.
+    Consumer(Consumer),
+}
+
+impl Default for Membership {
+    fn default() -> Self {
+        Self::Classic(Classic::default())
+    }
+}
+
+impl Group {
+    /// A group with no record in the log does not exist.
+    pub fn is_vacant(&self) -> bool {
+        let is_stored = match &self.membership {
+            Membership::Classic(classic) => classic.is_stored(),
+            Membership::Consumer(_) => true,
+        };
+        !is_stored && self.offsets.is_empty()
+    }
+
+    pub fn check_exists(&self, step: &Step) -> Outcome<()> {
+        match self.is_vacant() {
+            true => Err(not_found(format!("Group {} not found.", step.group_id))),
+            false => Ok(()),
+        }
+    }
+
+    pub fn check_admitted(&self, step: &Step) -> Outcome<()> {
+        match self.is_vacant() {
+            true => step.admit_group(),
+            false => Ok(()),
+        }
+    }
+
+    pub fn has_members(&self) -> bool {
+        match &self.membership {
+            Membership::Classic(classic) => classic.has_members(),
+            Membership::Consumer(consumer) => consumer.has_members(),
+        }
+    }
+
+    pub fn is_subscribed_to(&self, topic: &str) -> bool {
+        match &self.membership {
+            Membership::Classic(classic) => classic.is_subscribed_to(topic),
+            Membership::Consumer(consumer) => consumer.is_subscribed_to(topic),
+        }
+    }
+
+    /// Deletes all but the offsets from a group that has no members.
+    pub fn dissolve(&mut self, step: &mut Step) {
+        match std::mem::take(&mut self.membership) {
+            Membership::Classic(_) => step.write(Record::Classic(None)),
+            Membership::Consumer(consumer) => consumer.write_tombstones(step),
+        }
+    }
+
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        match &self.membership {
+            Membership::Classic(classic) => classic.next_deadline(),
+            Membership::Consumer(consumer) => consumer.next_deadline(),
+        }
+    }
+
+    pub fn on_deadline(&mut self, step: &mut Step) {
+        match &mut self.membership {
+            Membership::Classic(classic) => classic.on_deadline(step),
+            Membership::Consumer(consumer) => consumer.on_deadline(step),
+        }
+    }
+}
+
+pub fn not_found(reason: String) -> Refusal {
+    ErrorCode::GROUP_ID_NOT_FOUND.because(reason)
+}
