@@ -6,6 +6,7 @@
 
 mod append;
 mod commit;
+mod describe;
 mod lifecycle;
 mod producers;
 mod read;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 pub use append::{Acks, Append, Appended, BeginVerification, Origin, WriteTxnMarker};
 pub use commit::Synced;
+pub use describe::{DescribePartition, DescribeProducers};
 pub use lifecycle::{Close, ExpireProducers, Flush, Reconfigure, ReportFailure};
 pub use producers::Guard;
 pub use read::{EndOfEpoch, Fetch, Fetched, Found, ListOffset, Seek};

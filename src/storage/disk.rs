@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::Result;
 use super::error::During;
-use super::file_system::{Access, File, FileSystem};
+use super::file_system::{Access, File, FileSystem, Space};
 use crate::protocol::RangeSource;
 
 pub struct Disk {
@@ -52,6 +52,10 @@ impl Disk {
 
     pub fn size(&self, path: &Path) -> Result<u64> {
         self.file_system.size(path).during("examine", path)
+    }
+
+    pub(super) fn space(&self, path: &Path) -> Option<Space> {
+        self.file_system.space(path)
     }
 
     /// `None` if there is no such file.

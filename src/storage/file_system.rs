@@ -14,6 +14,12 @@ pub enum Access {
     Write,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct Space {
+    pub total_bytes: u64,
+    pub usable_bytes: u64,
+}
+
 pub trait FileSystem: Send + Sync {
     /// A directory can be opened for reading, to sync its entries.
     fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn File>>;
@@ -32,6 +38,11 @@ pub trait FileSystem: Send + Sync {
 
     /// Removes its contents too.
     fn remove_directory(&self, path: &Path) -> io::Result<()>;
+
+    /// Of the volume that holds `path`, if that can be told.
+    fn space(&self, _path: &Path) -> Option<Space> {
+        None
+    }
 }
 
 pub trait File: Send + Sync {
@@ -87,6 +98,14 @@ impl FileSystem for OsFileSystem {
 
     fn remove_directory(&self, path: &Path) -> io::Result<()> {
         fs::remove_dir_all(path)
+    }
+
+    fn space(&self, path: &Path) -> Option<Space> {
+        let volume = rustix::fs::statvfs(path).ok()?;
+        Some(Space {
+            total_bytes: volume.f_blocks.saturating_mul(volume.f_frsize),
+            usable_bytes: volume.f_bavail.saturating_mul(volume.f_frsize),
+        })
     }
 }
 

@@ -42,6 +42,10 @@ impl Log {
         self.progress.recovery_point.get()
     }
 
+    pub fn size_bytes(&self) -> u64 {
+        self.segments.iter().map(|it| it.size_bytes).sum()
+    }
+
     pub fn bytes_since_snapshot(&self) -> u64 {
         self.bytes_since_snapshot
     }

@@ -33,7 +33,7 @@ pub use memory::MemoryFileSystem;
 pub use recovery::Replayer;
 pub use segment::Slice;
 pub use snapshot::ProducerEntry;
-pub use store::Store;
+pub use store::{DirectoryDescription, Store};
 pub use sync::SyncJob;
 
 type Result<T> = std::result::Result<T, StorageError>;

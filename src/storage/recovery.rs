@@ -284,7 +284,7 @@ impl Recovery<'_> {
             let cause = format!("it ends at offset {end}, but was synced up to offset {synced}");
             return Err(active.cursor_at(active.size_bytes).damage(cause));
         }
-        if log.segments.iter().map(|it| it.size_bytes).sum::<u64>() <= VERIFIED_AT_START_BYTES {
+        if log.size_bytes() <= VERIFIED_AT_START_BYTES {
             (log.segments.iter_mut()).try_for_each(Segment::verify_adopted)?;
         }
         if synced <= log.segments[0].base_offset {

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::checkpoint::{self, CHECKPOINTS, Progress};
 use super::error::During;
-use super::file_system::{Access, File};
+use super::file_system::{Access, File, Space};
 use super::{Disk, Result, StorageError, identity};
 use crate::config::Config;
 use crate::types::{Text, TopicId, TopicPartition, Uuid, internal};
@@ -49,6 +49,13 @@ pub struct Location {
     pub(super) disk: Arc<Disk>,
     pub(super) directory: PathBuf,
     pub(super) progress: Arc<Progress>,
+}
+
+pub struct DirectoryDescription {
+    pub path: PathBuf,
+    pub space: Option<Space>,
+    /// In order.
+    pub partitions: Vec<TopicPartition>,
 }
 
 impl Store {
@@ -201,6 +208,21 @@ impl Store {
     /// The partitions that have a directory.
     pub fn partitions(&self) -> Vec<TopicPartition> {
         self.partitions.lock().keys().cloned().collect()
+    }
+
+    /// The directories of `log.dirs`.
+    pub fn describe(&self) -> Vec<DirectoryDescription> {
+        let partitions = self.partitions.lock().clone();
+        let describe = |(index, directory): (usize, &LogDirectory)| {
+            let here = partitions.iter().filter(|(_, it)| it.directory == index);
+            DirectoryDescription {
+                path: directory.path.clone(),
+                space: self.disk.space(&directory.path),
+                partitions: here.map(|(name, _)| name.clone()).collect(),
+            }
+        };
+        let directories = self.directories.iter().enumerate();
+        (directories.filter(|(_, it)| it.takes_topics).map(describe)).collect()
     }
 
     /// Finds the partition's directory, or makes one. A directory of that name which belongs to

@@ -5,6 +5,7 @@
 //! `logging.rs` writes it to `__transaction_state`, and only then applies it, reports it and replies.
 
 mod add;
+mod describe;
 mod end;
 mod init;
 mod logging;
@@ -18,6 +19,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 pub use add::{AddPartitions, VerifyPartitions};
+pub use describe::{DescribeTransaction, ListTransactions, TxnDescription};
 pub use end::{EndTxn, MarkersWritten};
 pub use init::InitProducerId;
 pub use logging::{AwaitSettled, Logged};

@@ -1,5 +1,6 @@
 //! Protocol behaviour, tested through the wire format on a simulated broker.
 
+mod describing;
 mod ending;
 mod producing;
 mod reading;
