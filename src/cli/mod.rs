@@ -9,14 +9,14 @@ use clap::Parser;
 /// A Kafka-compatible broker that explains its transactions.
 #[derive(Parser)]
 #[command(name = "klamm", version)]
-struct Arguments {
+struct CommandLine {
     #[command(flatten)]
     serve: serve::Arguments,
 }
 
 /// Runs the `klamm` command with this process's arguments.
 pub fn main() -> ExitCode {
-    let outcome = serve::run(Arguments::parse().serve);
+    let outcome = serve::run(CommandLine::parse().serve);
     crate::events::flush_log();
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
