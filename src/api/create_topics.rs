@@ -63,8 +63,13 @@ impl Api for CreateTopicsRequest {
 fn created(topic: &Topic, describer: &Describer) -> CreatableTopicResult {
     let settings = describer.topic(topic).into_iter();
     let configs = settings.map(|setting| CreatableTopicConfigs {
+        // Unlike DescribeConfigs, Kafka repeats a value here exactly as it was sent.
+        value: topic
+            .overrides
+            .get(&setting.name)
+            .cloned()
+            .or(setting.value),
         name: setting.name,
-        value: setting.value,
         read_only: setting.read_only,
         config_source: setting.config_source,
         is_sensitive: setting.is_sensitive,

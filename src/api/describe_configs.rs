@@ -12,8 +12,9 @@ use crate::protocol::messages::describe_configs::{
 };
 use crate::types::{ErrorCode, Outcome};
 
-/// A request may name one resource any number of times, and each answer is far larger than that name.
-const SETTINGS_PER_REPLY_MAX: usize = 1_000_000;
+/// A request may name one resource any number of times, and each answer is far larger than that
+/// name. This is room for about 25,000 topics.
+const REPLY_MAX_BYTES: usize = 128 << 20;
 
 impl Api for DescribeConfigsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=4;
@@ -22,14 +23,14 @@ impl Api for DescribeConfigsRequest {
         let (image, config) = (broker.metadata(), broker.config());
         let describer = Describer::new(config, &image);
         let mut response = DescribeConfigsResponse::default();
-        let mut setting_count = 0;
+        let mut size_bytes = 0;
         for resource in &self.resources {
             let mut outcome = describe(resource, &describer, &image, config.node_id);
             if let Ok(settings) = &mut outcome {
-                setting_count += settings.len();
+                size_bytes += settings.iter().map(memory_bytes).sum::<usize>();
                 trim(settings, resource, &self);
             }
-            if setting_count > SETTINGS_PER_REPLY_MAX {
+            if size_bytes > REPLY_MAX_BYTES {
                 return self.refuse(context, ErrorCode::POLICY_VIOLATION);
             }
             response.results.push(result(resource, outcome));
@@ -73,6 +74,11 @@ fn describe(
         kind => format!("Unknown resource type {kind}"),
     };
     Err(ErrorCode::INVALID_REQUEST.because(reason))
+}
+
+fn memory_bytes(setting: &Described) -> usize {
+    let value_bytes = setting.value.as_deref().map_or(0, str::len);
+    size_of::<Described>() + (setting.name.len() + value_bytes) * (1 + setting.synonyms.len())
 }
 
 /// Leaves only what was asked for. An empty list of keys asks for all.

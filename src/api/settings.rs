@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::config::{Config, Kind, TopicConfig};
+use crate::config::{Config, Kind, TopicConfig, list_items};
 use crate::metadata::{Image, Settings, Topic};
 use crate::protocol::messages::describe_configs::{
     DescribeConfigsResourceResult as Described, DescribeConfigsSynonym as Synonym,
@@ -39,11 +39,15 @@ impl<'a> Describer<'a> {
         let mut described = Vec::new();
         for setting in TopicConfig::SETTINGS {
             // Only the internal setting can lack a value, and Kafka shows it only where it is set.
-            let Some(value) = topic.config.get(setting.key) else {
+            let Some(mut value) = topic.config.get(setting.key) else {
                 continue;
             };
-            let is_own = topic.overrides.contains_key(setting.key);
-            let own = is_own.then(|| synonym(setting.key, &value, source::TOPIC));
+            let own = topic.overrides.get(setting.key);
+            // Tools compare a list with the one that they sent, so it keeps its order.
+            if let (Some(list), Kind::List) = (own, setting.kind) {
+                value = list_items(list).collect::<Vec<_>>().join(",");
+            }
+            let own = own.map(|_| synonym(setting.key, &value, source::TOPIC));
             let inherited = setting.synonyms.first().map(|key| self.layers(key));
             let synonyms = own
                 .into_iter()

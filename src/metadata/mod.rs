@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub use image::{Image, Resource, Settings, feature};
 pub use records::Record;
-pub use replay::{Replay, Replayed};
+pub use replay::Replay;
 pub use snapshot::SnapshotId;
 pub use topic::{Topic, check_topic_name};
 
