@@ -184,6 +184,11 @@ fn is_known(key: &str) -> bool {
 
 fn warnings(entries: &Entries) -> Vec<String> {
     let mut warnings = Vec::new();
+    if entries.0.is_empty() {
+        let warning = "the settings file is empty, so Kafka's defaults apply: port 9092 on every \
+                       interface, and data in /tmp/kafka-logs";
+        warnings.push(warning.into());
+    }
     let unknown = entries.0.keys().filter(|key| !is_known(key));
     let unknown: Vec<String> = unknown.map(|key| describe_unknown(key)).collect();
     if !unknown.is_empty() {

@@ -121,6 +121,12 @@ fn unknown_keys_share_one_warning() {
 }
 
 #[test]
+fn an_empty_file_gets_a_warning() {
+    let (_, warnings) = load("# nothing\n", &[]).unwrap();
+    assert!(warnings[0].contains("/tmp/kafka-logs"), "{warnings:?}");
+}
+
+#[test]
 fn an_error_names_the_line_the_value_and_the_cure() {
     let files = [
         "\nnum.partitions=0",
@@ -144,7 +150,7 @@ fn an_error_names_the_line_the_value_and_the_cure() {
     let errors = files.map(|text| load(text, &[]).unwrap_err());
     insta::assert_snapshot!(errors.join("\n"), @r#"
     FILE line 2: num.partitions cannot be "0": use 1 or more
-    FILE line 1: log.segment.bytes cannot be "1GB": use a whole number up to 2147483647, with no unit, separator or comment
+    FILE line 1: log.segment.bytes cannot be "1GB": use a whole number up to 2147483647, with no quotes, unit, separator or comment
     FILE line 1: log.cleaner.min.cleanable.ratio cannot be "0,5": use a number such as 0.5
     FILE line 1: delete.topic.enable cannot be "yes": use true or false
     FILE line 1: klamm.durability cannot be "never": use one of sync, process

@@ -44,7 +44,9 @@ impl Problem {
                     Kind::Int => i32::MAX.into(),
                     _ => i64::MAX,
                 };
-                format!("use a whole number up to {max}, with no unit, separator or comment")
+                format!(
+                    "use a whole number up to {max}, with no quotes, unit, separator or comment"
+                )
             }
             Self::Below { min, .. } => format!("use {min} or more"),
             Self::Above { max, .. } => format!("use {max} or less"),
