@@ -3,7 +3,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::records::*;
-use super::replay::{Voter, Voters, control};
+use super::replay::{Replayed, Voter, Voters, control};
 use super::*;
 use crate::protocol::Writer;
 use crate::protocol::testing::check_round_trips;

@@ -5,4 +5,6 @@ mod ending;
 mod producing;
 mod reading;
 mod recovery;
+mod settings;
+mod topics;
 mod versions;
