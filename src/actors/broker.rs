@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use actix::{Actor, Addr, AsyncContext, Context};
+use rustix::process::{Signal, getpid, kill_process};
 use tokio::sync::Semaphore;
 use tracing::Instrument;
 
@@ -14,6 +15,7 @@ use super::machine::{MachineActor, ask, current_request};
 use super::{ControllerActor, GroupCoordinatorActor, PartitionActor, TxnCoordinatorActor};
 use crate::api::{Broker, Environment, Machines, Message};
 use crate::controller::Controller;
+use crate::events::flush_log;
 use crate::group::GroupCoordinator;
 use crate::metadata::Image;
 use crate::partition::Partition;
@@ -145,6 +147,12 @@ impl Broker for ActorBroker {
 
     fn spawn(&self, task: impl Future<Output = ()> + 'static) {
         actix_rt::spawn(task.instrument(current_request()));
+    }
+
+    fn crash(&self) -> impl Future<Output = ()> {
+        flush_log();
+        kill_process(getpid(), Signal::KILL).expect("a process may signal itself");
+        std::future::pending()
     }
 
     fn offload<T: Send + 'static>(

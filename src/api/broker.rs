@@ -9,6 +9,7 @@ use super::fetch::Sessions;
 use crate::config::Config;
 use crate::controller::Controller;
 use crate::events::Events;
+use crate::faults::Faults;
 use crate::group::GroupCoordinator;
 use crate::metadata::Image;
 use crate::partition::Partition;
@@ -21,6 +22,7 @@ pub struct Environment {
     pub config: Arc<Config>,
     pub cluster_id: Text,
     pub events: Events,
+    pub faults: Arc<Faults>,
     pub store: Arc<Store>,
     pub fetch_sessions: Mutex<Sessions>,
 }
@@ -86,6 +88,9 @@ pub trait Broker: Clone + 'static {
     fn sleep(&self, duration: Duration) -> impl Future<Output = ()> + 'static;
 
     fn spawn(&self, task: impl Future<Output = ()> + 'static);
+
+    /// Dies on the spot, as by `kill -9`. The future never ends.
+    fn crash(&self) -> impl Future<Output = ()>;
 
     /// Runs slow work away from the actors.
     fn offload<T: Send + 'static>(

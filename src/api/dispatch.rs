@@ -6,8 +6,10 @@ use std::ops::RangeInclusive;
 use bytes::Bytes;
 use futures_util::future::LocalBoxFuture;
 
+use super::faults::Watched;
 use super::{Api, Broker, Context, Endpoint, api_versions, produce};
 use crate::config::Config;
+use crate::faults::Point::{AfterRequest, BeforeRequest};
 use crate::protocol::messages::produce::ProduceRequest;
 use crate::protocol::{Encoded, Reader, Request, RequestHeader, encode_response, messages};
 use crate::types::{ApiKey, Client};
@@ -193,13 +195,22 @@ impl Incoming {
 
     async fn serve<R: Api>(self, broker: &impl Broker) -> Response {
         let correlation_id = self.correlation_id();
-        match self.decode::<R>() {
-            Ok((request, context)) => {
+        let (request, context) = match self.decode::<R>() {
+            Ok(decoded) => decoded,
+            Err(close) => return close,
+        };
+        let watched = Watched::if_armed(broker, &request, &context);
+        let fault_at = |point| Watched::at(watched.as_deref(), point, broker, &context);
+        let outcome = match fault_at(BeforeRequest).await {
+            Some(replacement) => replacement,
+            None => {
                 let response = request.serve(broker, &context).await;
-                respond::<R>(&response, &context, correlation_id)
+                fault_at(AfterRequest).await.unwrap_or(Ok(response))
             }
-            Err(close) => close,
-        }
+        };
+        outcome.map_or_else(Response::Close, |response| {
+            respond::<R>(&response, &context, correlation_id)
+        })
     }
 
     async fn start_produce(self, broker: &impl Broker) -> Started {
@@ -213,9 +224,25 @@ impl Incoming {
             Err(close) => return Started::Done(close),
         };
         let expects_reply = request.acks != 0;
-        let committing = produce::start(request, broker, &context).await;
+        let watched = Watched::if_armed(broker, &request, &context);
+        let started = match Watched::at(watched.as_deref(), BeforeRequest, broker, &context).await {
+            Some(replacement) => Err(replacement),
+            None => Ok(produce::start(request, broker, &context).await),
+        };
+        let broker = broker.clone();
         Started::Committing(Box::pin(async move {
-            let response = committing.finish().await;
+            let outcome = match started {
+                Ok(committing) => {
+                    let response = committing.finish().await;
+                    let fault = Watched::at(watched.as_deref(), AfterRequest, &broker, &context);
+                    fault.await.unwrap_or(Ok(response))
+                }
+                Err(replacement) => replacement,
+            };
+            let response = match outcome {
+                Ok(response) => response,
+                Err(reason) => return Response::Close(reason),
+            };
             match produce::first_error(&response) {
                 _ if expects_reply => {
                     respond::<ProduceRequest>(&response, &context, correlation_id)

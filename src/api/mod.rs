@@ -4,6 +4,7 @@ mod admin;
 mod broker;
 mod dispatch;
 mod effects;
+mod faults;
 mod groups;
 mod internal_topics;
 mod lookup;
@@ -66,7 +67,7 @@ use crate::protocol::Request;
 use crate::types::{Client, ErrorCode, Text};
 
 /// A request that the broker serves. `dispatch` lists them all.
-pub trait Api: Request {
+pub trait Api: Request + Clone {
     const VERSIONS: RangeInclusive<i16>;
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> Self::Response;

@@ -75,6 +75,8 @@ settings! {
     "klamm.transaction.wait.ms" transaction_wait_ms: i32 = 100, in 0.., "How long a request is held while its producer's last transaction completes. 0 answers CONCURRENT_TRANSACTIONS at once, as Kafka does.";
     "klamm.transaction.version" transaction_version: i16 = 2, in 1..=2, "The transaction protocol offered: 1 is the original, 2 adds KIP-890's epoch per transaction.";
     "klamm.log.format" log_format: LogFormat = LogFormat::Text, "`text` for aligned lines, `json` for one flat object a line.";
+    "klamm.faults.enable" faults_enable: bool = false, "Whether fault rules may pause, fail and crash this broker.";
+    "klamm.faults.rules" faults_rules: String = String::new(), "Fault rules to start with, as `POINT ACTION [key=value]...`, separated by `;`.";
     "klamm.api.max.versions" api_max_versions: Vec<(ApiKey, i16)> = vec![], "Caps on the advertised API versions, such as `Produce:5,Fetch:7`.";
     "klamm.max.groups" max_groups: i32 = 100_000, in 0.., "The most groups. A request that would create another gets POLICY_VIOLATION.";
     "klamm.request.max.decoded.bytes" request_max_decoded_bytes: i64 = 64 << 20, in 1.., "The most memory that decoding one request may take.";

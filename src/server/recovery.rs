@@ -6,6 +6,7 @@ use crate::api::{Environment, Machines, Sessions};
 use crate::config::{Config, TopicConfig};
 use crate::controller::Controller;
 use crate::events::Events;
+use crate::faults::Faults;
 use crate::group::GroupCoordinator;
 use crate::metadata::Image;
 use crate::partition::{Assignment, Partition};
@@ -21,6 +22,7 @@ pub fn recover(
     mut rng: fastrand::Rng,
     now: Timestamp,
 ) -> Result<(Environment, Machines), String> {
+    let faults = Arc::new(Faults::new(&config)?);
     let store = Arc::new(Store::open(disk, &config, rng.fork())?);
     let open = |assignment| Partition::open(assignment, &store, config.clone(), events.clone());
 
@@ -68,6 +70,7 @@ pub fn recover(
         fetch_sessions: Sessions::new(session_slots, rng.fork()).into(),
         config,
         events,
+        faults,
         store,
     };
     let machines = Machines {

@@ -1,6 +1,6 @@
 //! The `Broker` trait over the seeded scheduler: each machine is a task with a mailbox.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -29,6 +29,7 @@ pub struct SimBroker(Rc<Parts>);
 struct Parts {
     environment: Environment,
     scheduler: Rc<Scheduler>,
+    has_crashed: Cell<bool>,
     image: RefCell<Arc<Image>>,
     partitions: RefCell<BTreeMap<PartitionId, Mailbox<Partition>>>,
     transactions: Mailbox<TxnCoordinator>,
@@ -44,6 +45,7 @@ impl SimBroker {
         let broker = Self(Rc::new(Parts {
             environment,
             scheduler,
+            has_crashed: Cell::default(),
             image: RefCell::default(),
             partitions: RefCell::default(),
             transactions,
@@ -59,6 +61,10 @@ impl SimBroker {
                 .drive(machines.transactions, transactions_inbox),
         );
         broker
+    }
+
+    pub fn has_crashed(&self) -> bool {
+        self.0.has_crashed.get()
     }
 
     async fn drive<S: Driven>(self, mut machine: S, mut inbox: UnboundedReceiver<Letter<S>>) {
@@ -176,6 +182,12 @@ impl Broker for SimBroker {
 
     fn spawn(&self, task: impl Future<Output = ()> + 'static) {
         self.0.scheduler.spawn(task);
+    }
+
+    fn crash(&self) -> impl Future<Output = ()> {
+        self.0.has_crashed.set(true);
+        self.0.scheduler.kill();
+        std::future::pending()
     }
 
     fn offload<T: Send + 'static>(

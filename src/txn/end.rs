@@ -159,11 +159,11 @@ impl TxnCoordinator {
             resumed,
         };
         self.events.report(ACTOR, event, now);
-        self.continue_phase_two(id, now);
+        self.continue_phase_two(id, !resumed, now);
     }
 
     /// Sends the markers that are due or, if none is, completes the transaction.
-    pub(super) fn continue_phase_two(&mut self, id: &Text, now: Timestamp) {
+    pub(super) fn continue_phase_two(&mut self, id: &Text, follows_prepare: bool, now: Timestamp) {
         let (Some(entry), Ok((_, coordinator_epoch))) = (self.entries.get(id), self.home_of(id))
         else {
             return;
@@ -185,6 +185,7 @@ impl TxnCoordinator {
                 protocol: prepared.protocol,
             },
             partitions: entry.markers_due.clone(),
+            follows_prepare,
         });
     }
 }
@@ -219,7 +220,7 @@ impl Handle<MarkersWritten> for TxnCoordinator {
         if let Some(entry) = self.entries.get_mut(id) {
             entry.markers_due = written.failed;
             match entry.markers_due.is_empty() {
-                true => self.continue_phase_two(id, now),
+                true => self.continue_phase_two(id, false, now),
                 // The outcome stands: a failed marker is sent again, never rolled back.
                 false => self.retry_later(id, now),
             }

@@ -79,6 +79,8 @@ pub enum Effect {
         transactional_id: Text,
         marker: Marker,
         partitions: Vec<TopicPartition>,
+        /// Prepare was logged just now: this is no retry, and follows no restart.
+        follows_prepare: bool,
     },
     /// Ask the controller, and answer with `ProducerIdsAllocated`.
     AllocateProducerIds,
@@ -105,6 +107,12 @@ impl TxnCoordinator {
             producer_ids: ProducerIds::default(),
             effects: VecDeque::new(),
         }
+    }
+
+    /// The partitions of the id's open or ending transaction.
+    pub fn partitions_of(&self, transactional_id: &str) -> impl Iterator<Item = &TopicPartition> {
+        let entry = self.entries.get(transactional_id);
+        entry.into_iter().flat_map(|it| &it.transaction.partitions)
     }
 
     /// The partition of `__transaction_state` that holds this id, and its coordinator epoch.

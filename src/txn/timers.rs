@@ -40,7 +40,7 @@ impl TxnCoordinator {
             self.set_deadline(&id, None);
             let current = self.entries[&id].transaction.clone();
             if current.prepared().is_some() {
-                self.continue_phase_two(&id, now);
+                self.continue_phase_two(&id, false, now);
             } else if self.due_at(&id) > Some(now) {
                 self.start_timer(&id);
             } else if current.state != TxnState::Ongoing {

@@ -10,6 +10,12 @@ impl ErrorCode {
         self != Self::NONE
     }
 
+    /// Finds a code by its name, in any letter case.
+    pub fn from_name(name: &str) -> Option<Self> {
+        let known = NAMES.iter().find(|(_, it)| it.eq_ignore_ascii_case(name));
+        known.map(|(code, _)| *code)
+    }
+
     pub fn name(self) -> Option<&'static str> {
         let known = NAMES.iter().find(|(code, _)| *code == self);
         known.map(|(_, name)| *name)

@@ -2,6 +2,7 @@
 
 mod describing;
 mod ending;
+mod faults;
 mod producing;
 mod reading;
 mod recovery;
