@@ -129,7 +129,7 @@ impl Value for (ApiKey, i16) {
 
     fn parse(text: &str) -> Result<Self, Problem> {
         let cap = text.split_once(':').and_then(|(api, version)| {
-            let version = version.trim().parse().ok().filter(|v| *v >= 0);
+            let version = version.trim().parse().ok().filter(|v| *v >= -1);
             ApiKey::from_name(api.trim()).zip(version)
         });
         cap.ok_or_else(|| {

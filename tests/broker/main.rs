@@ -1,1 +1,9 @@
+//! Tests of the real binary, over real sockets, with another project's codec as the client.
 
+mod capture;
+mod connections;
+mod layering;
+mod log;
+mod stages;
+mod startup;
+mod support;

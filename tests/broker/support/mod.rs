@@ -1,0 +1,5 @@
+mod client;
+mod process;
+
+pub use client::{Client, Sender, batch, fetch_request, name, produce_request, text};
+pub use process::{Broker, PATIENCE, Setup, klamm};
