@@ -7,6 +7,7 @@ use tracing::Span;
 
 use super::ActorBroker;
 use crate::api::{Broker, Driven, Message};
+use crate::events::make_room_for_actor;
 use crate::types::{Answer, ErrorCode, Handle, Reply, Timestamp};
 
 /// A timer runs no longer than this before the deadline is read again, since the clock can be set.
@@ -59,6 +60,7 @@ pub fn current_request() -> Span {
 
 impl<S: Driven + Unpin> MachineActor<S> {
     pub fn new(machine: S, broker: ActorBroker) -> Self {
+        make_room_for_actor(machine.name());
         Self {
             machine,
             broker,

@@ -13,9 +13,14 @@ use tracing_subscriber::registry::LookupSpan;
 
 use crate::config::LogFormat;
 
-/// The actor column widens to the longest name seen, between these bounds.
-const ACTOR_WIDTHS: (usize, usize) = (22, 48);
-static ACTOR_WIDTH: AtomicUsize = AtomicUsize::new(ACTOR_WIDTHS.0);
+/// Wide enough for `partition/__consumer_offsets-49` from the start.
+static ACTOR_WIDTH: AtomicUsize = AtomicUsize::new(31);
+const ACTOR_WIDTH_MAX: usize = 56;
+
+/// Widens the actor column when an actor starts, so that it does not shift in the middle of a story.
+pub fn make_room_for_actor(name: &str) {
+    ACTOR_WIDTH.fetch_max(name.len().min(ACTOR_WIDTH_MAX), Relaxed);
+}
 
 pub struct LineLayer {
     format: LogFormat,
@@ -137,8 +142,7 @@ impl Line {
                 "{span_fields},\"actor\":\"{actor}\",\"message\":\"{message}\"}}"
             )
         } else {
-            let wanted = actor.len().min(ACTOR_WIDTHS.1);
-            let width = ACTOR_WIDTH.fetch_max(wanted, Relaxed).max(wanted);
+            let width = ACTOR_WIDTH.load(Relaxed);
             match span_fields.strip_prefix(' ') {
                 Some(fields) => writeln!(out, "{actor:width$} {message} [{fields}]"),
                 None => writeln!(out, "{actor:width$} {message}"),

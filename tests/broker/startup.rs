@@ -70,8 +70,7 @@ fn a_refusal_names_the_setting_and_the_cure() {
             ["missing.properties", "No such file"],
         ),
         (
-            Setup::new()
-                .set("listeners=SASL_SSL://:0"),
+            Setup::new().set("listeners=SASL_SSL://:0"),
             ["listeners", "SASL_SSL"],
         ),
     ];
