@@ -264,3 +264,40 @@ fn respond<R: Request>(response: &R::Response, context: &Context, correlation_id
         correlation_id,
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fmt::Write;
+    use std::path::Path;
+
+    use super::SERVED;
+
+    #[test]
+    fn the_compatibility_page_lists_the_served_apis() {
+        const HEADER: &str = "| API | Key | Versions |\n| --- | --- | --- |";
+        let mut served = SERVED.to_vec();
+        served.sort_by_key(|(key, _)| *key);
+        let mut table = HEADER.to_owned();
+        for (key, versions) in served {
+            let versions = match versions.into_inner() {
+                (lowest, highest) if lowest == highest => lowest.to_string(),
+                (lowest, highest) => format!("{lowest}-{highest}"),
+            };
+            write!(table, "\n| {key} | {} | {versions} |", key.code()).unwrap();
+        }
+
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/compatibility.md");
+        let page = std::fs::read_to_string(&path).unwrap();
+        let (before, rest) = page.split_once(HEADER).unwrap();
+        let (_, after) = rest.split_once("\n\n").unwrap();
+        let expected = format!("{before}{table}\n\n{after}");
+        if std::env::var_os("UPDATE_DOCS").is_some() {
+            std::fs::write(path, expected).unwrap();
+        } else {
+            assert!(
+                page == expected,
+                "run UPDATE_DOCS=1 cargo test compatibility"
+            );
+        }
+    }
+}
