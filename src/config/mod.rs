@@ -16,7 +16,5 @@ mod tests;
 
 pub use broker::{Assignor, Config, Durability, LogFormat};
 pub use listeners::Listener;
-pub use load::ConfigError;
-pub use table::Setting;
-pub use topic::{CleanupPolicy, CompressionType, TimestampType, TopicConfig};
+pub use topic::{CompressionType, TimestampType, TopicConfig};
 pub use value::{Kind, Problem, list_items};

@@ -1,6 +1,7 @@
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
+use super::table::Setting;
 use super::*;
 
 fn load(text: &str, overrides: &[&str]) -> Result<(Config, Vec<String>), String> {
