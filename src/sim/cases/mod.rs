@@ -3,6 +3,8 @@
 mod describing;
 mod ending;
 mod faults;
+mod groups;
+mod offsets;
 mod producing;
 mod reading;
 mod recovery;
