@@ -9,7 +9,7 @@ use crate::events::{Cause, Event};
 use crate::partition::Guard;
 use crate::types::{
     Client, ErrorCode, Handle, LeaderEpoch, Offset, Outcome, PartitionId, Producer, Reply, Text,
-    Timestamp, TopicPartition,
+    Timestamp, TopicPartition, internal,
 };
 
 /// The member for which a request speaks.
@@ -81,8 +81,27 @@ impl Handle<CommitOffsets> for GroupCoordinator {
     }
 }
 
+/// Every record repeats the group's and the topic's name, so a small request can make a vast batch.
+fn check_size(commit: &CommitOffsets, step: &Step) -> Outcome<()> {
+    const FIXED_FIELDS_BYTES: usize = 60;
+    let record_bytes = |offset: &OffsetToCommit| {
+        let topic = step.image.topic_by_id(offset.partition.topic);
+        let name_bytes = commit.group_id.len() + topic.map_or(0, |topic| topic.name.len());
+        FIXED_FIELDS_BYTES + name_bytes + offset.metadata.len()
+    };
+    let size_bytes: usize = commit.offsets.iter().map(record_bytes).sum();
+    match step.image.topic(internal::OFFSETS) {
+        Some(log) if size_bytes > log.config.max_message_bytes as usize => {
+            let reason = format!("the offsets exceed max.message.bytes of {}", log.name);
+            Err(ErrorCode::INVALID_COMMIT_OFFSET_SIZE.because(reason))
+        }
+        _ => Ok(()),
+    }
+}
+
 impl Group {
     fn check_committer(&mut self, commit: &CommitOffsets, step: &Step) -> Outcome<()> {
+        check_size(commit, step)?;
         if commit.claim.epoch >= 0 {
             self.check_exists(step)?;
         } else if !self.has_members() {

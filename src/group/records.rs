@@ -80,6 +80,9 @@ wire! {
         subscribed_topic_regex: Option<Text> = Some(Text::default()),
         rebalance_timeout_ms: i32 = -1,
         server_assignor: Option<Text>,
+        /// Kafka keeps a struct here for a classic client in a migrating group. This is the byte that
+        /// says whether it follows, and Kafka takes a missing tag to mean that it does.
+        is_classic: bool [tag 0] = true,
     }
 
     pub struct TargetValue {

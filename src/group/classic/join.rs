@@ -89,6 +89,16 @@ impl Classic {
             return Err(ErrorCode::GROUP_MAX_SIZE_REACHED.because(reason));
         }
 
+        // The leader gets everyone's metadata in one reply, and the log stores it in one record.
+        let protocols = others().flat_map(|(_, member)| &member.protocols);
+        let metadata_bytes = protocols
+            .chain(&request.protocols)
+            .map(|it| it.metadata.len());
+        if metadata_bytes.sum::<usize>() > step.config.socket_request_max_bytes as usize {
+            return Err(ErrorCode::GROUP_MAX_SIZE_REACHED
+                .because("the members' metadata together would exceed socket.request.max.bytes"));
+        }
+
         let is_shared = |name| others().all(|(_, member)| member.metadata_for(name).is_some());
         if request.protocol_type.is_empty()
             || (self.has_members() && request.protocol_type != self.protocol_type)

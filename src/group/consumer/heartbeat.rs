@@ -329,6 +329,7 @@ fn updated(old: MemberValue, beat: &Asked<Request>) -> MemberValue {
             given => given,
         },
         server_assignor: request.server_assignor.clone().or(old.server_assignor),
+        is_classic: false,
     }
 }
 

@@ -221,7 +221,10 @@ impl Consumer {
                 target_assignment: named(by_topic(
                     self.target.get(member_id).into_iter().flatten(),
                 )),
-                member_type: describe::CONSUMER_MEMBER,
+                member_type: match details.is_classic {
+                    true => describe::CLASSIC_MEMBER,
+                    false => describe::CONSUMER_MEMBER,
+                },
             }
         });
         describe::DescribedGroup {

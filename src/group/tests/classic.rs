@@ -145,6 +145,9 @@ fn limits_refuse_clearly() {
         (Beat("a"), "a ok"),
     ];
     play_with(&[("group.max.size", "1")], &full);
+    play_with(&[("socket.request.max.bytes", "20")], &full);
+    let too_large = [(Commit("", 1), "INVALID_COMMIT_OFFSET_SIZE")];
+    play_with(&[("message.max.bytes", "50")], &too_large);
     let too_short = [(Join("a"), "a INVALID_SESSION_TIMEOUT")];
     play_with(&[("group.min.session.timeout.ms", "20000")], &too_short);
     let no_more = [

@@ -3,7 +3,8 @@ use crate::types::{ErrorCode, Text, TopicId};
 
 request!(ConsumerGroupDescribe: ConsumerGroupDescribeRequest => ConsumerGroupDescribeResponse, flexible since 0);
 
-/// The `member_type` of a member that speaks KIP-848's protocol.
+// The values of `member_type`.
+pub const CLASSIC_MEMBER: i8 = 0;
 pub const CONSUMER_MEMBER: i8 = 1;
 
 wire! {
