@@ -6,6 +6,7 @@ mod cli;
 mod config;
 mod controller;
 mod events;
+mod experiment;
 mod faults;
 mod group;
 mod metadata;

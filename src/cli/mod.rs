@@ -1,5 +1,6 @@
 //! The `klamm` command.
 
+mod experiment;
 mod serve;
 
 use std::process::ExitCode;
@@ -8,15 +9,28 @@ use clap::Parser;
 
 /// A Kafka-compatible broker that explains its transactions.
 #[derive(Parser)]
-#[command(name = "klamm", version)]
+#[command(name = "klamm", version, args_conflicts_with_subcommands = true)]
 struct CommandLine {
     #[command(flatten)]
     serve: serve::Arguments,
+
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Runs transactions against a broker, measures them, and checks what they left
+    Experiment(Box<crate::experiment::Options>),
 }
 
 /// Runs the `klamm` command with this process's arguments.
 pub fn main() -> ExitCode {
-    let outcome = serve::run(CommandLine::parse().serve);
+    let command_line = CommandLine::parse();
+    let outcome = match command_line.command {
+        None => serve::run(command_line.serve),
+        Some(Command::Experiment(options)) => return experiment::run(&options),
+    };
     crate::events::flush_log();
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

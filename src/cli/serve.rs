@@ -17,6 +17,10 @@ pub struct Arguments {
     /// Changes one setting; may be given many times
     #[arg(long = "override", value_name = "KEY=VALUE")]
     overrides: Vec<String>,
+
+    /// Keeps an experiment's broker from outliving an experiment that is killed
+    #[arg(long, hide = true)]
+    until_stdin_closes: bool,
 }
 
 pub fn run(arguments: Arguments) -> Result<(), String> {
@@ -25,6 +29,12 @@ pub fn run(arguments: Arguments) -> Result<(), String> {
     start_log(config.log_format)?;
     abort_on_panic();
     raise_descriptor_limit();
+    if arguments.until_stdin_closes {
+        std::thread::spawn(|| {
+            let _ = std::io::stdin().read_line(&mut String::new());
+            std::process::exit(0);
+        });
+    }
     for warning in warnings {
         tracing::warn!(actor = "broker", event = "config.warning", "{warning}");
     }

@@ -9,7 +9,7 @@ mod story;
 
 use std::sync::Arc;
 
-pub use line::make_room_for_actor;
+pub use line::{is_unsafe_to_print, make_room_for_actor};
 pub use output::{ALWAYS, flush_log, start_log};
 
 use crate::types::{

@@ -2,6 +2,7 @@
 
 mod capture;
 mod connections;
+mod experiment;
 mod layering;
 mod log;
 mod stages;

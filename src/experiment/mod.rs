@@ -1,0 +1,145 @@
+//! `klamm experiment`: a transactional load with its checker, and narrated scenarios.
+//!
+//! Everything here is a client. It reaches the broker over the wire, as any other would.
+
+mod check;
+mod client;
+mod load;
+mod measure;
+mod output;
+mod payload;
+mod plan;
+mod sweep;
+mod temporary;
+
+use std::io;
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::output::Format;
+use self::plan::Sweep;
+use self::sweep::Sweeper;
+use crate::events::is_unsafe_to_print;
+use crate::types::TxnProtocol;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Runs against this cluster, Klamm or Kafka [default: a temporary Klamm]
+    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
+    bootstrap: Vec<String>,
+
+    /// Changes a setting of the temporary Klamm; may be given many times
+    #[arg(
+        long = "override",
+        value_name = "KEY=VALUE",
+        conflicts_with = "bootstrap"
+    )]
+    overrides: Vec<String>,
+
+    /// The transaction protocol: v1, v2 or both [default: the newest that the broker offers]
+    #[arg(long, value_name = "v1,v2", value_delimiter = ',', value_parser = parse_protocol)]
+    protocol: Vec<TxnProtocol>,
+
+    /// How long a request is retried, and how long markers may take to arrive
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = humantime::parse_duration)]
+    timeout: Duration,
+
+    /// Leaves the experiment's topics on the broker
+    #[arg(long)]
+    keep_topics: bool,
+
+    /// Prints one JSON object for each run
+    #[arg(long)]
+    json: bool,
+
+    /// Prints one CSV row for each phase of each run
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+
+    #[command(flatten)]
+    sweep: Sweep,
+}
+
+fn parse_protocol(text: &str) -> Result<TxnProtocol, &'static str> {
+    match text.trim_start_matches(['v', 'V']) {
+        "1" => Ok(TxnProtocol::V1),
+        "2" => Ok(TxnProtocol::V2),
+        _ => Err("expected v1 or v2"),
+    }
+}
+
+impl Options {
+    fn format(&self) -> Format {
+        match (self.json, self.csv) {
+            (true, _) => Format::Json,
+            (_, true) => Format::Csv,
+            _ => Format::Table,
+        }
+    }
+}
+
+#[derive(PartialEq, Eq)]
+pub enum Verdict {
+    Held,
+    Violated,
+}
+
+/// Why an experiment ended without a verdict.
+pub enum Stop {
+    Problem(String),
+    /// By its number. A closed standard output counts as SIGPIPE.
+    Signal(i32),
+}
+
+impl From<String> for Stop {
+    fn from(problem: String) -> Self {
+        // It can quote a broker.
+        Self::Problem(printable(&problem))
+    }
+}
+
+impl From<io::Error> for Stop {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Self::Signal(SignalKind::pipe().as_raw_value()),
+            _ => Self::Problem(error.to_string()),
+        }
+    }
+}
+
+pub fn run(options: &Options) -> Result<Verdict, Stop> {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.enable_all().build()?.block_on(async {
+        let signalled = watch_signals()?;
+        let sweeper = Sweeper::new(options);
+        // Dropping the work is what ends a temporary broker and removes its directory.
+        let outcome = tokio::select! {
+            biased;
+            number = signalled => Err(Stop::Signal(number)),
+            outcome = sweeper.run() => outcome,
+        };
+        sweeper.clean_up().await;
+        outcome
+    })
+}
+
+fn watch_signals() -> io::Result<impl Future<Output = i32>> {
+    let mut waits = Vec::new();
+    for kind in [
+        SignalKind::interrupt(),
+        SignalKind::terminate(),
+        SignalKind::hangup(),
+    ] {
+        let mut signals = signal(kind)?;
+        waits.push(Box::pin(async move {
+            signals.recv().await;
+            kind.as_raw_value()
+        }));
+    }
+    Ok(async { futures_util::future::select_all(waits).await.0 })
+}
+
+fn printable(text: &str) -> String {
+    text.replace(is_unsafe_to_print, "\u{fffd}")
+}
