@@ -2,6 +2,7 @@
 
 mod housekeeping;
 mod listeners;
+mod metadata_recovery;
 mod recovery;
 
 use std::sync::Arc;

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::metadata_recovery;
 use crate::api::{Environment, Machines, Sessions};
-use crate::config::{Config, TopicConfig};
+use crate::config::Config;
 use crate::controller::Controller;
 use crate::events::Events;
 use crate::faults::Faults;
@@ -13,7 +14,7 @@ use crate::partition::{Assignment, Partition};
 use crate::record::Batch;
 use crate::storage::{Disk, Store};
 use crate::txn::TxnCoordinator;
-use crate::types::{LeaderEpoch, PartitionId, Timestamp, TopicPartition, internal};
+use crate::types::{Timestamp, internal};
 
 pub fn recover(
     config: Arc<Config>,
@@ -26,10 +27,8 @@ pub fn recover(
     let store = Arc::new(Store::open(disk, &config, rng.fork())?);
     let open = |assignment| Partition::open(assignment, &store, config.clone(), events.clone());
 
-    let metadata_log = open(metadata_assignment(&config));
     let mut controller = Controller::new(config.clone(), rng.fork());
-    replay(&metadata_log, |batch| controller.replay(batch))
-        .and_then(|()| controller.finish_replay(now))
+    let metadata_log = metadata_recovery::recover(&mut controller, &store, open, now)
         .map_err(|problem| format!("the metadata log cannot be served: {problem}"))?;
     let image = controller.image();
     store
@@ -80,16 +79,6 @@ pub fn recover(
         partitions,
     };
     Ok((environment, machines))
-}
-
-fn metadata_assignment(config: &Config) -> Assignment {
-    Assignment {
-        id: PartitionId::METADATA,
-        name: TopicPartition::new(internal::METADATA, 0),
-        // Raft's epochs start at 1.
-        leader_epoch: LeaderEpoch(1),
-        config: Arc::new(TopicConfig::clone(&config.topic_defaults)),
-    }
 }
 
 fn partitions_of<'a>(

@@ -13,6 +13,7 @@ mod index;
 mod log;
 #[cfg(test)]
 mod memory;
+mod metadata_log;
 mod names;
 mod recovery;
 mod segment;
@@ -30,6 +31,7 @@ pub use index::AbortedTxn;
 pub use log::Log;
 #[cfg(test)]
 pub use memory::MemoryFileSystem;
+pub use metadata_log::MetadataLog;
 pub use recovery::Replayer;
 pub use segment::Slice;
 pub use snapshot::ProducerEntry;

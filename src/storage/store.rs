@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::checkpoint::{self, CHECKPOINTS, Progress};
 use super::error::During;
 use super::file_system::{Access, File, Space};
-use super::{Disk, Result, StorageError, identity};
+use super::{Disk, MetadataLog, Result, StorageError, identity};
 use crate::config::Config;
 use crate::types::{Text, TopicId, TopicPartition, Uuid, internal};
 
@@ -203,6 +203,14 @@ impl Store {
             }
         }
         Ok(())
+    }
+
+    pub fn metadata_log(&self) -> MetadataLog {
+        let name = TopicPartition::new(internal::METADATA, 0).to_string();
+        MetadataLog {
+            disk: self.disk.clone(),
+            directory: self.directories[self.metadata_directory].path.join(name),
+        }
     }
 
     /// The partitions that have a directory.

@@ -1,0 +1,137 @@
+//! Starting from a metadata log: with snapshots, after Kafka, and when it cannot be served.
+
+use std::collections::BTreeMap;
+use std::io::IoSlice;
+use std::path::{Path, PathBuf};
+
+use super::settings::{EVERY_BROKER, set};
+use crate::api::Broker;
+use crate::events::Events;
+use crate::metadata::Record;
+use crate::metadata::records::FeatureLevelRecord;
+use crate::record::Batch;
+use crate::server::recover;
+use crate::sim::Sim;
+use crate::storage::{Access, Disk, FileSystem};
+use crate::types::LeaderEpoch;
+
+const DIRECTORY: &str = "/data/__cluster_metadata-0";
+const SNAPSHOT_BYTES: &str = "metadata.log.max.record.bytes.between.snapshots";
+
+/// The directory's files whose names end in `suffix`, with their contents.
+fn files(sim: &Sim, suffix: &str) -> BTreeMap<PathBuf, Vec<u8>> {
+    let read = |name| {
+        let path = Path::new(DIRECTORY).join(name);
+        let file = sim.file_system.open(&path, Access::Read).unwrap();
+        let mut bytes = vec![0; file.size().unwrap() as usize];
+        file.read_exact_at(&mut bytes, 0).unwrap();
+        (path, bytes)
+    };
+    let names = sim
+        .file_system
+        .list(DIRECTORY.as_ref())
+        .unwrap()
+        .into_iter();
+    names
+        .filter(|name| name.ends_with(suffix))
+        .map(read)
+        .collect()
+}
+
+fn edit_last(sim: &Sim, suffix: &str, change: impl FnOnce(&mut Vec<u8>)) {
+    let (path, mut bytes) = files(sim, suffix).pop_last().unwrap();
+    change(&mut bytes);
+    let file = sim.file_system.open(&path, Access::Write).unwrap();
+    file.write_all_at(&mut [IoSlice::new(&bytes)], 0).unwrap();
+}
+
+/// Appends as another broker would, and is then cut off in the middle of a second batch.
+fn append_feature(sim: &Sim, name: &str, feature_level: i16, epoch: i32) {
+    let name = name.into();
+    let record = Record::FeatureLevel(FeatureLevelRecord {
+        name,
+        feature_level,
+    });
+    let mut batch = Record::batch(&[record], sim.now());
+    batch.header.base_offset = sim.broker.metadata().offset + 1;
+    batch.header.leader_epoch = LeaderEpoch(epoch);
+    let bytes = batch.to_bytes();
+    edit_last(sim, ".log", |log| {
+        log.extend([&bytes[..], &bytes[..70]].concat())
+    });
+}
+
+/// The reason why a start fails. It must leave the directory as it was.
+fn refusal(sim: &Sim) -> String {
+    let before = files(sim, "");
+    let (disk, rng) = (
+        Disk::new(sim.file_system.clone(), 4),
+        fastrand::Rng::with_seed(0),
+    );
+    let recovered = recover(sim.config.clone(), disk, Events::default(), rng, sim.now());
+    assert!(files(sim, "") == before, "the directory changed");
+    recovered.err().expect("a refusal")
+}
+
+#[test]
+fn the_log_on_disk_follows_live_state() {
+    let mut sim = Sim::new(&[(SNAPSHOT_BYTES, "200000")]);
+    sim.create_topic("a", 2, &[("retention.ms", "5")]);
+    for round in 0..300 {
+        set(&sim, EVERY_BROKER, "ballast", &format!("{round:30000}"));
+    }
+    let (image, history) = (sim.broker.metadata(), files(&sim, ".log"));
+    sim.cut_power();
+    assert_eq!(sim.broker.metadata(), image);
+    assert_eq!((history.len(), files(&sim, ".log").len()), (2, 1));
+    assert_eq!(files(&sim, ".checkpoint").len(), 1);
+
+    sim.create_topic("b", 1, &[]);
+    sim.cut_power();
+    assert_eq!(sim.broker.metadata().topics().count(), 2);
+}
+
+#[test]
+fn a_snapshot_is_never_ahead_of_the_log() {
+    for seed in 0..20 {
+        let mut sim = Sim::with_seed(
+            seed,
+            &[(SNAPSHOT_BYTES, "1"), ("klamm.durability", "process")],
+        );
+        for name in ["a", "b", "c"] {
+            sim.create_topic(name, 1, &[]);
+            sim.cut_power();
+        }
+        assert_eq!(sim.broker.metadata().topics().count(), 3, "seed {seed}");
+    }
+}
+
+#[test]
+fn appends_continue_in_the_logs_own_epoch() {
+    let mut sim = Sim::new(&[]);
+    sim.create_topic("a", 1, &[]);
+    append_feature(&sim, "share.version", 1, 5);
+    sim.crash();
+    sim.create_topic("b", 1, &[]);
+
+    let mut log = files(&sim, ".log").pop_last().unwrap().1.into();
+    let batches = std::iter::from_fn(|| Batch::split_from(&mut log).ok());
+    let epochs: Vec<i32> = batches.map(|batch| batch.header.leader_epoch.0).collect();
+    assert_eq!(epochs, [1, 1, 5, 5]);
+}
+
+#[test]
+fn a_newer_format_is_refused_untouched() {
+    let sim = Sim::new(&[]);
+    sim.create_topic("a", 1, &[]);
+    append_feature(&sim, "metadata.version", 99, 1);
+    assert!(refusal(&sim).contains("metadata.version 99 is newer"));
+}
+
+#[test]
+fn a_damaged_snapshot_is_refused_untouched() {
+    let sim = Sim::new(&[(SNAPSHOT_BYTES, "1")]);
+    sim.create_topic("a", 1, &[]);
+    edit_last(&sim, ".checkpoint", |bytes| bytes[200] ^= 1);
+    assert!(refusal(&sim).contains(".checkpoint: the batch's checksum"));
+}

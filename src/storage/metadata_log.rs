@@ -1,0 +1,90 @@
+//! The metadata log's directory, which also holds its snapshots.
+//!
+//! It is read here without recovery, so that a directory which is then refused stays as it was.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{Cursor, Disk, Result, names};
+use crate::types::Offset;
+
+const SNAPSHOT_SUFFIX: &str = ".checkpoint";
+
+pub struct MetadataLog {
+    pub(super) disk: Arc<Disk>,
+    pub(super) directory: PathBuf,
+}
+
+impl MetadataLog {
+    /// In order, which for names that start with a padded offset is the order of the offsets.
+    fn file_names(&self) -> Result<Vec<String>> {
+        let mut names = match self.disk.list(&self.directory) {
+            Err(error) if error.is_not_found() => Vec::new(),
+            listed => listed?,
+        };
+        names.sort();
+        Ok(names)
+    }
+
+    fn snapshot_names(&self) -> Result<Vec<String>> {
+        let mut names = self.file_names()?;
+        names.retain(|name| name.ends_with(SNAPSHOT_SUFFIX));
+        Ok(names)
+    }
+
+    /// Its file's name and contents.
+    pub fn newest_snapshot(&self) -> Result<Option<(String, Bytes)>> {
+        let Some(name) = self.snapshot_names()?.pop() else {
+            return Ok(None);
+        };
+        let bytes = self.disk.read(&self.directory.join(&name))?;
+        Ok(bytes.map(|bytes| (name, bytes.into())))
+    }
+
+    /// The log must be synced up to the snapshot's end. Older snapshots are removed.
+    pub fn save_snapshot(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.disk.replace(&self.directory.join(name), bytes)?;
+        let mut older = self.snapshot_names()?;
+        older.retain(|other| other.as_str() < name);
+        let remove = |name| self.disk.remove_file(&self.directory.join(name));
+        older.iter().try_for_each(remove)
+    }
+
+    /// The base offsets of the segments, from the one that would hold `offset`.
+    fn segments_from(&self, offset: Offset) -> Result<Vec<Offset>> {
+        let files = self.file_names()?;
+        let files = files.iter().filter_map(|name| names::parse(name));
+        let logs = files.filter(|(_, extension)| *extension == names::LOG);
+        let mut bases: Vec<Offset> = logs.map(|(base, _)| base).collect();
+        let after = bases.partition_point(|base| *base <= offset);
+        Ok(bases.split_off(after.saturating_sub(1)))
+    }
+
+    /// Each segment's base offset and a cursor over it, from the segment that holds `offset`.
+    pub fn cursors_from(&self, offset: Offset) -> Result<Vec<(Offset, Cursor)>> {
+        let cursor = |base| {
+            let path = names::path(&self.directory, base, names::LOG);
+            let size = self.disk.size(&path)?;
+            Ok((base, Cursor::new(self.disk.file(path), 0..size)))
+        };
+        self.segments_from(offset)?
+            .into_iter()
+            .map(cursor)
+            .collect()
+    }
+
+    /// Removes the segments that end at or before `offset`, oldest first. The log must not be open.
+    pub fn remove_segments_before(&self, offset: Offset) -> Result<()> {
+        let Some(&first_kept) = self.segments_from(offset)?.first() else {
+            return Ok(());
+        };
+        for name in self.file_names()? {
+            if names::parse(&name).is_some_and(|(base, _)| base < first_kept) {
+                self.disk.remove_file(&self.directory.join(name))?;
+            }
+        }
+        Ok(())
+    }
+}
