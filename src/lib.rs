@@ -8,13 +8,15 @@ mod controller;
 mod events;
 mod experiment;
 mod faults;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod group;
 mod metadata;
 mod partition;
 mod protocol;
 mod record;
 mod server;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 mod sim;
 mod storage;
 mod txn;

@@ -59,6 +59,8 @@ mod write_txn_markers;
 use std::ops::RangeInclusive;
 
 pub use broker::{Broker, Environment, Machines, Message};
+#[cfg(any(test, fuzzing))]
+pub use dispatch::offered;
 pub use dispatch::{Incoming, Response, Started};
 pub use effects::Driven;
 pub use fetch::Sessions;

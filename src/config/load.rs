@@ -79,7 +79,7 @@ impl Config {
     }
 
     /// Kafka's defaults under the given settings. Unlike in a file, an unknown key is an error.
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub fn from_pairs(pairs: &[(&str, &str)]) -> Result<Self, ConfigError> {
         let mut entries = Entries::default();
         entries.extend(pairs.iter().map(|&(key, value)| Entry {

@@ -2,8 +2,9 @@
 //! machines and storage, on a seeded scheduler, a virtual clock and a filesystem in memory.
 
 mod broker;
+#[cfg(test)]
 mod cases;
-mod client;
+pub mod client;
 mod scheduler;
 
 use std::rc::Rc;

@@ -11,7 +11,7 @@ mod file_system;
 mod identity;
 mod index;
 mod log;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 mod memory;
 mod metadata_log;
 mod names;
@@ -25,11 +25,11 @@ pub use cursor::Cursor;
 pub use disk::Disk;
 pub use error::StorageError;
 pub use file_system::OsFileSystem;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub use file_system::{Access, FileSystem};
 pub use index::AbortedTxn;
 pub use log::Log;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub use memory::MemoryFileSystem;
 pub use metadata_log::MetadataLog;
 pub use recovery::Replayer;

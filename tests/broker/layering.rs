@@ -25,6 +25,7 @@ const ORDER: &[&str] = &[
     "experiment",
     "cli",
     "sim",
+    "fuzz",
 ];
 
 /// These take time and randomness as arguments, so that a seed can reproduce a run.
