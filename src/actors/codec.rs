@@ -6,13 +6,13 @@ use bytes::{Buf, Bytes, BytesMut};
 use tokio_util::codec::Decoder;
 
 const SIZE_BYTES: usize = 4;
-/// A frame up to this size is read without asking, so large frames cannot crowd small ones out.
+/// A connection's buffer may keep the room for a frame of this size.
 pub const SMALL_FRAME_BYTES: usize = 64 << 10;
 
 pub enum Frame {
     /// Without its size.
     Whole(Bytes),
-    /// A large frame of this size follows. Nothing is set aside for it until the codec is polled again.
+    /// A frame of this size has begun. Nothing is set aside for it until the codec is polled again.
     Announced(usize),
 }
 
@@ -61,10 +61,10 @@ impl Decoder for FrameCodec {
             return Ok(None);
         };
         let size = self.size(*prefix)?;
-        if size > SMALL_FRAME_BYTES && !std::mem::replace(&mut self.has_announced, true) {
-            return Ok(Some(Frame::Announced(size)));
-        }
         if buffer.len() < SIZE_BYTES + size {
+            if !std::mem::replace(&mut self.has_announced, true) {
+                return Ok(Some(Frame::Announced(size)));
+            }
             buffer.reserve(SIZE_BYTES + size - buffer.len());
             return Ok(None);
         }

@@ -16,44 +16,20 @@ use futures_util::stream::FuturesOrdered;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
 use tokio::net::TcpStream;
 use tokio::net::tcp::{ReadHalf, WriteHalf};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::codec::FramedRead;
-use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, debug, debug_span, warn};
 
-use super::ActorBroker;
 use super::codec::{Frame, FrameCodec, FrameError};
 use super::output::write_frames;
+use super::{ActorBroker, ConnectionLimits};
 use crate::api::{Broker, Endpoint, Incoming, Response, Started};
-use crate::config::Config;
 
 const ACTOR: &str = "connection";
 /// How many Produce requests of one connection may wait for a sync.
 const COMMITTING_MAX: usize = 64;
 /// A client that has stopped sending may only have closed its own half, as `nc` does.
 const HALF_CLOSED_LIMIT: Duration = Duration::from_secs(30);
-
-/// What all connections share.
-#[derive(Clone)]
-pub struct ConnectionLimits {
-    /// Bytes of large frames that are being read or handled.
-    large_frames: Arc<Semaphore>,
-    pub stopping: CancellationToken,
-}
-
-impl ConnectionLimits {
-    pub fn new(config: &Config) -> Self {
-        let one_frame = i64::from(config.socket_request_max_bytes);
-        let budget = match config.queued_max_request_bytes {
-            ..=0 => Semaphore::MAX_PERMITS,
-            bytes => (bytes.max(one_frame) as usize).min(Semaphore::MAX_PERMITS),
-        };
-        Self {
-            large_frames: Arc::new(Semaphore::new(budget)),
-            stopping: CancellationToken::new(),
-        }
-    }
-}
 
 #[derive(Clone)]
 struct Connection {
@@ -246,7 +222,7 @@ impl Connection {
         )
     }
 
-    /// A large frame reserves its whole size and has a deadline, so half-sent ones cannot deadlock.
+    /// A frame that has begun reserves its whole size and has a deadline, so half-sent ones cannot deadlock.
     async fn read_frame(
         &self,
         frames: &mut FramedRead<ReadHalf<'_>, FrameCodec>,
@@ -255,21 +231,19 @@ impl Connection {
         let mut budget = None;
         if let Some(Ok(Frame::Announced(size))) = frame {
             let limit_ms = self.broker.config().request_receive_timeout_ms;
+            let mut has_room = false;
             let receive = async {
-                let reserving = self
-                    .limits
-                    .large_frames
-                    .clone()
-                    .acquire_many_owned(size as u32);
-                budget = reserving.await.ok();
+                budget = self.limits.reserve(size).await;
+                has_room = true;
+
                 frames.next().await
             };
             frame = timeout(milliseconds(limit_ms.into()), receive)
                 .await
                 .map_err(|_| {
-                    let cause = match budget {
-                        Some(_) => "did not arrive",
-                        None => "found no room in queued.max.request.bytes",
+                    let cause = match has_room {
+                        true => "did not arrive",
+                        false => "found no room in queued.max.request.bytes",
                     };
                     Closing::Because(format!(
                         "a frame of {size} bytes {cause} within klamm.request.receive.timeout.ms"

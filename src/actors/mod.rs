@@ -6,11 +6,15 @@
 mod broker;
 mod codec;
 mod connection;
+mod limits;
 mod machine;
 mod output;
 
 pub use broker::{ActorBroker, system_time};
-pub use connection::{ConnectionActor, ConnectionLimits};
+#[cfg(any(test, fuzzing))]
+pub use codec::{Frame, FrameCodec};
+pub use connection::ConnectionActor;
+pub use limits::ConnectionLimits;
 
 use self::machine::MachineActor;
 use crate::controller::Controller;

@@ -32,7 +32,7 @@ settings! {
     "socket.request.max.bytes" socket_request_max_bytes: i32 = 100 << 20, in 1.., "The largest request.";
     "queued.max.request.bytes" queued_max_request_bytes: i64 = 256 << 20, "Request bytes held in memory before reading pauses. Kafka's -1 (no limit) means this default.";
     "connections.max.idle.ms" connections_max_idle_ms: i64 = 600_000, "An idle connection is closed after this long; never, if negative.";
-    "max.connections" max_connections: i32 = i32::MAX, in 0.., "The most connections open at once.";
+    "max.connections" max_connections: i32 = i32::MAX, in 0.., "The most connections open at once. Fewer are taken if the descriptor limit would leave the logs none.";
     "fetch.max.bytes" fetch_max_bytes: i32 = 55 << 20, in 1024.., "The most record bytes in a Fetch reply, except that one batch always fits.";
     "max.incremental.fetch.session.cache.slots" max_incremental_fetch_session_cache_slots: i32 = 1000, in 0.., "The most fetch sessions kept.";
     "max.request.partition.size.limit" max_request_partition_size_limit: i32 = 2000, in 1.., "The most partitions in a DescribeTopicPartitions reply.";
@@ -78,10 +78,12 @@ settings! {
     "klamm.faults.enable" faults_enable: bool = false, "Whether fault rules may pause, fail and crash this broker.";
     "klamm.faults.rules" faults_rules: String = String::new(), "Fault rules to start with, as `POINT ACTION [key=value]...`, separated by `;`.";
     "klamm.api.max.versions" api_max_versions: Vec<(ApiKey, i16)> = vec![], "Caps on the advertised API versions, such as `Produce:5,Fetch:7`.";
+    "klamm.max.partitions" max_partitions: i32 = 100_000, in 0.., "The most partitions in all topics together. A request that would add more gets POLICY_VIOLATION; the coordinators' own topics are always created.";
+    "klamm.max.transactional.ids" max_transactional_ids: i32 = 100_000, in 0.., "The most transactional ids that have not expired. InitProducerId for another gets POLICY_VIOLATION.";
     "klamm.max.groups" max_groups: i32 = 100_000, in 0.., "The most groups. A request that would create another gets POLICY_VIOLATION.";
     "klamm.request.max.decoded.bytes" request_max_decoded_bytes: i64 = 64 << 20, in 1.., "The most memory that decoding one request may take.";
     "klamm.batch.max.decompressed.bytes" batch_max_decompressed_bytes: i64 = 128 << 20, in 1.., "The largest batch after decompression.";
-    "klamm.request.receive.timeout.ms" request_receive_timeout_ms: i32 = 30_000, in 1.., "How long a client may take to send the rest of a large request.";
+    "klamm.request.receive.timeout.ms" request_receive_timeout_ms: i32 = 30_000, in 1.., "How long a client may take to send the rest of a request that it has begun.";
 }
 
 impl Config {

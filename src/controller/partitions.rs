@@ -71,10 +71,23 @@ impl Controller {
                 check_replicas(&assignment.broker_ids, self.config.node_id)?;
             }
         }
+        self.check_room_for(count - current)?;
         let records: Vec<Record> = self.new_partitions(topic.id, current..count).collect();
         let line = format!("grew topic {name} from {current} to {}", partitions(count));
         self.write(&records, "topic.grown", line, now);
         Ok(())
+    }
+
+    pub(super) fn check_room_for(&self, added: i32) -> Outcome<()> {
+        let counts = self.head.topics().map(|topic| topic.partition_count());
+        let (existing, limit) = (counts.sum::<i32>(), self.config.max_partitions);
+        match added <= limit - existing {
+            true => Ok(()),
+            false => Err(ErrorCode::POLICY_VIOLATION.because(format!(
+                "the broker has {}, and klamm.max.partitions ({limit}) leaves no room for {added} more",
+                partitions(existing)
+            ))),
+        }
     }
 
     pub(super) fn new_partitions(

@@ -66,6 +66,9 @@ impl Controller {
         }
 
         let count = self.partition_count(topic);
+        if !internal::is_internal(name) {
+            self.check_room_for(count)?;
+        }
         let topic_id = self.unused_topic_id();
         let mut records = vec![Record::Topic(TopicRecord {
             name: name.clone(),

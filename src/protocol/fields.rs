@@ -10,6 +10,8 @@ use crate::types::{
 
 /// What the allocator and `Arc` spend on a string besides its bytes.
 const ALLOCATION_OVERHEAD_BYTES: usize = 32;
+/// An item as small as a partition's index still costs its handler a message and an answer.
+const ITEM_MIN_BYTES: usize = 128;
 const UNEXPECTED_NULL: DecodeError = DecodeError::Invalid("a required field is null");
 
 pub trait Wire: Sized {
@@ -258,7 +260,7 @@ impl<T: Wire> Wire for Vec<T> {
         let Some(length) = reader.array_length()? else {
             return Ok(None);
         };
-        reader.charge(length.saturating_mul(size_of::<T>()) + ALLOCATION_OVERHEAD_BYTES)?;
+        reader.charge(length.saturating_mul(size_of::<T>().max(ITEM_MIN_BYTES)))?;
         let mut items = Self::with_capacity(length);
         for _ in 0..length {
             items.push(reader.read()?);

@@ -4,12 +4,10 @@ use std::cell::Cell;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::Duration;
 
 use actix::Actor;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::Semaphore;
 
 use crate::actors::{ActorBroker, ConnectionActor, ConnectionLimits};
 use crate::api::{Broker, Endpoint};
@@ -97,7 +95,6 @@ fn listen(address: SocketAddr) -> io::Result<(SocketAddr, TcpListener)> {
 struct Acceptor {
     broker: ActorBroker,
     limits: ConnectionLimits,
-    slots: Arc<Semaphore>,
     last_id: Cell<u64>,
 }
 
@@ -105,7 +102,6 @@ pub fn accept_on(listeners: Vec<BoundListener>, broker: &ActorBroker, limits: &C
     let acceptor = Rc::new(Acceptor {
         broker: broker.clone(),
         limits: limits.clone(),
-        slots: Arc::new(Semaphore::new(broker.config().max_connections as usize)),
         last_id: Cell::new(0),
     });
     for listener in listeners {
@@ -145,11 +141,12 @@ impl Acceptor {
         peer: SocketAddr,
     ) -> io::Result<()> {
         let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
-        let Ok(slot) = self.slots.clone().try_acquire_owned() else {
-            warn(format_args!(
-                "turned {peer} away: max.connections is reached"
-            ));
-            return Ok(());
+        let slot = match self.limits.admit() {
+            Ok(slot) => slot,
+            Err(reason) => {
+                warn(format_args!("turned {peer} away: {reason}"));
+                return Ok(());
+            }
         };
         socket.set_nodelay(true)?;
         let advertised = listener.advertised_to(&socket)?;

@@ -43,14 +43,15 @@ impl Server {
         let listeners = config.listeners.iter().map(BoundListener::bind);
         let listeners: Vec<_> = listeners.collect::<Result<_, _>>()?;
 
-        let disk = Disk::new(Arc::new(OsFileSystem), open_files_max());
+        let descriptors = Descriptors::share_out();
+        let disk = Disk::new(Arc::new(OsFileSystem), descriptors.for_logs);
         let (events, rng) = (Events::new(None), fastrand::Rng::new());
         let (environment, machines) = recover(config.clone(), disk, events, rng, system_time())?;
         let broker = ActorBroker::start(environment, machines);
         keep_house(&broker);
 
         let addresses: Vec<_> = listeners.iter().map(ToString::to_string).collect();
-        let limits = ConnectionLimits::new(&config);
+        let limits = ConnectionLimits::new(&config, descriptors.for_connections);
         listeners::accept_on(listeners, &broker, &limits);
         Ok(Self {
             broker,
@@ -80,8 +81,24 @@ impl Server {
     }
 }
 
-/// Most descriptors are left for connections.
-fn open_files_max() -> usize {
-    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    (limit / 3).clamp(16, 16_384) as usize
+/// Neither clients nor logs can take the descriptors that the other needs.
+struct Descriptors {
+    for_logs: usize,
+    for_connections: usize,
+}
+
+impl Descriptors {
+    /// For listeners, locks, and the files that the pool opens for a moment.
+    const SPARE: usize = 64;
+
+    fn share_out() -> Self {
+        let limit = getrlimit(Resource::Nofile).current;
+        let limit = limit.map_or(usize::MAX, |limit| limit as usize);
+        let for_logs = (limit / 4).clamp(4, 16_384);
+        let for_connections = limit.saturating_sub(for_logs + Self::SPARE).max(1);
+        Self {
+            for_logs,
+            for_connections,
+        }
+    }
 }

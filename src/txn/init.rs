@@ -44,7 +44,10 @@ impl TxnCoordinator {
                  broker's transaction.max.timeout.ms, {max_ms}"
             )));
         }
-        entry.map_or(Ok(()), |entry| entry.check_no_proposal())?;
+        entry.map_or_else(
+            || self.check_room_for_id(),
+            |entry| entry.check_no_proposal(),
+        )?;
         let current = entry.map_or_else(Transaction::unused, |entry| entry.transaction.clone());
 
         // With nothing known of the id, as after its expiry, any claim is as good as none.
@@ -63,6 +66,17 @@ impl TxnCoordinator {
                 timeout_ms,
                 ..self.next_incarnation(&current, claim, now)?
             }),
+        }
+    }
+
+    fn check_room_for_id(&self) -> Outcome<()> {
+        let limit = self.config.max_transactional_ids;
+        match self.entries.len() < limit as usize {
+            true => Ok(()),
+            false => Err(ErrorCode::POLICY_VIOLATION.because(format!(
+                "klamm.max.transactional.ids ({limit}) is reached; an unused id expires after \
+                 transactional.id.expiration.ms"
+            ))),
         }
     }
 

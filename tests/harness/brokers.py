@@ -94,6 +94,8 @@ class Klamm(Broker):
     stop_status = 0
     ready: dict[str, Any]
     """The latest ready line, which names the bound addresses."""
+    launcher: Sequence[str] = ()
+    """A command that becomes the broker, such as `prlimit`."""
 
     def events(self, name: str) -> list[dict[str, Any]]:
         """The log lines of one kind, from every start."""
@@ -103,7 +105,7 @@ class Klamm(Broker):
         binary = os.environ.get("KLAMM_BIN")
         assert binary, "KLAMM_BIN must name the binary to test; tests/run builds one and sets it"
         self._write_properties({"listeners": f"PLAINTEXT://{self.address}", "klamm.log.format": "json"})
-        process = self._runs.start("klamm", [binary, self.properties])
+        process = self._runs.start("klamm", [*self.launcher, binary, self.properties])
         self.ready = wait_for("Klamm's ready line", lambda: _events(process, "broker.ready"), process)[0]
         self.port = int(self.ready["listeners"].split(",")[0].rpartition(":")[2])
 

@@ -4,6 +4,7 @@ mod describing;
 mod ending;
 mod faults;
 mod groups;
+mod limits;
 mod metadata_log;
 mod offsets;
 mod producing;
