@@ -58,6 +58,7 @@ serve_apis! {
     create_topics::CreateTopicsRequest,
     delete_acls::DeleteAclsRequest,
     delete_groups::DeleteGroupsRequest,
+    delete_records::DeleteRecordsRequest,
     delete_topics::DeleteTopicsRequest,
     describe_acls::DescribeAclsRequest,
     describe_cluster::DescribeClusterRequest,

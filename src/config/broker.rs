@@ -69,6 +69,7 @@ settings! {
     "log.retention.check.interval.ms" log_retention_check_interval_ms: i64 = 300_000, in 1.., "How often retention is checked.";
     "log.cleaner.enable" log_cleaner_enable: bool = true, "Whether logs are compacted.";
     "log.cleaner.backoff.ms" log_cleaner_backoff_ms: i64 = 15_000, in 0.., "How often logs to compact are looked for.";
+    "log.cleaner.dedupe.buffer.size" log_cleaner_dedupe_buffer_size: i64 = 128 << 20, in 1.., "The most memory that compaction takes for its map of keys.";
     "metadata.log.max.record.bytes.between.snapshots" metadata_log_max_record_bytes_between_snapshots: i64 = 20 << 20, in 1.., "The metadata log is snapshotted after growing by this much.";
 
     "klamm.durability" durability: Durability = Durability::Sync, "`sync` answers once a write is on disk. `process` never waits for the disk: it survives `kill -9` but not a power cut.";

@@ -34,8 +34,8 @@ settings! {
     "min.cleanable.dirty.ratio" min_cleanable_dirty_ratio: f64 = 0.5, in 0.0..=1.0, from ["log.cleaner.min.cleanable.ratio"], "The uncompacted share of a log at which it is compacted.";
 
     "min.insync.replicas" min_insync_replicas: i32 = 1, in 1.., from ["min.insync.replicas"], "No effect: as in Kafka, it is capped at the number of replicas.";
-    "flush.messages" flush_messages: i64 = i64::MAX, in 1.., from ["log.flush.interval.messages"], "No effect: see `klamm.durability`.";
-    "flush.ms" flush_ms: i64 = i64::MAX, in 0.., from ["log.flush.interval.ms", "log.flush.scheduler.interval.ms"], "No effect: see `klamm.durability`.";
+    "flush.messages" flush_messages: i64 = i64::MAX, in 1.., from ["log.flush.interval.messages"], "With `klamm.durability=process`, a log is synced once this many records are not.";
+    "flush.ms" flush_ms: i64 = i64::MAX, in 0.., from ["log.flush.interval.ms", "log.flush.scheduler.interval.ms"], "With `klamm.durability=process`, a record is synced after this long.";
     "segment.jitter.ms" segment_jitter_ms: i64 = 0, in 0.., from ["log.roll.jitter.ms", "log.roll.jitter.hours"], "No effect.";
     "segment.index.bytes" segment_index_bytes: i32 = 10 << 20, in 4.., from ["log.index.size.max.bytes"], "No effect.";
     "file.delete.delay.ms" file_delete_delay_ms: i64 = 60_000, in 0.., from ["log.segment.delete.delay.ms"], "No effect.";

@@ -97,9 +97,10 @@ impl Partition {
             return;
         };
         let (end, synced) = (log.end_offset(), log.synced_offset());
+        let config = &self.assignment.config;
         let committed = match self.broker_config.durability {
-            Durability::Sync => synced,
-            Durability::Process => end,
+            Durability::Process if !self.flushing.is_due(synced..end, config, now) => end,
+            _ => synced,
         };
         if matches!(self.sync, SyncState::Idle) && (committed < end || log.owes_snapshot()) {
             self.effect = Some(Effect::Sync(log.sync_job()));

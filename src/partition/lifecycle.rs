@@ -81,6 +81,6 @@ impl Handle<Close> for Partition {
 
     fn handle(&mut self, _: Close, reply: Reply<()>, _now: Timestamp) {
         self.refuse_from_now_on(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.into());
-        self.after_syncs(reply);
+        self.after_all_work(reply);
     }
 }

@@ -6,10 +6,14 @@
 
 mod append;
 mod commit;
+mod compaction;
 mod describe;
+mod flushing;
 mod lifecycle;
 mod producers;
 mod read;
+mod retention;
+mod upkeep;
 mod watchers;
 
 use std::collections::VecDeque;
@@ -17,18 +21,23 @@ use std::sync::Arc;
 
 pub use append::{Acks, Append, Appended, BeginVerification, Origin, WriteTxnMarker};
 pub use commit::Synced;
+pub use compaction::{CheckDirt, Compact};
 pub use describe::{DescribePartition, DescribeProducers};
 pub use lifecycle::{Close, ExpireProducers, Flush, Reconfigure, ReportFailure};
 pub use producers::Guard;
 pub use read::{EndOfEpoch, Fetch, Fetched, Found, ListOffset, Seek};
+pub use retention::{ApplyRetention, DeleteRecords, Trim};
+pub use upkeep::ChoreStepped;
 
 use self::commit::{SyncState, Waiting};
+use self::flushing::Flushing;
 use self::producers::Producers;
+use self::upkeep::Upkeep;
 use self::watchers::Watchers;
 use crate::config::{Config, TopicConfig};
 use crate::events::Events;
 use crate::metadata::Topic;
-use crate::storage::{Log, StorageError, Store, SyncJob};
+use crate::storage::{Chore, Log, StorageError, Store, SyncJob};
 use crate::types::{
     ErrorCode, LeaderEpoch, Machine, Offset, Outcome, PartitionId, Refusal, Timestamp,
     TopicPartition,
@@ -68,6 +77,8 @@ pub struct Partition {
     /// Replies that leave when the high watermark passes them, oldest first.
     waiting: VecDeque<Waiting>,
     sync: SyncState,
+    flushing: Flushing,
+    upkeep: Upkeep,
     watchers: Watchers,
     effect: Option<Effect>,
 }
@@ -75,6 +86,8 @@ pub struct Partition {
 pub enum Effect {
     /// To be answered with `Synced`.
     Sync(SyncJob),
+    /// Run its next step on the pool, and answer with `ChoreStepped`.
+    Chore(Chore),
 }
 
 impl Partition {
@@ -99,6 +112,8 @@ impl Partition {
             high_watermark: Offset(0),
             waiting: VecDeque::new(),
             sync: SyncState::Idle,
+            flushing: Flushing::default(),
+            upkeep: Upkeep::default(),
             watchers: Watchers::default(),
             effect: None,
         };
@@ -159,7 +174,9 @@ impl Partition {
         for waiting in self.waiting.drain(..) {
             waiting.fail(refusal.clone());
         }
-        self.log = Err(refusal);
+        if let Ok(log) = std::mem::replace(&mut self.log, Err(refusal)) {
+            self.upkeep.retire(log);
+        }
         self.watchers.wake_all();
     }
 }
@@ -172,14 +189,17 @@ impl Machine for Partition {
     }
 
     fn next_effect(&mut self) -> Option<Effect> {
-        self.effect.take()
+        (self.effect.take()).or_else(|| self.next_chore().map(Effect::Chore))
     }
 
     fn next_deadline(&self) -> Option<Timestamp> {
-        self.sync.retry_at()
+        let flush_at = self.flushing.deadline(&self.assignment.config);
+        let flush_at = flush_at.filter(|_| self.log.is_ok());
+        flush_at.into_iter().chain(self.sync.retry_at()).min()
     }
 
-    fn on_deadline(&mut self, _now: Timestamp) {
+    fn on_deadline(&mut self, now: Timestamp) {
         self.retry_sync();
+        self.commit(now);
     }
 }

@@ -111,7 +111,10 @@ impl Handle<EndOfEpoch> for Partition {
 }
 
 impl Partition {
-    fn read<T>(&mut self, read: impl FnOnce(&Log) -> Result<T, StorageError>) -> Outcome<T> {
+    pub(super) fn read<T>(
+        &mut self,
+        read: impl FnOnce(&Log) -> Result<T, StorageError>,
+    ) -> Outcome<T> {
         read(self.log()?).map_err(|error| self.storage_failure(&error))
     }
 

@@ -23,6 +23,7 @@ pub(super) mod attribute {
     pub const LOG_APPEND_TIME: i16 = 0x08;
     pub const TRANSACTIONAL: i16 = 0x10;
     pub const CONTROL: i16 = 0x20;
+    pub const DELETE_HORIZON: i16 = 0x40;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -140,6 +141,11 @@ impl BatchHeader {
 
     pub fn is_control(&self) -> bool {
         self.attributes & attribute::CONTROL != 0
+    }
+
+    /// When compaction may remove the batch's tombstones, or the marker that it is.
+    pub fn delete_horizon(&self) -> Option<Timestamp> {
+        (self.attributes & attribute::DELETE_HORIZON != 0).then_some(self.base_timestamp)
     }
 
     pub fn has_log_append_time(&self) -> bool {

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::batch::attribute;
-use super::{Batch, BatchHeader, Compression, HEADER_BYTES, Record};
+use super::{Batch, BatchError, BatchHeader, Compression, HEADER_BYTES, Record};
 use crate::types::{LeaderEpoch, Marker, Offset, Producer, Timestamp, TxnResult};
 
 pub struct BatchBuilder {
@@ -115,6 +115,38 @@ impl Batch {
         value[2..].copy_from_slice(&marker.coordinator_epoch.to_be_bytes());
         builder.push(Some(&key), Some(&value));
         builder.finish()
+    }
+
+    /// What compaction makes of the batch with `header`: its offsets and producer, and only `records`.
+    pub fn rewritten<'a>(
+        header: &BatchHeader,
+        records: impl IntoIterator<Item = Record<'a>>,
+        delete_horizon: Option<Timestamp>,
+    ) -> Result<Self, BatchError> {
+        let mut records = records.into_iter().peekable();
+        let first_timestamp = records.peek().map(|first| first.timestamp);
+        let mut builder = BatchBuilder::new(Timestamp::NONE).compression(header.compression()?);
+        builder.header = BatchHeader {
+            base_timestamp: (delete_horizon.or(first_timestamp)).unwrap_or(Timestamp::NONE),
+            max_timestamp: Timestamp::NONE,
+            record_count: 0,
+            ..*header
+        };
+        if delete_horizon.is_some() {
+            builder.header.attributes |= attribute::DELETE_HORIZON;
+        }
+        records.for_each(|record| builder.push_record(&record));
+        Ok(builder.finish())
+    }
+
+    /// The header alone, which still tells the batch's offsets and its producer's sequence.
+    pub fn emptied(mut header: BatchHeader) -> Self {
+        header.attributes &= !(attribute::COMPRESSION | attribute::DELETE_HORIZON);
+        (header.record_count, header.base_timestamp) = (0, Timestamp::NONE);
+        let body = Bytes::new();
+        let mut batch = Self { header, body };
+        batch.seal();
+        batch
     }
 
     /// The batch must be sealed afterwards.

@@ -24,6 +24,8 @@ pub struct Progress {
     /// Everything before this offset has been synced.
     pub recovery_point: SharedOffset,
     pub log_start: SharedOffset,
+    /// Everything before this offset has been compacted.
+    pub cleaned: SharedOffset,
 }
 
 pub struct Checkpoint {
@@ -31,7 +33,7 @@ pub struct Checkpoint {
     pub offset: fn(&Progress) -> &SharedOffset,
 }
 
-pub const CHECKPOINTS: [Checkpoint; 2] = [
+pub const CHECKPOINTS: [Checkpoint; 3] = [
     Checkpoint {
         file_name: "recovery-point-offset-checkpoint",
         offset: |progress| &progress.recovery_point,
@@ -39,6 +41,10 @@ pub const CHECKPOINTS: [Checkpoint; 2] = [
     Checkpoint {
         file_name: "log-start-offset-checkpoint",
         offset: |progress| &progress.log_start,
+    },
+    Checkpoint {
+        file_name: "cleaner-offset-checkpoint",
+        offset: |progress| &progress.cleaned,
     },
 ];
 

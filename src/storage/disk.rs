@@ -12,6 +12,7 @@ use super::Result;
 use super::error::During;
 use super::file_system::{Access, File, FileSystem, Space};
 use crate::protocol::RangeSource;
+use crate::types::Timestamp;
 
 pub struct Disk {
     file_system: Arc<dyn FileSystem>,
@@ -31,16 +32,35 @@ impl Disk {
 
     /// Touches nothing: the file is opened when it is first used.
     pub(super) fn file(self: &Arc<Self>, path: PathBuf) -> Arc<SharedFile> {
+        self.file_with_suffix(path, "")
+    }
+
+    /// A file that is to have `path`, and whose name ends in `suffix` until then.
+    pub(super) fn file_with_suffix(
+        self: &Arc<Self>,
+        path: PathBuf,
+        suffix: &'static str,
+    ) -> Arc<SharedFile> {
         Arc::new_cyclic(|this| SharedFile {
             this: this.clone(),
             disk: self.clone(),
             path,
-            slot: Mutex::default(),
+            slot: Mutex::new(Slot {
+                suffix,
+                ..Slot::default()
+            }),
         })
     }
 
     pub(super) fn open(&self, path: &Path, access: Access) -> Result<Arc<dyn File>> {
         self.file_system.open(path, access).during("open", path)
+    }
+
+    pub(super) fn directory(&self, path: &Path) -> Result<Directory> {
+        Ok(Directory {
+            file: self.open(path, Access::Read)?,
+            path: path.to_owned(),
+        })
     }
 
     /// In order of name.
@@ -134,6 +154,18 @@ impl Disk {
     }
 }
 
+/// A directory that is held open, to sync its entries.
+pub struct Directory {
+    file: Arc<dyn File>,
+    path: PathBuf,
+}
+
+impl Directory {
+    pub fn sync(&self) -> Result<()> {
+        self.file.sync().syncing(&self.path)
+    }
+}
+
 /// A file that holds a descriptor only while the cache lends it one.
 ///
 /// Closing an unsynced file loses nothing: a sync through a later descriptor covers the same pages.
@@ -148,6 +180,8 @@ pub struct SharedFile {
 struct Slot {
     open: Option<(Arc<dyn File>, Access)>,
     recently_used: bool,
+    /// What follows the path in the file's present name.
+    suffix: &'static str,
     /// The path no longer leads to this file, so it must not be opened again.
     pinned: bool,
 }
@@ -155,6 +189,12 @@ struct Slot {
 impl SharedFile {
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    fn path_with(&self, suffix: &str) -> PathBuf {
+        let mut path = self.path.clone();
+        path.as_mut_os_string().push(suffix);
+        path
     }
 
     fn lend(&self, needed: Access) -> Result<Arc<dyn File>> {
@@ -168,7 +208,7 @@ impl SharedFile {
         if slot.pinned {
             return Err(io::ErrorKind::NotFound.into()).during("open", &self.path);
         }
-        let file = self.disk.open(&self.path, needed)?;
+        let file = self.disk.open(&self.path_with(slot.suffix), needed)?;
         let was_closed = slot.open.replace((file.clone(), needed)).is_none();
         drop(slot);
         if was_closed {
@@ -181,10 +221,30 @@ impl SharedFile {
     pub fn pin_if_shared(self: &Arc<Self>) {
         let mut slot = self.slot.lock();
         if Arc::strong_count(self) > 1 && slot.open.is_none() && !slot.pinned {
-            let opened = self.disk.open(&self.path, Access::Read);
+            let opened = self.disk.open(&self.path_with(slot.suffix), Access::Read);
             slot.open = opened.ok().map(|file| (file, Access::Read));
         }
         slot.pinned = true;
+    }
+
+    /// Renames the file. Those who share it follow, and need no descriptor for that.
+    pub fn set_suffix(&self, suffix: &'static str) -> Result<()> {
+        let mut slot = self.slot.lock();
+        (self.disk).rename(&self.path_with(slot.suffix), &self.path_with(suffix))?;
+        slot.suffix = suffix;
+        Ok(())
+    }
+
+    /// Those who share the file can still read it.
+    pub fn remove(self: &Arc<Self>) -> Result<()> {
+        self.pin_if_shared();
+        let suffix = self.slot.lock().suffix;
+        self.disk.remove_file(&self.path_with(suffix))
+    }
+
+    pub fn modified(&self) -> Option<Timestamp> {
+        let path = self.path_with(self.slot.lock().suffix);
+        self.disk.file_system.modified(&path)
     }
 
     pub fn read(&self, position: u64, size: usize) -> Result<Vec<u8>> {

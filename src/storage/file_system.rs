@@ -6,6 +6,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use crate::types::Timestamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -41,6 +44,11 @@ pub trait FileSystem: Send + Sync {
 
     /// Of the volume that holds `path`, if that can be told.
     fn space(&self, _path: &Path) -> Option<Space> {
+        None
+    }
+
+    /// When the file was last written, if that can be told.
+    fn modified(&self, _path: &Path) -> Option<Timestamp> {
         None
     }
 }
@@ -98,6 +106,12 @@ impl FileSystem for OsFileSystem {
 
     fn remove_directory(&self, path: &Path) -> io::Result<()> {
         fs::remove_dir_all(path)
+    }
+
+    fn modified(&self, path: &Path) -> Option<Timestamp> {
+        let time = fs::metadata(path).ok()?.modified().ok()?;
+        let elapsed_ms = time.duration_since(UNIX_EPOCH).ok()?.as_millis();
+        elapsed_ms.try_into().ok().map(Timestamp)
     }
 
     fn space(&self, path: &Path) -> Option<Space> {

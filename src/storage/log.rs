@@ -24,6 +24,10 @@ pub struct Log {
     pub(super) owed: SyncJob,
     /// The offsets of the snapshots on disk or owed, in order.
     pub(super) snapshots: Vec<Offset>,
+    /// The offset of the newest snapshot that is synced. Only records before it may be destroyed.
+    pub(super) vouched: Offset,
+    /// What `vouched` will be once the running sync is done.
+    pub(super) vouching: Offset,
     pub(super) bytes_since_snapshot: u64,
 }
 
@@ -93,7 +97,8 @@ impl Log {
         )
     }
 
-    fn roll(&mut self, producers: Vec<ProducerEntry>) -> Result<()> {
+    /// Closes the last segment, which must hold a batch.
+    pub fn roll(&mut self, producers: Vec<ProducerEntry>) -> Result<()> {
         self.take_snapshot(producers)?;
         let segment = Segment::new(&self.disk, &self.directory, self.end_offset);
         segment.file.truncate(0)?;
@@ -142,17 +147,17 @@ impl Log {
         let mut job = std::mem::replace(&mut self.owed, SyncJob::new(self.disk.clone()));
         job.cover_file(&self.active().file);
         job.end_offset = self.end_offset;
+        self.vouching = self.snapshots.last().copied().unwrap_or_default();
         job
     }
 
     pub fn synced(&mut self, job: &SyncJob) {
         self.progress.recovery_point.set(job.end_offset);
+        self.vouched = self.vouching;
     }
 
-    /// The segments from the one that would hold `offset`.
-    fn segments_from(&self, offset: Offset) -> &[Segment] {
-        let after = self.segments.partition_point(|it| it.base_offset <= offset);
-        &self.segments[after.saturating_sub(1)..]
+    pub(super) fn segments_from(&self, offset: Offset) -> &[Segment] {
+        segments_from(&self.segments, offset)
     }
 
     /// Compaction leaves gaps, so the batch may begin after `offset`, and in a later segment.
@@ -203,7 +208,7 @@ impl Log {
                 let unread = segment.cursor_near_byte(cut)?.seek(|at, _| at >= cut)?;
                 read_until = unread.map_or(read_until, |header| header.base_offset);
             }
-            *aborted = self.aborted_within(offsets.start..read_until)?;
+            *aborted = aborted_within(&self.segments, offsets.start..read_until)?;
         }
         let is_behind = offsets.end > segment_end;
         Ok(Some(segment.slice(start, size, &first, is_behind)))
@@ -215,26 +220,9 @@ impl Log {
         last.is_some_and(|aborted| aborted.last_offset >= offset)
     }
 
-    /// The aborted transactions that overlap `offsets`, in the order of their markers.
-    pub fn aborted_within(&self, offsets: Range<Offset>) -> Result<Vec<AbortedTxn>> {
-        let mut found = Vec::new();
-        for segment in self.segments_from(offsets.start) {
-            let ends_before = |aborted: &AbortedTxn| aborted.last_offset < offsets.start;
-            let may_be_more = segment.aborts.visit_after(ends_before, |aborted| {
-                if aborted.first_offset < offsets.end {
-                    found.push(*aborted);
-                }
-                aborted.last_stable_offset < offsets.end
-            })?;
-            if !may_be_more {
-                break;
-            }
-        }
-        Ok(found)
-    }
-
     pub fn max_timestamp(&self) -> Timestamp {
-        let timestamps = self.segments.iter().map(Segment::max_timestamp);
+        let segments = self.segments_from(self.start_offset());
+        let timestamps = segments.iter().map(Segment::max_timestamp);
         timestamps.max().unwrap_or(Timestamp::NONE)
     }
 
@@ -281,6 +269,33 @@ impl Log {
         cursors.reverse();
         Ok(cursors)
     }
+}
+
+/// The segments from the one that would hold `offset`.
+pub(super) fn segments_from(segments: &[Segment], offset: Offset) -> &[Segment] {
+    let after = segments.partition_point(|it| it.base_offset <= offset);
+    &segments[after.saturating_sub(1)..]
+}
+
+/// The aborted transactions that overlap `offsets`, in the order of their markers.
+pub(super) fn aborted_within(
+    segments: &[Segment],
+    offsets: Range<Offset>,
+) -> Result<Vec<AbortedTxn>> {
+    let mut found = Vec::new();
+    for segment in segments_from(segments, offsets.start) {
+        let ends_before = |aborted: &AbortedTxn| aborted.last_offset < offsets.start;
+        let may_be_more = segment.aborts.visit_after(ends_before, |aborted| {
+            if aborted.first_offset < offsets.end {
+                found.push(*aborted);
+            }
+            aborted.last_stable_offset < offsets.end
+        })?;
+        if !may_be_more {
+            break;
+        }
+    }
+    Ok(found)
 }
 
 /// The directory may be renamed next, while replies still hold ranges of its files.

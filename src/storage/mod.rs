@@ -4,6 +4,8 @@
 //! indexes are synced up to N, so it vouches for them, and recovery replays from the newest one.
 
 mod checkpoint;
+mod chore;
+mod cleaner;
 mod cursor;
 mod disk;
 mod error;
@@ -16,11 +18,15 @@ mod memory;
 mod metadata_log;
 mod names;
 mod recovery;
+mod retention;
 mod segment;
 mod snapshot;
 mod store;
+mod swap;
 mod sync;
 
+pub use chore::{Chore, Setback};
+pub use cleaner::{Cleanable, Cleaning, CleaningRules};
 pub use cursor::Cursor;
 pub use disk::Disk;
 pub use error::StorageError;
@@ -33,6 +39,7 @@ pub use log::Log;
 pub use memory::MemoryFileSystem;
 pub use metadata_log::MetadataLog;
 pub use recovery::Replayer;
+pub use retention::Removal;
 pub use segment::Slice;
 pub use snapshot::ProducerEntry;
 pub use store::{DirectoryDescription, Store};

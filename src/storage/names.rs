@@ -12,6 +12,11 @@ pub const INDEXES: [&str; 3] = [OFFSET_INDEX, TIME_INDEX, TXN_INDEX];
 pub const SNAPSHOT: &str = "snapshot";
 pub const PARTITION_METADATA: &str = "partition.metadata";
 
+/// What a segment's names end in on its way in, and on its way out. `swap.rs` has the steps.
+pub const CLEANED: &str = ".cleaned";
+pub const SWAP: &str = ".swap";
+pub const DELETED: &str = ".deleted";
+
 pub fn path(directory: &Path, offset: Offset, extension: &str) -> PathBuf {
     directory.join(format!("{:020}.{extension}", offset.0))
 }

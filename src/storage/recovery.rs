@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use super::segment::Segment;
 use super::store::Location;
 use super::{
-    AbortedTxn, Cursor, Log, ProducerEntry, Result, StorageError, SyncJob, names, snapshot,
+    AbortedTxn, Cursor, Log, ProducerEntry, Result, StorageError, SyncJob, names, snapshot, swap,
 };
 use crate::config::TopicConfig;
 use crate::record::Batch;
@@ -35,7 +35,7 @@ impl Log {
         config: &TopicConfig,
         replayer: &mut impl Replayer,
     ) -> Result<Self> {
-        let listing = location.disk.list(&location.directory)?;
+        let listing = swap::recover(&location.disk, &location.directory)?;
         let parsed = listing.iter().filter_map(|name| names::parse(name));
         let log = Self {
             owed: SyncJob::new(location.disk.clone()),
@@ -46,6 +46,8 @@ impl Log {
             end_offset: Offset(0),
             first_timestamp: None,
             snapshots: Vec::new(),
+            vouched: Offset(0),
+            vouching: Offset(0),
             bytes_since_snapshot: 0,
         };
         let recovery = Recovery {
@@ -119,9 +121,13 @@ impl Recovery<'_> {
     }
 
     /// A power cut can shorten a segment by whole batches and keep the next one. Compaction leaves
-    /// such gaps too, but only before the recovery point.
+    /// such gaps too where Kafka did it, but only in what it had synced: before the recovery point
+    /// or, since Kafka records that late, before the cleaner's checkpoint.
     fn has_lost_tail(&self, next_base: Option<&Offset>) -> bool {
-        self.is_past_recovery_point() && next_base.is_some_and(|next| *next > self.log.end_offset)
+        let end = self.log.end_offset;
+        self.is_past_recovery_point()
+            && end >= self.log.progress.cleaned.get()
+            && next_base.is_some_and(|next| *next > end)
     }
 
     /// Loads segments for as long as their indexes look whole. Returns the offset up to which they do.
@@ -163,12 +169,22 @@ impl Recovery<'_> {
             if trusted.contains(&offset)
                 && let Some(bytes) = self.log.disk.read(&self.path(offset, names::SNAPSHOT))?
                 && let Some(entries) = snapshot::decode(&bytes)
+                && !self.is_outdated(offset, &entries)
             {
                 replayer.restore(entries);
                 return Ok(offset);
             }
         }
         Ok(first_base)
+    }
+
+    /// Kafka keeps snapshots within the compacted part of a log. The batch at which one was taken
+    /// may be gone, or the marker of a transaction that is open in it.
+    fn is_outdated(&self, snapshot: Offset, entries: &[ProducerEntry]) -> bool {
+        let is_open = |entry: &ProducerEntry| entry.current_txn_first_offset != Offset::NONE;
+        let begins_segment = self.files.contains(&(snapshot, names::LOG));
+        snapshot < self.log.progress.cleaned.get()
+            && (!begins_segment || entries.iter().any(is_open))
     }
 
     /// Snapshots go first and durably, since they would vouch for indexes that are half rebuilt.
@@ -297,6 +313,11 @@ impl Recovery<'_> {
         if end > synced || end == log.active().base_offset {
             log.owed.cover_directory(log.directory.clone());
         }
+        // A checkpoint that outlived an unsynced tail must not apply to the records that follow.
+        for offset in [&log.progress.log_start, &log.progress.cleaned] {
+            offset.set(offset.get().min(end));
+        }
+        log.vouched = log.snapshots.last().copied().unwrap_or_default();
         if end > resume_at {
             let job = log.sync_job();
             job.run()?;

@@ -12,6 +12,8 @@ use crate::protocol::FileRange;
 use crate::record::{Batch, BatchHeader};
 use crate::types::{Offset, Timestamp};
 
+/// A clone shares the files, and shows the segment as it was then.
+#[derive(Clone)]
 pub struct Segment {
     pub base_offset: Offset,
     pub size_bytes: u64,
@@ -69,7 +71,16 @@ impl std::fmt::Debug for Unchecked {
 impl Segment {
     /// An empty segment, whose files are neither read nor created.
     pub fn new(disk: &Arc<Disk>, directory: &Path, base_offset: Offset) -> Self {
-        let file = |extension| disk.file(names::path(directory, base_offset, extension));
+        Self::with_suffix(disk, directory, base_offset, "")
+    }
+
+    pub fn with_suffix(
+        disk: &Arc<Disk>,
+        directory: &Path,
+        base_offset: Offset,
+        suffix: &'static str,
+    ) -> Self {
+        let file = |kind| disk.file_with_suffix(names::path(directory, base_offset, kind), suffix);
         Self {
             base_offset,
             size_bytes: 0,
@@ -146,12 +157,28 @@ impl Segment {
     /// Writes the indexes out, and returns the files that a sync of the whole segment must cover.
     pub fn flush(&mut self) -> Result<[Arc<SharedFile>; 4]> {
         self.index_newest();
-        Ok([
-            self.file.clone(),
-            self.offsets.flush()?,
-            self.times.flush()?,
-            self.aborts.flush()?,
-        ])
+        self.offsets.flush()?;
+        self.times.flush()?;
+        self.aborts.flush()?;
+        Ok(self.files().map(Arc::clone))
+    }
+
+    pub fn files(&self) -> [&Arc<SharedFile>; 4] {
+        let [offsets, times, aborts] = self.index_files();
+        [&self.file, offsets, times, aborts]
+    }
+
+    pub fn index_files(&self) -> [&Arc<SharedFile>; 3] {
+        [self.offsets.file(), self.times.file(), self.aborts.file()]
+    }
+
+    /// What the segment's age is counted from: its newest record, or else its file's last change.
+    pub fn last_written(&self) -> Option<Timestamp> {
+        match self.newest {
+            _ if self.size_bytes == 0 => Some(Timestamp(0)),
+            Some(newest) => Some(newest.timestamp),
+            None => self.file.modified(),
+        }
     }
 
     pub fn max_timestamp(&self) -> Timestamp {

@@ -6,6 +6,7 @@ mod faults;
 mod groups;
 mod limits;
 mod metadata_log;
+mod logs;
 mod offsets;
 mod producing;
 mod reading;

@@ -52,7 +52,7 @@ fn commit(sim: &Sim, version: i16, partitions: &[At<'_>], offset: i64) -> Vec<Er
         .collect()
 }
 
-fn fetch(sim: &Sim, version: i16, require_stable: bool) -> Result<i64, ErrorCode> {
+pub fn fetch(sim: &Sim, version: i16, require_stable: bool) -> Result<i64, ErrorCode> {
     let topics = Some(vec![OffsetFetchRequestTopic {
         name: "a".into(),
         topic_id: topic_id(sim, "a"),
@@ -80,12 +80,12 @@ fn fetch(sim: &Sim, version: i16, require_stable: bool) -> Result<i64, ErrorCode
 }
 
 /// Once the broker has finished its work.
-fn stable_offset(sim: &Sim) -> Result<i64, ErrorCode> {
+pub fn stable_offset(sim: &Sim) -> Result<i64, ErrorCode> {
     sim.advance(0);
     fetch(sim, 9, true)
 }
 
-fn add_offsets(sim: &Sim, writer: &Writer) {
+pub fn add_offsets(sim: &Sim, writer: &Writer) {
     let request = AddOffsetsToTxnRequest {
         transactional_id: writer.id.clone(),
         producer_id: writer.producer.id,
@@ -96,7 +96,7 @@ fn add_offsets(sim: &Sim, writer: &Writer) {
 }
 
 /// `member` is an id and a generation.
-fn txn_commit(
+pub fn txn_commit(
     sim: &Sim,
     version: i16,
     writer: &Writer,

@@ -27,7 +27,7 @@ pub trait Entry: Copy {
 }
 
 /// A batch's last offset, and the position of its first byte.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OffsetEntry {
     pub offset: Offset,
     pub position: u64,
@@ -53,7 +53,7 @@ impl Entry for OffsetEntry {
 }
 
 /// The largest timestamp so far, and the last offset of the first batch that has it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TimeEntry {
     pub timestamp: Timestamp,
     pub offset: Offset,
@@ -114,6 +114,7 @@ impl Entry for AbortedTxn {
     }
 }
 
+#[derive(Clone)]
 pub struct Index<E> {
     file: Arc<SharedFile>,
     base: Offset,
@@ -164,6 +165,10 @@ impl<E: Entry> Index<E> {
         entries.iter().take_while(rises).count()
     }
 
+    pub fn file(&self) -> &Arc<SharedFile> {
+        &self.file
+    }
+
     pub fn last(&self) -> Option<E> {
         self.last
     }
@@ -181,7 +186,7 @@ impl<E: Entry> Index<E> {
     }
 
     /// Creates the file even with nothing to write: only then does a missing one mean a lost one.
-    pub fn flush(&mut self) -> Result<Arc<SharedFile>> {
+    pub fn flush(&mut self) -> Result<()> {
         let mut bytes = Vec::with_capacity(self.buffered.len() * E::SIZE);
         for entry in &self.buffered {
             entry.encode(&mut bytes, self.base);
@@ -189,7 +194,7 @@ impl<E: Entry> Index<E> {
         let end = (self.stored * E::SIZE) as u64;
         self.file.append(end, &mut [IoSlice::new(&bytes)])?;
         self.stored += std::mem::take(&mut self.buffered).len();
-        Ok(self.file.clone())
+        Ok(())
     }
 
     /// The last entry of the leading run for which `is_before` holds.
@@ -251,3 +256,6 @@ impl<E: Entry> Index<E> {
         Ok(bytes.chunks_exact(E::SIZE).map(decode).collect())
     }
 }
+
+#[cfg(test)]
+mod tests;

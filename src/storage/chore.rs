@@ -1,0 +1,109 @@
+//! What the two jobs that destroy records share: removing segments, and compacting them.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::disk::Directory;
+use super::{Cleaning, Disk, Log, Removal, Result, StorageError, Store, names};
+use crate::record::BatchError;
+use crate::types::Offset;
+
+/// Slow work on a log's closed segments. A log describes it; a pool runs it, one at a time per log.
+pub enum Chore {
+    Remove(Removal),
+    Clean(Box<Cleaning>),
+}
+
+/// Why a chore stopped early.
+#[derive(Debug, thiserror::Error)]
+pub enum Setback {
+    /// The files are still those that the log knows.
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+    /// Files were being renamed or removed. Only recovery can finish that.
+    #[error(transparent)]
+    Halfway(StorageError),
+    #[error("the batch at offset {0} cannot be read: {1}")]
+    Unreadable(Offset, BatchError),
+    #[error("the log was closed")]
+    Cancelled,
+}
+
+impl Chore {
+    /// Runs the next step, whose outcome must go to `Log::chore_stepped`.
+    pub fn run(&mut self, store: &Store) -> std::result::Result<(), Setback> {
+        match self {
+            Self::Remove(removal) => removal.run(store),
+            Self::Clean(cleaning) => cleaning.run(store),
+        }
+    }
+}
+
+impl std::fmt::Debug for Chore {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::Remove(_) => "<removal>",
+            Self::Clean(_) => "<cleaning>",
+        })
+    }
+}
+
+/// The producer snapshot that stands in for the records before an offset.
+pub(super) struct Cover {
+    pub disk: Arc<Disk>,
+    pub directory: PathBuf,
+    until: Offset,
+    snapshot: Offset,
+}
+
+impl Cover {
+    /// Makes the snapshot durable, and the segment after the covered ones too.
+    ///
+    /// The directory is opened here so that no later step can fail for lack of a descriptor.
+    pub fn secure(&self) -> Result<Directory> {
+        let snapshot = names::path(&self.directory, self.snapshot, names::SNAPSHOT);
+        match self.disk.sync(&snapshot) {
+            // A newer one has replaced it.
+            Err(error) if error.is_not_found() => {}
+            synced => synced?,
+        }
+        let directory = self.disk.directory(&self.directory)?;
+        directory.sync()?;
+        Ok(directory)
+    }
+
+    /// The older snapshots, and whatever a failed cleaning could not remove.
+    pub fn obsolete_files(&self) -> Result<Vec<PathBuf>> {
+        let mut files = self.disk.list(&self.directory)?;
+        let is_obsolete = |(offset, kind): (Offset, &str)| match kind {
+            names::SNAPSHOT => offset < self.until,
+            _ => kind.ends_with(names::CLEANED) || kind.ends_with(names::DELETED),
+        };
+        files.retain(|name| names::parse(name).is_some_and(is_obsolete));
+        Ok(files.iter().map(|name| self.directory.join(name)).collect())
+    }
+}
+
+impl Log {
+    /// `until` must not be past `vouched`. The log forgets the snapshots before it.
+    pub(super) fn cover(&mut self, until: Offset) -> Cover {
+        self.snapshots.retain(|offset| *offset >= until);
+        Cover {
+            disk: self.disk.clone(),
+            directory: self.directory.clone(),
+            until,
+            snapshot: self.snapshots.first().copied().unwrap_or(self.vouched),
+        }
+    }
+
+    /// Takes in what a step has done, even one that failed. Returns whether the chore has more steps.
+    pub fn chore_stepped(&mut self, chore: &mut Chore) -> bool {
+        match chore {
+            Chore::Remove(removal) => {
+                self.segments.splice(..0, removal.take_remaining());
+                false
+            }
+            Chore::Clean(cleaning) => self.take_cleaned(cleaning),
+        }
+    }
+}

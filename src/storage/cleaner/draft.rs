@@ -1,0 +1,83 @@
+//! A cleaned segment while it is being written.
+
+use std::io::IoSlice;
+
+use super::CleaningRules;
+use crate::record::Batch;
+use crate::storage::chore::Cover;
+use crate::storage::segment::Segment;
+use crate::storage::{AbortedTxn, Result, names};
+use crate::types::Offset;
+
+const WRITE_BYTES: usize = 256 << 10;
+
+/// Its files are removed if it is dropped unfinished.
+pub struct Draft {
+    segment: Segment,
+    /// The segment's last bytes, which are not in its file yet.
+    unwritten: Vec<u8>,
+    size_max_bytes: u64,
+    index_interval_bytes: u64,
+    is_finished: bool,
+}
+
+impl Draft {
+    pub fn new(place: &Cover, base_offset: Offset, rules: &CleaningRules) -> Result<Self> {
+        let segment_bytes = rules.config.segment_bytes as u64;
+        let draft = Self {
+            segment: Segment::with_suffix(
+                &place.disk,
+                &place.directory,
+                base_offset,
+                names::CLEANED,
+            ),
+            unwritten: Vec::new(),
+            // With no slack, the little that is left of one full segment could not take in the next.
+            size_max_bytes: (segment_bytes + segment_bytes / 8).min(i32::MAX as u64),
+            index_interval_bytes: rules.config.index_interval_bytes as u64,
+            is_finished: false,
+        };
+        (draft.segment.files().into_iter()).try_for_each(|file| file.truncate(0))?;
+        Ok(draft)
+    }
+
+    /// Whether a segment of this size and end would fit, even if all of it were kept.
+    pub fn has_room(&self, size_bytes: u64, end: Offset) -> bool {
+        self.segment.size_bytes + size_bytes <= self.size_max_bytes
+            && end - self.segment.base_offset <= i32::MAX.into()
+    }
+
+    pub fn push(&mut self, batch: &Batch, aborted: Option<AbortedTxn>) -> Result<()> {
+        self.unwritten.extend_from_slice(&batch.header.encode());
+        self.unwritten.extend_from_slice(&batch.body);
+        (self.segment).note(&batch.header, aborted, self.index_interval_bytes);
+        if self.unwritten.len() >= WRITE_BYTES {
+            self.write()?;
+        }
+        self.segment.flush_full_indexes()
+    }
+
+    fn write(&mut self) -> Result<()> {
+        let end = self.segment.size_bytes - self.unwritten.len() as u64;
+        (self.segment.file).append(end, &mut [IoSlice::new(&self.unwritten)])?;
+        self.unwritten.clear();
+        Ok(())
+    }
+
+    /// Syncs the segment's files.
+    pub fn finish(mut self) -> Result<Segment> {
+        self.write()?;
+        self.segment.flush()?.iter().try_for_each(|it| it.sync())?;
+        self.is_finished = true;
+        Ok(self.segment.clone())
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if !self.is_finished {
+            // Recovery removes what this cannot.
+            (self.segment.files().into_iter()).for_each(|file| _ = file.remove());
+        }
+    }
+}
