@@ -9,7 +9,7 @@ use super::publish::publish;
 use crate::api::Broker;
 use crate::controller::{Committed, Controller, Effect};
 use crate::metadata::Image;
-use crate::partition::{Append, Flush};
+use crate::partition::{Append, Flush, Trim};
 use crate::types::PartitionId;
 
 impl Driven for Controller {
@@ -44,12 +44,14 @@ async fn save_snapshot(broker: &impl Broker, image: Arc<Image>) {
         return;
     }
     let (files, now) = (broker.environment().store.metadata_log(), broker.now());
-    let save = move || files.save_snapshot(&image.snapshot_id().file_name(), &image.snapshot(now));
-    if let Err(error) = broker.offload(save).await {
-        tracing::warn!(
+    let id = image.snapshot_id();
+    let save = move || files.save_snapshot(&id.file_name(), &image.snapshot(now));
+    match broker.offload(save).await {
+        Ok(()) => drop(broker.ask_partition(PartitionId::METADATA, Trim(id.end_offset))),
+        Err(error) => tracing::warn!(
             actor = "controller",
             event = "metadata.snapshot_failed",
             "{error}"
-        );
+        ),
     }
 }

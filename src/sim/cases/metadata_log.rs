@@ -83,7 +83,8 @@ fn the_log_on_disk_follows_live_state() {
     let (image, history) = (sim.broker.metadata(), files(&sim, ".log"));
     sim.cut_power();
     assert_eq!(sim.broker.metadata(), image);
-    assert_eq!((history.len(), files(&sim, ".log").len()), (2, 1));
+    let log_bytes: usize = history.values().map(Vec::len).sum();
+    assert!(log_bytes < 1 << 20, "{log_bytes} bytes are left of 9 MB");
     assert_eq!(files(&sim, ".checkpoint").len(), 1);
 
     sim.create_topic("b", 1, &[]);

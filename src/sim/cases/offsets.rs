@@ -85,7 +85,7 @@ pub fn stable_offset(sim: &Sim) -> Result<i64, ErrorCode> {
     fetch(sim, 9, true)
 }
 
-pub fn add_offsets(sim: &Sim, writer: &Writer) {
+fn add_offsets(sim: &Sim, writer: &Writer) {
     let request = AddOffsetsToTxnRequest {
         transactional_id: writer.id.clone(),
         producer_id: writer.producer.id,
@@ -96,7 +96,7 @@ pub fn add_offsets(sim: &Sim, writer: &Writer) {
 }
 
 /// `member` is an id and a generation.
-pub fn txn_commit(
+fn txn_commit(
     sim: &Sim,
     version: i16,
     writer: &Writer,
@@ -123,7 +123,7 @@ pub fn txn_commit(
     sim.call(version, request).topics[0].partitions[0].error_code
 }
 
-fn send_offset(sim: &Sim, writer: &Writer, offset: i64) {
+pub fn send_offset(sim: &Sim, writer: &Writer, offset: i64) {
     if writer.protocol == V1 {
         add_offsets(sim, writer);
     }

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::protocol::messages::describe_transactions::DescribeTransactionsRequest;
-use crate::sim::cases::offsets::{add_offsets, fetch, stable_offset, txn_commit};
+use crate::sim::cases::offsets::{fetch, send_offset, stable_offset};
 use crate::types::TxnProtocol::{V1, V2};
 use crate::types::TxnResult::{self, Abort, Commit};
 use crate::types::internal;
@@ -24,11 +24,7 @@ fn start_small(seed: u64) -> Sim {
 }
 
 fn commit_offset(sim: &Sim, writer: &mut Writer, offset: i64, result: Option<TxnResult>) {
-    if writer.protocol == V1 {
-        add_offsets(sim, writer);
-    }
-    let code = txn_commit(sim, writer.version(3, 5), writer, ("", -1), offset);
-    assert_eq!(code, ErrorCode::NONE);
+    send_offset(sim, writer, offset);
     result
         .into_iter()
         .for_each(|it| writer.end(sim, it).unwrap());
