@@ -11,6 +11,7 @@ mod faults;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod group;
+mod inspect;
 mod metadata;
 mod partition;
 mod protocol;

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use bytes::Bytes;
 use futures_util::future::LocalBoxFuture;
 
+use super::exchange::{report_reply, report_request};
 use super::faults::Watched;
 use super::{Api, Broker, Context, Endpoint, api_versions, produce};
 use crate::config::Config;
@@ -200,6 +201,7 @@ impl Incoming {
             Ok(decoded) => decoded,
             Err(close) => return close,
         };
+        let exchange = report_request(broker, &request, &context, correlation_id);
         let watched = Watched::if_armed(broker, &request, &context);
         let fault_at = |point| Watched::at(watched.as_deref(), point, broker, &context);
         let outcome = match fault_at(BeforeRequest).await {
@@ -209,6 +211,7 @@ impl Incoming {
                 fault_at(AfterRequest).await.unwrap_or(Ok(response))
             }
         };
+        report_reply(broker, exchange, outcome.as_ref().ok());
         outcome.map_or_else(Response::Close, |response| {
             respond::<R>(&response, &context, correlation_id)
         })
@@ -225,6 +228,7 @@ impl Incoming {
             Err(close) => return Started::Done(close),
         };
         let expects_reply = request.acks != 0;
+        let exchange = report_request(broker, &request, &context, correlation_id);
         let watched = Watched::if_armed(broker, &request, &context);
         let started = match Watched::at(watched.as_deref(), BeforeRequest, broker, &context).await {
             Some(replacement) => Err(replacement),
@@ -240,6 +244,7 @@ impl Incoming {
                 }
                 Err(replacement) => replacement,
             };
+            report_reply(&broker, exchange, outcome.as_ref().ok());
             let response = match outcome {
                 Ok(response) => response,
                 Err(reason) => return Response::Close(reason),

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use super::{Api, Broker, Context};
+use super::{Api, Broker, Context, Environment};
+use crate::events::{Event, FaultHit};
 use crate::faults::{Action, Point, Rule, Subject};
 use crate::types::ErrorCode;
+
+const ACTOR: &str = "faults";
 
 /// How a rule ends a request.
 enum Cut {
@@ -22,7 +25,7 @@ pub async fn pass(broker: &impl Broker, point: Point, subject: Option<&Subject>)
 
 /// Rules take turns, so one that is added during a pause still acts on this hit.
 async fn run_rules(broker: &impl Broker, point: Point, subject: &Subject) -> Result<(), Cut> {
-    let faults = &broker.environment().faults;
+    let Environment { faults, events, .. } = broker.environment();
     let (mut last_id, mut has_paused) = (0, false);
     loop {
         let is_wanted =
@@ -31,21 +34,20 @@ async fn run_rules(broker: &impl Broker, point: Point, subject: &Subject) -> Res
             return Ok(());
         };
         last_id = firing.id;
-        tracing::warn!(
-            actor = "faults",
-            event = "fault.fired",
-            rule = firing.id,
-            point = point.name(),
-            action = firing.rule.action.name(),
-            transactional_id = subject.transactional_ids.first().map(|id| &**id),
-            "rule {} fired: {}",
-            firing.id,
-            firing.rule,
-        );
+        let hit = FaultHit {
+            rule_id: firing.id,
+            rule: firing.rule.to_string().into(),
+            point: point.name(),
+            action: firing.rule.action.name(),
+            transactional_id: subject.transactional_ids.first().cloned(),
+            partition: subject.marked_at(point),
+        };
+        events.report(ACTOR, Event::FaultFired(hit.clone()), broker.now());
         match firing.rule.action {
             Action::Pause => {
                 has_paused = true;
                 let _ = firing.released.await;
+                events.report(ACTOR, Event::FaultReleased(hit), broker.now());
             }
             Action::Delay { ms } => broker.sleep(Duration::from_millis(ms.into())).await,
             Action::Crash => broker.crash().await,

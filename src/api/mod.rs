@@ -4,6 +4,7 @@ mod admin;
 mod broker;
 mod dispatch;
 mod effects;
+mod exchange;
 mod faults;
 mod groups;
 mod internal_topics;
@@ -65,6 +66,7 @@ pub use dispatch::offered;
 pub use dispatch::{Incoming, Response, Started};
 pub use effects::Driven;
 pub use fetch::Sessions;
+pub use transactions::ask_patiently;
 
 use crate::protocol::Request;
 use crate::types::{Client, ErrorCode, Text};

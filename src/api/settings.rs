@@ -137,7 +137,8 @@ fn broker_entry(key: &str, synonyms: Vec<Synonym>) -> Described {
 
 /// As in Kafka, the value of a key that is not `known` is hidden, in case it is a secret.
 fn entry(key: &str, known: Option<(Kind, &str)>, mut synonyms: Vec<Synonym>) -> Described {
-    if known.is_none() {
+    let is_sensitive = known.is_none_or(|(kind, _)| kind == Kind::Password);
+    if is_sensitive {
         synonyms.iter_mut().for_each(|synonym| synonym.value = None);
     }
     let strongest = synonyms.first();
@@ -146,7 +147,7 @@ fn entry(key: &str, known: Option<(Kind, &str)>, mut synonyms: Vec<Synonym>) -> 
         value: strongest.and_then(|synonym| synonym.value.clone()),
         read_only: false,
         config_source: strongest.map_or(source::DEFAULT, |synonym| synonym.source),
-        is_sensitive: known.is_none(),
+        is_sensitive,
         config_type: known.map_or(0, |(kind, _)| kind as i8),
         documentation: known.map(|(_, about)| about.into()),
         synonyms,

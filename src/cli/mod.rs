@@ -1,6 +1,7 @@
 //! The `klamm` command.
 
 mod experiment;
+mod inspect;
 mod serve;
 
 use std::process::ExitCode;
@@ -20,6 +21,8 @@ struct CommandLine {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Inspect(inspect::Command),
     /// Runs transactions against a broker, measures them, and checks what they left
     Experiment(Box<crate::experiment::Options>),
 }
@@ -30,6 +33,7 @@ pub fn main() -> ExitCode {
     let outcome = match command_line.command {
         None => serve::run(command_line.serve),
         Some(Command::Experiment(options)) => return experiment::run(&options),
+        Some(Command::Inspect(command)) => inspect::run(command),
     };
     crate::events::flush_log();
     match outcome {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::value::list_items;
+use super::value::{Kind, Secret, list_items};
 use super::{Config, TopicConfig, foreign, listeners, properties};
 
 const BUILT_IN: &[u8] = include_bytes!("../../config/server.properties");
@@ -123,7 +123,13 @@ fn build(entries: &Entries) -> Result<Config, ConfigError> {
             let value = setting.respell(&entry.value);
             let result = config.set(key, &value);
             result.map_err(|problem| entry.error(&problem.cure()))?;
-            config.given.insert(key.clone(), value);
+            let is_secret = setting.kind == Kind::Password;
+            let shown = if is_secret {
+                Secret::HIDDEN.into()
+            } else {
+                value
+            };
+            config.given.insert(key.clone(), shown);
         } else if foreign::asks_for_security(key, &entry.value) {
             // The value may be a password, so it is not shown.
             return Err(ConfigError(format!(

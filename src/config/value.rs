@@ -13,6 +13,7 @@ pub enum Kind {
     Long = 5,
     Double = 6,
     List = 7,
+    Password = 9,
 }
 
 /// Why a value was refused.
@@ -156,6 +157,36 @@ impl Value for String {
 
     fn show(&self) -> Option<String> {
         Some(self.clone())
+    }
+}
+
+/// Text that is never shown: not in the log, and not to admin tools.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Secret(String);
+
+impl Secret {
+    pub const HIDDEN: &str = "[hidden]";
+
+    pub fn reveal(&self) -> &str {
+        &self.0
+    }
+}
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(Self::HIDDEN)
+    }
+}
+
+impl Value for Secret {
+    const KIND: Kind = Kind::Password;
+
+    fn parse(text: &str) -> Result<Self, Problem> {
+        Ok(Self(text.to_owned()))
+    }
+
+    fn show(&self) -> Option<String> {
+        None
     }
 }
 

@@ -11,9 +11,11 @@ use std::sync::Arc;
 
 pub use line::{is_unsafe_to_print, make_room_for_actor};
 pub use output::{ALWAYS, flush_log, start_log};
+pub use story::{Listed, Reason, positions};
 
 use crate::types::{
-    Client, Offset, Producer, Refusal, Text, Timestamp, TopicPartition, TxnResult, TxnState,
+    ApiKey, Client, ErrorCode, Offset, Producer, Refusal, Text, Timestamp, TopicPartition,
+    TxnResult, TxnState,
 };
 
 /// Why a transactional id changed state.
@@ -29,6 +31,8 @@ pub enum Cause {
     /// InitProducerId arrived while a transaction was open.
     Fenced,
     Timeout,
+    /// `klamm txn abort`.
+    Operator,
     MarkersWritten,
     Expired,
 }
@@ -44,6 +48,7 @@ impl Cause {
             Self::EndTxn => "EndTxn",
             Self::Fenced => "fenced",
             Self::Timeout => "timeout",
+            Self::Operator => "operator",
             Self::MarkersWritten => "markers written",
             Self::Expired => "expired",
         }
@@ -64,9 +69,51 @@ pub struct Transition {
     pub timeout_ms: i32,
 }
 
+/// A request that is part of a transaction.
+#[derive(Clone, Debug)]
+pub struct Exchange {
+    pub transactional_id: Text,
+    pub api: ApiKey,
+    pub version: i16,
+    pub correlation_id: i32,
+    pub client: Client,
+    /// What an EndTxn asks for.
+    pub result: Option<TxnResult>,
+    /// Where a Produce writes.
+    pub partitions: Vec<TopicPartition>,
+}
+
+#[derive(Clone, Debug)]
+pub struct FaultHit {
+    pub rule_id: u64,
+    pub rule: Text,
+    pub point: &'static str,
+    pub action: &'static str,
+    pub transactional_id: Option<Text>,
+    /// The partition whose marker it follows.
+    pub partition: Option<TopicPartition>,
+}
+
 #[derive(Clone, Debug)]
 pub enum Event {
     Transition(Transition),
+    /// A transition from before the restart, with what `__transaction_state` keeps of it.
+    Replayed {
+        transactional_id: Text,
+        producer: Producer,
+        from: Option<TxnState>,
+        to: TxnState,
+        cause: Option<Cause>,
+        added: Vec<TopicPartition>,
+    },
+    Request(Exchange),
+    Reply {
+        exchange: Exchange,
+        /// `None` if the connection is closed in place of the reply.
+        code: Option<ErrorCode>,
+    },
+    FaultFired(FaultHit),
+    FaultReleased(FaultHit),
     /// The coordinator starts phase two.
     WriteTxnMarkers {
         transactional_id: Text,
@@ -130,6 +177,8 @@ pub enum Event {
 /// A view besides the log. It is called on the reporting actor's thread, so it must be quick.
 pub trait Observer: Send + Sync {
     fn observe(&self, actor: &str, event: &Event, now: Timestamp);
+
+    fn count_request(&self, api: ApiKey);
 }
 
 #[derive(Clone, Default)]
@@ -140,6 +189,11 @@ pub struct Events {
 impl Events {
     pub fn new(observer: Option<Arc<dyn Observer>>) -> Self {
         Self { observer }
+    }
+
+    /// Lets the events that only an observer shows be left unmade without one.
+    pub fn observer(&self) -> Option<&dyn Observer> {
+        self.observer.as_deref()
     }
 
     pub fn report(&self, actor: &str, event: Event, now: Timestamp) {

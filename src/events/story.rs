@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use tracing::{debug, info};
+use tracing::{debug, info, warn};
 
 use super::{Cause, Event, Transition};
 use crate::types::{Offset, TopicPartition, TxnResult};
@@ -24,6 +24,30 @@ pub fn tell(actor: &str, event: &Event) {
             transition.to,
             transition.producer,
             Reason(transition),
+        ),
+        // The connection logs every request itself, and the past has been logged before.
+        Event::Request(_) | Event::Reply { .. } | Event::Replayed { .. } => {}
+        Event::FaultFired(fault) => warn!(
+            actor,
+            event = "fault.fired",
+            rule = fault.rule_id,
+            point = fault.point,
+            action = fault.action,
+            transactional_id = fault.transactional_id.as_deref(),
+            topic = fault.partition.as_ref().map(|it| &*it.topic),
+            partition = fault.partition.as_ref().map(|it| it.index),
+            "rule {} fired: {}",
+            fault.rule_id,
+            fault.rule,
+        ),
+        Event::FaultReleased(fault) => info!(
+            actor,
+            event = "fault.released",
+            rule = fault.rule_id,
+            transactional_id = fault.transactional_id.as_deref(),
+            "rule {} released its pause at {}",
+            fault.rule_id,
+            fault.point,
         ),
         Event::WriteTxnMarkers {
             transactional_id,
@@ -162,7 +186,7 @@ pub fn tell(actor: &str, event: &Event) {
     }
 }
 
-struct Reason<'a>(&'a Transition);
+pub struct Reason<'a>(pub &'a Transition);
 
 impl fmt::Display for Reason<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -179,6 +203,7 @@ impl fmt::Display for Reason<'_> {
                 "timeout: it was open for longer than {} ms",
                 transition.timeout_ms
             ),
+            (Cause::Operator, _) => out.write_str("operator: klamm txn abort"),
             (Cause::Expired, _) => out.write_str("unused for transactional.id.expiration.ms"),
             (Cause::InitProducerId, Some(client)) => write!(out, "{cause} by client {}", client.id),
             _ if transition.added.is_empty() => out.write_str(cause),
@@ -187,13 +212,13 @@ impl fmt::Display for Reason<'_> {
     }
 }
 
-fn positions(offsets: &[(TopicPartition, Offset)]) -> Vec<String> {
+pub fn positions(offsets: &[(TopicPartition, Offset)]) -> Vec<String> {
     let position = |(partition, offset): &(_, _)| format!("{partition} at {offset}");
     offsets.iter().map(position).collect()
 }
 
 /// A list short enough for one line.
-struct Listed<'a, T>(&'a [T]);
+pub struct Listed<'a, T>(pub &'a [T]);
 
 impl<T: fmt::Display> fmt::Display for Listed<'_, T> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -42,8 +42,18 @@ struct Entry {
 /// Something that a rule has paused.
 #[derive(Clone, Debug)]
 pub struct Held {
+    pub rule_id: RuleId,
+    pub point: Point,
     pub subject: Subject,
     pub since: Timestamp,
+}
+
+pub struct RuleStatus {
+    pub id: RuleId,
+    pub rule: Rule,
+    pub hits: u64,
+    pub fired: u64,
+    pub held: Vec<Held>,
 }
 
 /// A rule that has fired. Its action is for the caller to carry out.
@@ -57,6 +67,12 @@ pub struct Firing {
 impl Entry {
     fn fired(&self) -> u64 {
         self.hits.saturating_sub(self.rule.skip)
+    }
+
+    /// A request whose connection has closed is held no longer.
+    fn held(&self) -> impl Iterator<Item = &Held> {
+        let waiting = self.held.iter().filter(|(_, release)| !release.is_closed());
+        waiting.map(|(held, _)| held)
     }
 
     fn is_live(&self) -> bool {
@@ -79,14 +95,15 @@ impl Faults {
         Ok(faults)
     }
 
+    pub fn check_enabled(&self) -> Result<(), &'static str> {
+        self.is_enabled.then_some(()).ok_or(
+            "faults are off; start the broker with klamm.faults.enable=true, \
+             as config/lab.properties does",
+        )
+    }
+
     pub fn add(&self, rule: Rule) -> Result<RuleId, String> {
-        if !self.is_enabled {
-            return Err(
-                "faults are off; start the broker with klamm.faults.enable=true, \
-                        as config/lab.properties does"
-                    .into(),
-            );
-        }
+        self.check_enabled()?;
         self.change(|table| {
             if table.entries.len() >= RULES_MAX {
                 return Err(format!("there are {RULES_MAX} rules already; clear some"));
@@ -137,15 +154,14 @@ impl Faults {
             })?;
             let (release, released) = oneshot::channel();
             if entry.rule.action == Action::Pause {
-                let subject = subject.clone();
+                let held = Held {
+                    rule_id: entry.id,
+                    point,
+                    subject: subject.clone(),
+                    since: now,
+                };
                 entry.held.retain(|(_, release)| !release.is_closed());
-                entry.held.push((
-                    Held {
-                        subject,
-                        since: now,
-                    },
-                    release,
-                ));
+                entry.held.push((held, release));
             }
             Some(Firing {
                 id: entry.id,
@@ -162,6 +178,39 @@ impl Faults {
         let held = chosen.flat_map(|entry| entry.held.drain(..));
         held.filter_map(|(held, release)| release.send(()).ok().map(|()| held))
             .collect()
+    }
+
+    /// Removes one rule, or every rule, and lets go of what it holds.
+    pub fn clear(&self, id: Option<RuleId>) {
+        self.change(|table| {
+            table
+                .entries
+                .retain(|entry| id.is_some_and(|id| entry.id != id))
+        });
+    }
+
+    pub fn list(&self) -> Vec<RuleStatus> {
+        let status = |entry: &Entry| RuleStatus {
+            id: entry.id,
+            rule: entry.rule.clone(),
+            hits: entry.hits,
+            fired: entry.fired(),
+            held: entry.held().cloned().collect(),
+        };
+        self.table.lock().entries.iter().map(status).collect()
+    }
+
+    pub fn holding(&self, transactional_id: &str) -> Option<Held> {
+        let table = self.table.lock();
+        let is_of_id = |held: &&Held| {
+            (held.subject.transactional_ids.iter()).any(|id| **id == *transactional_id)
+        };
+        table
+            .entries
+            .iter()
+            .flat_map(Entry::held)
+            .find(is_of_id)
+            .cloned()
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut Table) -> T) -> T {

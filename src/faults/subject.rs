@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value};
 
+use super::Point;
 use crate::types::{ApiKey, Text, TopicId, TopicPartition};
 
 /// FindCoordinator's `key_type` for a transactional id.
@@ -46,6 +47,15 @@ impl Subject {
         subject
     }
 
+    /// At `after-marker`, the partition that has just got its marker.
+    pub fn marked_at(&self, point: Point) -> Option<TopicPartition> {
+        let (topic, index) = self
+            .places
+            .first()
+            .filter(|_| point == Point::AfterMarker)?;
+        Some(TopicPartition::new(topic.clone(), (*index)?))
+    }
+
     fn collect(&mut self, field: &str, value: &Value, topic: Option<&Text>, names: TopicNames<'_>) {
         match value {
             Value::Array(items) => {
@@ -60,7 +70,7 @@ impl Subject {
                     self.collect(field, value, own.as_ref().or(topic), names);
                 }
             }
-            Value::String(text) if field.contains("transactional_id") => {
+            Value::String(text) if field.trim_end_matches('s').ends_with("transactional_id") => {
                 self.transactional_ids.push(text.as_str().into());
             }
             Value::String(text) if field == "topic_names" => {

@@ -13,6 +13,7 @@ mod lifecycle;
 mod producers;
 mod read;
 mod retention;
+mod survey;
 mod upkeep;
 mod watchers;
 
@@ -22,11 +23,12 @@ use std::sync::Arc;
 pub use append::{Acks, Append, Appended, BeginVerification, Origin, WriteTxnMarker};
 pub use commit::Synced;
 pub use compaction::{CheckDirt, Compact};
-pub use describe::{DescribePartition, DescribeProducers};
+pub use describe::{DescribePartition, DescribeProducers, PartitionDescription};
 pub use lifecycle::{Close, ExpireProducers, Flush, Reconfigure, ReportFailure};
 pub use producers::Guard;
 pub use read::{EndOfEpoch, Fetch, Fetched, Found, ListOffset, Seek};
 pub use retention::{ApplyRetention, DeleteRecords, Trim};
+pub use survey::{Survey, Surveyed};
 pub use upkeep::ChoreStepped;
 
 use self::commit::{SyncState, Waiting};

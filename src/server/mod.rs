@@ -15,6 +15,7 @@ use self::listeners::BoundListener;
 use crate::actors::{ActorBroker, ConnectionLimits, system_time};
 use crate::config::Config;
 use crate::events::{ALWAYS, Events};
+use crate::inspect::HttpListener;
 use crate::storage::{Disk, OsFileSystem};
 
 /// The pool runs syncs side by side, and a disk gains little from more than this.
@@ -26,6 +27,7 @@ pub struct Server {
     limits: ConnectionLimits,
     /// Such as `PLAINTEXT://127.0.0.1:9092`, with the ports that were bound.
     addresses: Vec<String>,
+    http_address: Option<String>,
 }
 
 pub fn new_system() -> std::io::Result<actix_rt::SystemRunner> {
@@ -42,13 +44,17 @@ impl Server {
         // First, so that a busy port leaves the disk alone and early clients queue instead of failing.
         let listeners = config.listeners.iter().map(BoundListener::bind);
         let listeners: Vec<_> = listeners.collect::<Result<_, _>>()?;
+        let http = HttpListener::bind(&config)?;
 
         let descriptors = Descriptors::share_out();
         let disk = Disk::new(Arc::new(OsFileSystem), descriptors.for_logs);
-        let (events, rng) = (Events::new(None), fastrand::Rng::new());
+        let events = Events::new(http.as_ref().map(HttpListener::observer));
+        let rng = fastrand::Rng::new();
         let (environment, machines) = recover(config.clone(), disk, events, rng, system_time())?;
         let broker = ActorBroker::start(environment, machines);
         keep_house(&broker);
+        let http_address = http.as_ref().map(|http| http.address.to_string());
+        http.map_or(Ok(()), |http| http.serve(&broker))?;
 
         let addresses: Vec<_> = listeners.iter().map(ToString::to_string).collect();
         let limits = ConnectionLimits::new(&config, descriptors.for_connections);
@@ -57,20 +63,23 @@ impl Server {
             broker,
             limits,
             addresses,
+            http_address,
         })
     }
 
     /// Logs the line that scripts wait for.
     pub fn announce(&self) {
-        let addresses = &self.addresses;
+        let (addresses, http) = (&self.addresses, self.http_address.as_deref());
         tracing::info!(
             target: ALWAYS,
             actor = "broker",
             event = "broker.ready",
             listeners = addresses.join(","),
-            "Klamm {} is ready on {}",
+            http,
+            "Klamm {} is ready on {}{}",
             env!("CARGO_PKG_VERSION"),
             addresses.join(", "),
+            http.map(|it| format!("; watch it at http://{it}")).unwrap_or_default(),
         );
     }
 

@@ -220,6 +220,10 @@ impl Log {
         last.is_some_and(|aborted| aborted.last_offset >= offset)
     }
 
+    pub fn aborted_within(&self, offsets: Range<Offset>) -> Result<Vec<AbortedTxn>> {
+        aborted_within(&self.segments, offsets)
+    }
+
     pub fn max_timestamp(&self) -> Timestamp {
         let segments = self.segments_from(self.start_offset());
         let timestamps = segments.iter().map(Segment::max_timestamp);

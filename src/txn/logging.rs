@@ -118,7 +118,10 @@ impl TxnCoordinator {
     pub fn replay(&mut self, batch: &Batch) -> Result<(), String> {
         for (id, transaction) in record::decode(batch)? {
             match transaction {
-                Some(transaction) => self.entries.insert(id, Entry::new(transaction)),
+                Some(transaction) => {
+                    self.recall(&id, &transaction);
+                    self.entries.insert(id, Entry::new(transaction))
+                }
                 None => self.entries.remove(&id),
             };
         }

@@ -4,12 +4,14 @@
 //! `end.rs` in that order. Each step there checks a request and *proposes* the next state;
 //! `logging.rs` writes it to `__transaction_state`, and only then applies it, reports it and replies.
 
+mod abort;
 mod add;
 mod describe;
 mod end;
 mod init;
 mod logging;
 mod producer_ids;
+mod recall;
 mod record;
 mod timers;
 mod transaction;
@@ -18,12 +20,14 @@ mod transitions;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+pub use abort::AbortTransaction;
 pub use add::{AddPartitions, VerifyPartitions};
 pub use describe::{DescribeTransaction, ListTransactions, TxnDescription};
 pub use end::{EndTxn, MarkersWritten};
 pub use init::InitProducerId;
 pub use logging::{AwaitSettled, Logged};
 pub use producer_ids::{AwaitProducerIds, NewProducerId, ProducerIdsAllocated};
+pub use transitions::TRANSITIONS;
 
 use self::logging::Proposal;
 use self::producer_ids::ProducerIds;

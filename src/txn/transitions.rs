@@ -30,7 +30,7 @@ pub const TRANSITIONS: &[Rule] = &[
 
     // Phase one. Once this record is durable the outcome is fixed, whatever fails later.
     Rule { from: &[Ongoing],       to: PrepareCommit,  causes: &[Cause::EndTxn] },
-    Rule { from: &[Ongoing],       to: PrepareAbort,   causes: &[Cause::EndTxn, Cause::Fenced, Cause::Timeout] },
+    Rule { from: &[Ongoing],       to: PrepareAbort,   causes: &[Cause::EndTxn, Cause::Fenced, Cause::Timeout, Cause::Operator] },
     // A V2 producer may abort without knowing whether a write of its own has opened a transaction.
     Rule { from: IDLE,             to: PrepareAbort,   causes: &[Cause::EndTxn] },
 

@@ -37,6 +37,7 @@ impl Setup {
     pub fn new() -> Self {
         Self::bare()
             .set("listeners=PLAINTEXT://127.0.0.1:0")
+            .set("klamm.http.listener=")
             .set("klamm.log.format=json")
     }
 

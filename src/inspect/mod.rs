@@ -1,0 +1,128 @@
+//! The HTTP view of a running broker: a JSON API, an event stream, metrics and one web page.
+//!
+//! The actors' thread only appends events to the `timeline` and answers ordinary messages.
+//! Reading logs and making JSON happen on the listener's own threads.
+
+mod access;
+mod fates;
+mod faults;
+mod metrics;
+mod page;
+mod problem;
+mod remote;
+mod routes;
+mod steps;
+mod stream;
+mod timeline;
+mod transactions;
+pub mod views;
+mod why;
+
+use std::io::ErrorKind;
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::sync::Arc;
+
+use actix_web::middleware::from_fn;
+use actix_web::{App, HttpServer, web};
+
+use self::access::Access;
+use self::remote::Remote;
+use self::timeline::Timeline;
+use crate::actors::ActorBroker;
+use crate::api::Broker;
+use crate::config::Config;
+use crate::events::Observer;
+use crate::faults::Faults;
+
+const CONNECTIONS_MAX: usize = 256;
+/// For the requests that read logs.
+const READER_THREADS_MAX: usize = 2;
+
+/// What every route has at hand.
+struct Inspector {
+    access: Access,
+    remote: Remote,
+    timeline: Arc<Timeline>,
+    faults: Arc<Faults>,
+}
+
+/// Bound before recovery, so that its timeline sees the replay, and served after it.
+pub struct HttpListener {
+    socket: TcpListener,
+    pub address: SocketAddr,
+    timeline: Arc<Timeline>,
+}
+
+impl HttpListener {
+    /// `None` unless `klamm.http.listener` is set. An error names the setting and the cure.
+    pub fn bind(config: &Config) -> Result<Option<Self>, String> {
+        let Some(setting) = &config.http_listener else {
+            return Ok(None);
+        };
+        let refuse = |problem: String| format!("klamm.http.listener: {problem}");
+        let resolved = setting.to_socket_addrs().ok();
+        let wanted = resolved.and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
+        let wanted = wanted.ok_or_else(|| {
+            refuse(format!(
+                "{setting:?} is not an address; write it as host:port, as in 127.0.0.1:9094"
+            ))
+        })?;
+        if !wanted.ip().is_loopback() && config.http_token.is_none() {
+            return Err(refuse(format!(
+                "{setting} is open to other machines; set klamm.http.token, or use 127.0.0.1"
+            )));
+        }
+        let bound = TcpListener::bind(wanted).and_then(|it| Ok((it.local_addr()?, it)));
+        let (address, socket) = bound.map_err(|error| {
+            let cure = match error.kind() {
+                ErrorKind::AddrInUse => "stop the program that uses the port, choose another port",
+                ErrorKind::PermissionDenied => "choose a port above 1023",
+                _ => "name an address of this machine",
+            };
+            refuse(format!(
+                "cannot listen on {setting}: {error}; {cure}, or leave the setting empty"
+            ))
+        })?;
+        Ok(Some(Self {
+            socket,
+            address,
+            timeline: Arc::default(),
+        }))
+    }
+
+    pub fn observer(&self) -> Arc<dyn Observer> {
+        self.timeline.clone()
+    }
+
+    /// Serves for as long as the process lives.
+    pub fn serve(self, broker: &ActorBroker) -> Result<(), String> {
+        let inspector = web::Data::new(Inspector {
+            access: Access::new(broker.config()),
+            remote: Remote::to(broker),
+            timeline: self.timeline,
+            faults: broker.environment().faults.clone(),
+        });
+        let app = move || {
+            let app = App::new().app_data(inspector.clone());
+            app.wrap(from_fn(access::guard)).configure(routes::add_all)
+        };
+        let server = HttpServer::new(app)
+            .workers(1)
+            .worker_max_blocking_threads(READER_THREADS_MAX)
+            .max_connections(CONNECTIONS_MAX)
+            .h1_allow_half_closed(false)
+            .disable_signals()
+            .listen(self.socket);
+        let running = (server.map_err(|error| format!("klamm.http.listener: {error}"))?).run();
+        broker.spawn(async {
+            if let Err(error) = running.await {
+                tracing::error!(
+                    actor = "http",
+                    event = "http.failed",
+                    "HTTP has stopped: {error}"
+                );
+            }
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,41 @@
+//! The way from the listener's thread to the actors, whose broker cannot leave its own.
+
+use tokio::sync::{mpsc, oneshot};
+
+use crate::actors::ActorBroker;
+use crate::api::Broker;
+
+type Errand = Box<dyn FnOnce(&ActorBroker) + Send>;
+
+/// The queue is bounded by the listener's connections, since each waits for its errand.
+pub struct Remote(mpsc::UnboundedSender<Errand>);
+
+impl Remote {
+    pub fn to(broker: &ActorBroker) -> Self {
+        let (sender, mut errands) = mpsc::unbounded_channel::<Errand>();
+        let owned = broker.clone();
+        broker.spawn(async move {
+            while let Some(errand) = errands.recv().await {
+                errand(&owned);
+            }
+        });
+        Self(sender)
+    }
+
+    /// Runs `task` on the actors' thread.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        task: impl AsyncFnOnce(&ActorBroker) -> T + Send + 'static,
+    ) -> T {
+        let (sender, output) = oneshot::channel();
+        let _ = self.0.send(Box::new(|broker| {
+            let owned = broker.clone();
+            broker.spawn(async move { drop(sender.send(task(&owned).await)) });
+        }));
+        match output.await {
+            Ok(output) => output,
+            // The actors are gone, so the process is about to end.
+            Err(_) => std::future::pending().await,
+        }
+    }
+}

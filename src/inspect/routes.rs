@@ -1,0 +1,189 @@
+//! The paths of the HTTP API and their parameters. Names go in the query, since an id may be `..`.
+
+use actix_web::http::StatusCode;
+use actix_web::web::{self, Json, Query, ServiceConfig, delete, get, post};
+use actix_web::{HttpRequest, HttpResponse, Responder, Route};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::problem::{Checked, Problem};
+use super::{page, stream, transactions};
+use crate::api::Broker;
+use crate::faults::RuleId;
+use crate::types::{Text, TxnState};
+
+type Inspector = web::Data<super::Inspector>;
+
+const BODY_MAX_BYTES: usize = 64 << 10;
+const RECORDS_DEFAULT: u16 = 50;
+const RECORDS_MAX: u16 = 1000;
+
+pub fn add_all(config: &mut ServiceConfig) {
+    let table: [(&str, Vec<Route>); 12] = [
+        ("/health", vec![get().to(health)]),
+        ("/metrics", vec![get().to(metrics)]),
+        ("/api/broker", vec![get().to(broker)]),
+        (
+            "/api/states",
+            vec![get().to(async || Json(transactions::state_machine()))],
+        ),
+        ("/api/transactions", vec![get().to(list)]),
+        ("/api/transaction", vec![get().to(show)]),
+        ("/api/transaction/abort", vec![post().to(abort)]),
+        ("/api/events", vec![get().to(events)]),
+        ("/api/why", vec![get().to(why)]),
+        ("/api/records", vec![get().to(records)]),
+        (
+            "/api/faults",
+            vec![
+                get().to(faults),
+                post().to(add_fault),
+                delete().to(clear_faults),
+            ],
+        ),
+        ("/api/faults/release", vec![post().to(release_faults)]),
+    ];
+    for (path, routes) in table {
+        let resource = web::resource(path).default_service(web::to(wrong_method));
+        config.service(
+            routes
+                .into_iter()
+                .fold(resource, |it, route| it.route(route)),
+        );
+    }
+    let query = web::QueryConfig::default().error_handler(|it, _| Problem::bad_request(it).into());
+    let body = web::JsonConfig::default().error_handler(|it, _| Problem::bad_request(it).into());
+    config.app_data(query).app_data(body.limit(BODY_MAX_BYTES));
+    config.default_service(web::to(file));
+}
+
+async fn wrong_method(request: HttpRequest) -> Checked<HttpResponse> {
+    let cause = format!("{} does not take {}", request.path(), request.method());
+    Err(Problem(StatusCode::METHOD_NOT_ALLOWED, cause))
+}
+
+async fn file(request: HttpRequest) -> Checked<HttpResponse> {
+    let unknown = || Problem::not_found(format!("there is nothing at {}", request.path()));
+    let (content_type, text) = page::file_at(request.path()).ok_or_else(unknown)?;
+    Ok(HttpResponse::Ok().content_type(content_type).body(text))
+}
+
+/// Answered only if the actors' thread is at work.
+async fn health(inspector: Inspector) -> impl Responder {
+    inspector.remote.run(async |_| ()).await;
+    Json(json!({ "status": "ok" }))
+}
+
+async fn metrics(inspector: Inspector) -> Checked<impl Responder> {
+    const FORMAT: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    let text = inspector.metrics().await?;
+    Ok(HttpResponse::Ok().content_type(FORMAT).body(text))
+}
+
+async fn broker(inspector: Inspector) -> impl Responder {
+    let facts = inspector
+        .remote
+        .run(async |broker| (broker.environment().cluster_id.clone(), broker.metadata()));
+    let (cluster_id, image) = facts.await;
+    let topics =
+        (image.topics()).map(|it| json!({ "name": it.name, "partitions": it.partition_count() }));
+    Json(json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "cluster_id": cluster_id,
+        "faults_enabled": inspector.faults.check_enabled().is_ok(),
+        "topics": topics.collect::<Vec<_>>(),
+    }))
+}
+
+macro_rules! parameters {
+    ($($item:item)*) => {$(
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        $item
+    )*};
+}
+
+parameters! {
+    struct ByState { state: Option<String> }
+    struct ById { id: Text }
+    struct Since { id: Option<Text>, after: Option<u64> }
+    struct ByReader { topic: Text, group: Option<Text> }
+    struct ByPartition { topic: Text, partition: i32, count: Option<u16> }
+    struct ByRule { rule: Option<RuleId> }
+}
+
+async fn list(inspector: Inspector, Query(by): Query<ByState>) -> Checked<impl Responder> {
+    let mut states = TxnState::ALL.to_vec();
+    states.retain(|it| (by.state.iter()).all(|name| it.name().eq_ignore_ascii_case(name)));
+    if states.is_empty() {
+        let names = TxnState::ALL.map(TxnState::name).join(", ");
+        return Err(Problem::bad_request(format!("a state is one of {names}")));
+    }
+    let described = inspector.described(&states).await?;
+    Ok(Json(
+        described
+            .iter()
+            .map(|it| inspector.view(it))
+            .collect::<Vec<_>>(),
+    ))
+}
+
+async fn show(inspector: Inspector, Query(by): Query<ById>) -> Checked<impl Responder> {
+    inspector.transaction(by.id).await.map(Json)
+}
+
+async fn abort(inspector: Inspector, Query(by): Query<ById>) -> Checked<impl Responder> {
+    inspector.abort(by.id).await.map(Json)
+}
+
+async fn events(
+    inspector: Inspector,
+    request: HttpRequest,
+    Query(since): Query<Since>,
+) -> impl Responder {
+    let last_seen = request.headers().get("last-event-id");
+    let last_seen = last_seen.and_then(|it| it.to_str().ok()?.parse().ok());
+    let events = stream::events(
+        inspector.timeline.clone(),
+        since.id,
+        last_seen.or(since.after),
+    );
+    HttpResponse::Ok()
+        .content_type("text/event-stream")
+        .streaming(events)
+}
+
+async fn why(inspector: Inspector, Query(by): Query<ByReader>) -> Checked<impl Responder> {
+    inspector.why(by.topic, by.group).await.map(Json)
+}
+
+async fn records(inspector: Inspector, Query(by): Query<ByPartition>) -> Checked<impl Responder> {
+    match by.count.unwrap_or(RECORDS_DEFAULT) {
+        count @ ..=RECORDS_MAX => inspector
+            .strip(by.topic, by.partition, count)
+            .await
+            .map(Json),
+        _ => Err(Problem::bad_request(format!(
+            "count is at most {RECORDS_MAX}"
+        ))),
+    }
+}
+
+async fn faults(inspector: Inspector, Query(by): Query<ByRule>) -> Checked<impl Responder> {
+    inspector.fault_rules(by.rule).map(Json)
+}
+
+async fn add_fault(
+    inspector: Inspector,
+    fields: Json<Map<String, Value>>,
+) -> Checked<impl Responder> {
+    inspector.add_fault(&fields).map(Json)
+}
+
+async fn release_faults(inspector: Inspector, Query(by): Query<ByRule>) -> Checked<impl Responder> {
+    inspector.release_faults(by.rule).map(Json)
+}
+
+async fn clear_faults(inspector: Inspector, Query(by): Query<ByRule>) -> Checked<impl Responder> {
+    inspector.clear_faults(by.rule).map(Json)
+}
