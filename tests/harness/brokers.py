@@ -53,6 +53,11 @@ class Broker(ABC):
         self.process.check_running()
         self.process.kill()
 
+    def await_death(self, status: int) -> None:
+        """For a broker that is meant to end by itself."""
+        self._started = False
+        self.process.finish(status=status)
+
     def restart(self) -> None:
         self.stop()
         self.start()

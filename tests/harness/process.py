@@ -81,9 +81,9 @@ class Process:
     def check_running(self) -> None:
         assert self.running, self._obituary()
 
-    def finish(self, seconds: float = PATIENCE_SECONDS) -> None:
-        """Waits for an exit with status 0."""
-        assert self._child.wait(seconds) == 0, self._obituary()
+    def finish(self, seconds: float = PATIENCE_SECONDS, status: int = 0) -> None:
+        """Waits for an exit with this status."""
+        assert self._child.wait(seconds) == status, self._obituary()
 
     def stop(self, status: int = 0) -> None:
         """Sends SIGTERM and waits for an exit with this status."""

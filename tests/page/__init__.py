@@ -1,0 +1,1 @@
+"""Tests of the HTTP listener, its subcommands and the web page."""

@@ -1,0 +1,23 @@
+"""Lints and type-checks the web page, and checks its formatting."""
+
+from pathlib import Path
+
+from harness import install
+from harness.process import run
+
+HERE = Path(__file__).resolve().parent
+PAGE = install.TESTS.parent / "src" / "inspect" / "page"
+
+
+def main() -> None:
+    modules = install.node_modules(HERE, development=True)
+    tools, scripts = modules / ".bin", sorted(PAGE.glob("*.js"))
+    eslint = ["--max-warnings=0", f"--config={HERE / 'eslint.config.js'}", "."]
+    run([tools / "eslint", *eslint], cwd=PAGE, env={"NODE_PATH": str(modules)})
+    run([tools / "tsc", "--noEmit", "--allowJs", "--checkJs", "--strict", "--target", "es2023", *scripts])
+    run([tools / "prettier", "--check", "--print-width=120", PAGE])
+    print("The web page: no findings")
+
+
+if __name__ == "__main__":
+    main()
