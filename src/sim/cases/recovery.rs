@@ -101,6 +101,21 @@ fn damage_in_the_middle_takes_one_partition_offline_and_destroys_nothing() {
 }
 
 #[test]
+fn without_its_recovery_point_a_damaged_log_is_cut_and_served() {
+    let mut sim = start(0, &[]);
+    for value in ["first", "damaged", "last"] {
+        sim.produce_values(A, &[value]);
+    }
+    sim.stop();
+    edit(&sim, FIRST_SEGMENT, |bytes| bytes[140] ^= 1);
+    let checkpoint = "/data/recovery-point-offset-checkpoint";
+    sim.file_system.remove_file(checkpoint.as_ref()).unwrap();
+    sim.crash();
+    assert_eq!(sim.read_committed(A), ["first"]);
+    assert_eq!(files_ending(&sim, ".cut").len(), 1);
+}
+
+#[test]
 fn a_topic_created_again_inherits_nothing() {
     for seed in 0..20 {
         let mut sim = start(seed, &[]);

@@ -2,10 +2,17 @@
 
 use super::*;
 use crate::api::Broker;
-use crate::partition::{Fetch, Trim};
+use crate::partition::{self, Append, ApplyRetention, Fetch, Trim};
 use crate::sim::client::{batch_of, fetch_request};
 use crate::types::Isolation::ReadCommitted;
-use crate::types::{LeaderEpoch, Producer, ProducerEpoch, ProducerId, TopicPartition, TxnResult};
+use crate::types::{
+    LeaderEpoch, PartitionId, Producer, ProducerEpoch, ProducerId, TopicPartition, TxnResult,
+};
+
+fn partition_id(sim: &Sim) -> PartitionId {
+    let name = TopicPartition::new(A.0, A.1);
+    sim.broker.metadata().partition_id(&name).unwrap()
+}
 
 #[test]
 fn the_first_check_waits_for_the_initial_delay() {
@@ -62,14 +69,13 @@ fn records_with_no_timestamp_are_not_taken_for_ancient() {
 #[test]
 fn retention_never_passes_the_high_watermark() {
     let sim = start(&[("retention.bytes", "0")]);
-    let name = TopicPartition::new("a", 0);
-    let id = sim.broker.metadata().partition_id(&name).unwrap();
+    let id = partition_id(&sim);
     let batch = keyed(BatchBuilder::new(sim.now()), &["k=v"]);
     // All three are handled before the sync's completion, which joins the mailbox after them.
     let broker = &sim.broker;
-    broker.ask_partition(id, crate::partition::Append::of_coordinator(batch));
-    broker.ask_partition(id, crate::partition::ApplyRetention);
-    let mut refused = broker.ask_partition(id, crate::partition::DeleteRecords(Some(Offset(1))));
+    broker.ask_partition(id, Append::of_coordinator(batch));
+    broker.ask_partition(id, ApplyRetention);
+    let mut refused = broker.ask_partition(id, partition::DeleteRecords(Some(Offset(1))));
     sim.advance(0);
     let refusal = refused.peek().unwrap().unwrap_err();
     assert_eq!(refusal.code, ErrorCode::OFFSET_OUT_OF_RANGE);
@@ -200,8 +206,7 @@ fn a_reply_on_its_way_outlives_its_file() {
         let sim = start(policy);
         put(&sim, &["a=1", "a=2"]);
         let before = read_file(&sim, "/data/a-0/00000000000000000000.log");
-        let name = TopicPartition::new("a", 0);
-        let id = sim.broker.metadata().partition_id(&name).unwrap();
+        let id = partition_id(&sim);
         let fetch = Fetch {
             offset: Offset(0),
             max_bytes: usize::MAX,
@@ -223,8 +228,7 @@ fn a_trim_removes_whole_segments_whatever_the_policy() {
     for records in [["a=1", "b=1"], ["c=1", "d=1"], ["e=1", "f=1"]] {
         put(&sim, &records);
     }
-    let name = TopicPartition::new("a", 0);
-    let id = sim.broker.metadata().partition_id(&name).unwrap();
+    let id = partition_id(&sim);
     sim.broker.ask_partition(id, Trim(Offset(3)));
     sim.advance(0);
     sim.cut_power();
