@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use rustix::io::Errno;
 
 use super::Result;
 use super::error::During;
@@ -206,7 +207,8 @@ impl SharedFile {
             return Ok(file.clone());
         }
         if slot.pinned {
-            return Err(io::ErrorKind::NotFound.into()).during("open", &self.path);
+            // There was no descriptor to pin it with. That fails one reply, not the partition.
+            return Err(Errno::MFILE.into()).during("keep open", &self.path);
         }
         let file = self.disk.open(&self.path_with(slot.suffix), needed)?;
         let was_closed = slot.open.replace((file.clone(), needed)).is_none();

@@ -66,7 +66,7 @@ impl Log {
         if count == 0 {
             return None;
         }
-        let has_snapshot = |it: &Segment| self.snapshots.contains(&it.base_offset);
+        let has_snapshot = |it: &Segment| self.snapshots.binary_search(&it.base_offset).is_ok();
         Some(Chore::Remove(Removal {
             needs_checkpoint: !self.segments[1..=count].iter().all(has_snapshot),
             cover: self.cover(until),
