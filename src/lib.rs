@@ -5,6 +5,7 @@ mod api;
 mod cli;
 mod config;
 mod controller;
+mod dump;
 mod events;
 mod experiment;
 mod faults;

@@ -1,5 +1,6 @@
 //! The `klamm` command.
 
+mod dump;
 mod experiment;
 mod inspect;
 mod serve;
@@ -25,6 +26,8 @@ enum Command {
     Inspect(inspect::Command),
     /// Runs transactions against a broker, measures them, and checks what they left
     Experiment(Box<crate::experiment::Options>),
+    /// Shows the batches in log files, and whether each record is committed, aborted or open
+    Dump(dump::DumpArguments),
 }
 
 /// Runs the `klamm` command with this process's arguments.
@@ -34,6 +37,7 @@ pub fn main() -> ExitCode {
         None => serve::run(command_line.serve),
         Some(Command::Experiment(options)) => return experiment::run(&options),
         Some(Command::Inspect(command)) => inspect::run(command),
+        Some(Command::Dump(arguments)) => return dump::run(&arguments),
     };
     crate::events::flush_log();
     match outcome {

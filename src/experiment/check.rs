@@ -105,11 +105,7 @@ fn check_view(
     tally: &mut HashMap<TxnName, (&Sent, Seen)>,
     violations: &mut Vec<Violation>,
 ) {
-    let partition = &view.partition;
-    let level = match view.isolation {
-        Isolation::ReadCommitted => "read_committed",
-        Isolation::ReadUncommitted => "read_uncommitted",
-    };
+    let (partition, level) = (&view.partition, view.isolation);
     let mut names = HashSet::with_capacity(view.records.len());
     let mut latest: HashMap<u32, RecordName> = HashMap::new();
     for &(offset, name) in &view.records {

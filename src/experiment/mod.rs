@@ -9,6 +9,7 @@ mod measure;
 mod output;
 mod payload;
 mod plan;
+mod scenario;
 mod sweep;
 mod temporary;
 
@@ -19,12 +20,17 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use self::output::Format;
 use self::plan::Sweep;
+use self::scenario::Scenario;
 use self::sweep::Sweeper;
-use crate::events::is_unsafe_to_print;
+use crate::dump::escape;
 use crate::types::TxnProtocol;
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// Plays a narrated story on a temporary Klamm, in place of a load
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["bootstrap", "keep_topics", "json", "csv", "Sweep"])]
+    scenario: Option<Scenario>,
+
     /// Runs against this cluster, Klamm or Kafka [default: a temporary Klamm]
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
     bootstrap: Vec<String>,
@@ -95,7 +101,7 @@ pub enum Stop {
 impl From<String> for Stop {
     fn from(problem: String) -> Self {
         // It can quote a broker.
-        Self::Problem(printable(&problem))
+        Self::Problem(escape(problem))
     }
 }
 
@@ -113,11 +119,17 @@ pub fn run(options: &Options) -> Result<Verdict, Stop> {
     runtime.enable_all().build()?.block_on(async {
         let signalled = watch_signals()?;
         let sweeper = Sweeper::new(options);
+        let work = async {
+            match options.scenario {
+                Some(scenario) => scenario.play(options).await,
+                None => sweeper.run().await,
+            }
+        };
         // Dropping the work is what ends a temporary broker and removes its directory.
         let outcome = tokio::select! {
             biased;
             number = signalled => Err(Stop::Signal(number)),
-            outcome = sweeper.run() => outcome,
+            outcome = work => outcome,
         };
         sweeper.clean_up().await;
         outcome
@@ -138,8 +150,4 @@ fn watch_signals() -> io::Result<impl Future<Output = i32>> {
         }));
     }
     Ok(async { futures_util::future::select_all(waits).await.0 })
-}
-
-fn printable(text: &str) -> String {
-    text.replace(is_unsafe_to_print, "\u{fffd}")
 }

@@ -25,6 +25,7 @@ pub use admin::{DeleteGroup, DescribeClassicGroup, DescribeConsumerGroup, ListGr
 pub use commits::{Claim, CommitOffsets, InTransaction, OffsetToCommit, ReadOffsets};
 pub use log::{Effect, EndTransaction, Written};
 pub use offsets::GroupOffsets;
+pub use records::describe;
 pub use retention::DeleteOffsets;
 
 use self::log::{Log, Sequence};

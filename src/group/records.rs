@@ -4,6 +4,7 @@
 //! one of the structs below; a missing value is a tombstone.
 
 use bytes::Bytes;
+use serde_json::json;
 
 use crate::protocol::{DecodeError, Layout, NEVER_FLEXIBLE, Reader, Wire, Writer, wire};
 use crate::types::{LeaderEpoch, Offset, Text, Timestamp, TopicId, TopicPartition};
@@ -196,6 +197,48 @@ impl Record {
         };
         Ok(Some((group_id?, record)))
     }
+}
+
+/// A record's kind and fields, for people to read. `None` for a type that is not kept.
+pub fn describe(
+    stored: &crate::record::Record<'_>,
+) -> Result<Option<(&'static str, serde_json::Value)>, DecodeError> {
+    let stored_key = stored.key.unwrap_or_default();
+    let mut reader = Reader::of_stored(stored_key, Layout::new(0, NEVER_FLEXIBLE));
+    let (group_id, record) = match Record::decode(stored_key, stored.value)? {
+        Some(known) => known,
+        None if reader.read() == Ok(key::TOPICS) && stored.value.is_none() => {
+            (reader.read()?, Record::TopicsTombstone)
+        }
+        None => return Ok(None),
+    };
+    let version = stored.value.and_then(<[u8]>::first_chunk);
+    let version = version.map_or(0, |bytes| i16::from_be_bytes(*bytes));
+    let member = |id: Text| Some(("member_id", id.to_string()));
+    let (kind, key, value) = match record {
+        Record::Offset(partition, it) => {
+            let key = Some(("partition", partition.to_string()));
+            ("OffsetCommit", key, it.to_json(version))
+        }
+        Record::Classic(it) => ("ClassicGroup", None, it.to_json(version)),
+        Record::Epoch(it) => ("GroupEpoch", None, it.to_json(version)),
+        Record::TopicsTombstone => ("GroupTopics", None, json!(null)),
+        Record::Member(id, it) => ("Member", member(id), it.to_json(version)),
+        Record::TargetEpoch(it) => ("TargetEpoch", None, it.to_json(version)),
+        Record::Target(id, it) => ("TargetAssignment", member(id), it.to_json(version)),
+        Record::Current(id, it) => ("CurrentAssignment", member(id), it.to_json(version)),
+        Record::Regex(pattern, it) => {
+            let key = Some(("pattern", pattern.to_string()));
+            ("ResolvedRegex", key, it.to_json(version))
+        }
+    };
+    let mut fields = serde_json::Map::from_iter([("group_id".to_owned(), json!(group_id))]);
+    fields.extend(key.map(|(name, text)| (name.to_owned(), text.into())));
+    match value {
+        serde_json::Value::Object(rest) => fields.extend(rest),
+        _ => fields.extend([("deleted".to_owned(), true.into())]),
+    }
+    Ok(Some((kind, fields.into())))
 }
 
 fn encode<V: Value>(value: &Option<V>) -> Option<Bytes> {

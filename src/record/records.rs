@@ -17,7 +17,7 @@ pub struct Record<'a> {
     pub timestamp: Timestamp,
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
-    /// The count and the headers, still encoded: only validation looks inside.
+    /// The count and the headers, still encoded: few readers look inside.
     pub headers: &'a [u8],
 }
 
@@ -49,7 +49,14 @@ impl RecordData {
     }
 }
 
-impl Record<'_> {
+impl<'a> Record<'a> {
+    /// Each header's key and value, as far as they are well formed.
+    pub fn header_pairs(&self) -> impl Iterator<Item = [Option<&'a [u8]>; 2]> {
+        let mut input = Input(self.headers);
+        let count = input.varint().unwrap_or(0);
+        (0..count).map_while(move |_| Some([input.sized().ok()?, input.sized().ok()?]))
+    }
+
     pub(super) fn check_headers(&self) -> Result<(), BatchError> {
         let mut input = Input(self.headers);
         let mut check = || {

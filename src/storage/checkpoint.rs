@@ -1,6 +1,7 @@
 //! Kafka's checkpoint files: one offset for each partition of a log directory.
 
 use std::fmt::Write;
+use std::path::Path;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use crate::types::{Offset, TopicPartition};
@@ -33,13 +34,15 @@ pub struct Checkpoint {
     pub offset: fn(&Progress) -> &SharedOffset,
 }
 
+const LOG_STARTS: &str = "log-start-offset-checkpoint";
+
 pub const CHECKPOINTS: [Checkpoint; 3] = [
     Checkpoint {
         file_name: "recovery-point-offset-checkpoint",
         offset: |progress| &progress.recovery_point,
     },
     Checkpoint {
-        file_name: "log-start-offset-checkpoint",
+        file_name: LOG_STARTS,
         offset: |progress| &progress.log_start,
     },
     Checkpoint {
@@ -69,4 +72,10 @@ pub fn decode(text: &str) -> Option<Vec<(TopicPartition, Offset)>> {
     };
     let entries: Vec<_> = lines.map(entry).collect::<Option<_>>()?;
     (version == "0" && count.parse() == Ok(entries.len())).then_some(entries)
+}
+
+/// For tools that look at a log directory from outside. An unreadable file counts as empty.
+pub fn read_log_starts(log_directory: &Path) -> Vec<(TopicPartition, Offset)> {
+    let text = std::fs::read_to_string(log_directory.join(LOG_STARTS));
+    text.ok().and_then(|it| decode(&it)).unwrap_or_default()
 }

@@ -25,6 +25,7 @@ mod store;
 mod swap;
 mod sync;
 
+pub use checkpoint::read_log_starts;
 pub use chore::{Chore, Setback};
 pub use cleaner::{Cleanable, Cleaning, CleaningRules};
 pub use cursor::Cursor;

@@ -27,6 +27,7 @@ pub use end::{EndTxn, MarkersWritten};
 pub use init::InitProducerId;
 pub use logging::{AwaitSettled, Logged};
 pub use producer_ids::{AwaitProducerIds, NewProducerId, ProducerIdsAllocated};
+pub use record::describe;
 pub use transitions::TRANSITIONS;
 
 use self::logging::Proposal;

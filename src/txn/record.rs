@@ -1,7 +1,9 @@
 //! The records of `__transaction_state`.
 
+use serde_json::{Value, json};
+
 use super::Transaction;
-use crate::protocol::{DecodeError, Layout, NEVER_FLEXIBLE, Reader, Writer, wire};
+use crate::protocol::{DecodeError, Layout, NEVER_FLEXIBLE, Reader, Wire, Writer, wire};
 use crate::record::{Batch, BatchBuilder, Record};
 use crate::types::{
     Producer, ProducerEpoch, ProducerId, Text, Timestamp, TopicPartition, TxnProtocol, TxnState,
@@ -62,24 +64,44 @@ pub fn decode(batch: &Batch) -> Result<Vec<(Text, Option<Transaction>)>, String>
 }
 
 fn decode_record(record: &Record<'_>) -> Result<(Text, Option<Transaction>), DecodeError> {
+    let (id, value) = read_record(record)?;
+    let transaction = value.map(|(_, value)| from_value(value)).transpose()?;
+    Ok((id, transaction.filter(|it| it.state != TxnState::Dead)))
+}
+
+/// A record's kind and fields, for people to read.
+pub fn describe(record: &Record<'_>) -> Result<(&'static str, Value), DecodeError> {
+    let (id, value) = read_record(record)?;
+    let mut fields = json!({"transactional_id": id, "state": null});
+    if let Some((version, value)) = value {
+        let stored = value.to_json(version);
+        let state = TxnState::ALL.get(value.transaction_status as usize);
+        fields["state"] = state.map_or("Unknown", |state| state.name()).into();
+        for (name, field) in stored.as_object().into_iter().flatten() {
+            fields[name] = field.clone();
+        }
+    }
+    Ok(("Transaction", fields))
+}
+
+type VersionedValue = (i16, TransactionLogValue);
+
+fn read_record(record: &Record<'_>) -> Result<(Text, Option<VersionedValue>), DecodeError> {
     const UNKNOWN_VERSION: DecodeError = DecodeError::Invalid("its version is unknown");
     let plain = Layout::new(KEY_VERSION, NEVER_FLEXIBLE);
     let mut key = Reader::of_stored(record.key.unwrap_or_default(), plain);
     if key.read::<i16>()? != KEY_VERSION {
         return Err(UNKNOWN_VERSION);
     }
-    let transaction = record.value.map(|value| {
+    let value = record.value.map(|value| {
         let mut value = Reader::of_stored(value, plain);
         value.layout = Layout::new(value.read()?, VALUE_FLEXIBLE_SINCE);
         match value.layout.version {
-            0..=VALUE_VERSION => from_value(value.read()?),
+            version @ 0..=VALUE_VERSION => Ok((version, value.read()?)),
             _ => Err(UNKNOWN_VERSION),
         }
     });
-    let alive = transaction
-        .transpose()?
-        .filter(|it| it.state != TxnState::Dead);
-    Ok((key.read()?, alive))
+    Ok((key.read()?, value.transpose()?))
 }
 
 fn to_value(transaction: &Transaction) -> TransactionLogValue {

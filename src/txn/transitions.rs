@@ -45,3 +45,29 @@ pub fn is_allowed(from: TxnState, to: TxnState, cause: Cause) -> bool {
     let allows = |rule: &Rule| rule.to == to && rule.from.contains(&from);
     (TRANSITIONS.iter()).any(|rule| allows(rule) && rule.causes.contains(&cause))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_draws_this_table() {
+        let mut lines = vec!["state idle <<choice>>".to_owned(), "[*] --> Empty".into()];
+        lines.extend(IDLE.iter().map(|state| format!("{state} --> idle")));
+        for Rule { from, to, causes } in TRANSITIONS {
+            let causes: Vec<_> = causes.iter().map(|cause| cause.name()).collect();
+            let sources = match *from {
+                IDLE => vec!["idle"],
+                states => states.iter().map(|state| state.name()).collect(),
+            };
+            let edge = |source| format!("{source} --> {to}: {}", causes.join(", "));
+            lines.extend(sources.into_iter().map(edge));
+        }
+        let diagram = format!("stateDiagram-v2\n    {}\n```", lines.join("\n    "));
+        let manual = include_str!("../../docs/transactions.md");
+        assert!(
+            manual.contains(&diagram),
+            "docs/transactions.md needs:\n{diagram}"
+        );
+    }
+}

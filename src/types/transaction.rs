@@ -110,6 +110,15 @@ pub enum Isolation {
     ReadCommitted,
 }
 
+impl fmt::Display for Isolation {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::ReadUncommitted => "read_uncommitted",
+            Self::ReadCommitted => "read_committed",
+        })
+    }
+}
+
 impl Isolation {
     pub fn from_level(level: i8) -> Self {
         match level {

@@ -2,9 +2,11 @@
 
 mod capture;
 mod connections;
+mod dump;
 mod experiment;
 mod layering;
 mod log;
+mod scenarios;
 mod stages;
 mod startup;
 mod support;

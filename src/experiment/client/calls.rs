@@ -4,10 +4,12 @@ use std::ops::RangeInclusive;
 
 use crate::protocol::Request;
 use crate::protocol::messages::{
-    add_partitions_to_txn::AddPartitionsToTxnRequest, create_topics::CreateTopicsRequest,
-    delete_topics::DeleteTopicsRequest, end_txn::EndTxnRequest, fetch::FetchRequest,
-    find_coordinator::FindCoordinatorRequest, init_producer_id::InitProducerIdRequest,
-    metadata::MetadataRequest, produce::ProduceRequest,
+    add_offsets_to_txn::AddOffsetsToTxnRequest, add_partitions_to_txn::AddPartitionsToTxnRequest,
+    create_topics::CreateTopicsRequest, delete_topics::DeleteTopicsRequest, end_txn::EndTxnRequest,
+    fetch::FetchRequest, find_coordinator::FindCoordinatorRequest,
+    init_producer_id::InitProducerIdRequest, metadata::MetadataRequest,
+    offset_fetch::OffsetFetchRequest, produce::ProduceRequest,
+    txn_offset_commit::TxnOffsetCommitRequest,
 };
 use crate::types::{ErrorCode, TxnProtocol};
 
@@ -48,6 +50,14 @@ calls! {
     // Each partition has its own outcome, and the producer resends only what failed.
     ProduceRequest: V1 3..=11, V2 12..=12, |_| [];
     EndTxnRequest: V1 0..=4, V2 5..=5, |reply| [reply.error_code];
+    AddOffsetsToTxnRequest: V1 0..=4, V2 0..=4, |reply| [reply.error_code];
+    TxnOffsetCommitRequest: V1 0..=4, V2 5..=5, |reply| (reply.topics.iter())
+        .flat_map(|topic| &topic.partitions)
+        .map(|it| it.error_code);
+    OffsetFetchRequest: V1 7..=7, V2 7..=7, |reply| (reply.topics.iter())
+        .flat_map(|topic| &topic.partitions)
+        .map(|it| it.error_code)
+        .chain([reply.error_code]);
     FetchRequest: V1 4..=12, V2 4..=12, |reply| (reply.responses.iter())
         .flat_map(|topic| &topic.partitions)
         .map(|it| it.error_code)

@@ -3,6 +3,7 @@
 mod calls;
 mod connection;
 mod failure;
+mod offsets;
 mod producer;
 mod reader;
 
@@ -13,7 +14,7 @@ use std::time::Duration;
 
 pub use calls::Call;
 pub use failure::{Backoff, Failure};
-pub use producer::TxnProducer;
+pub use producer::{TxnProducer, Write};
 pub use reader::Reader;
 
 use self::connection::Connection;
@@ -87,6 +88,7 @@ pub enum Target {
     Controller,
     Leader(TopicPartition),
     TxnCoordinator(Text),
+    GroupCoordinator(Text),
 }
 
 pub struct Client {
@@ -171,6 +173,7 @@ impl Client {
             match target {
                 Target::Controller => drop(self.refresh_metadata(None).await?),
                 Target::Leader(it) => drop(self.refresh_metadata(Some(&it.topic)).await?),
+                Target::GroupCoordinator(id) => self.find_coordinator(target, id, 0).await?,
                 Target::TxnCoordinator(id) => self.find_coordinator(target, id, 1).await?,
             }
         }

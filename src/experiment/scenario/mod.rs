@@ -1,0 +1,94 @@
+//! Narrated stories. Each runs on a broker of its own, and checks everything that it says.
+
+mod basics;
+mod crashes;
+mod offsets;
+mod sequences;
+mod stage;
+mod zombies;
+
+use clap::ValueEnum;
+
+use self::stage::{Cut, Stage};
+use super::{Options, Stop, Verdict};
+use crate::types::TxnProtocol::{V1, V2};
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Scenario {
+    /// A transaction over two topics commits, in two phases
+    Commit,
+    /// Aborted records stay in the log, and readers drop them
+    Abort,
+    /// A second producer takes over a transactional id
+    Fence,
+    /// A stalled producer blocks readers until the coordinator aborts for it
+    Timeout,
+    /// A reply is lost, and the resent batch is recognised
+    Duplicate,
+    /// A batch overtakes the one before it
+    OutOfOrder,
+    /// The broker dies between the two phases
+    CrashAfterPrepare,
+    /// The broker dies with one marker of three written
+    CrashBetweenMarkers,
+    /// A consumer's position commits or aborts with its output
+    ConsumeTransformProduce,
+    /// A delayed EndTxn tears a transaction under V1, and is refused under V2
+    LateEndTxn,
+}
+
+impl Scenario {
+    fn fault_rules(self) -> &'static str {
+        match self {
+            Self::Duplicate => "after-request disconnect api=Produce",
+            Self::CrashAfterPrepare => "after-prepare crash",
+            Self::CrashBetweenMarkers => "after-marker crash",
+            _ => "",
+        }
+    }
+
+    async fn tell(self, stage: &mut Stage) -> Result<(), Cut> {
+        match self {
+            Self::Commit => basics::commit(stage).await,
+            Self::Abort => basics::abort(stage).await,
+            Self::Fence => zombies::fence(stage).await,
+            Self::Timeout => zombies::timeout(stage).await,
+            Self::Duplicate => sequences::duplicate(stage).await,
+            Self::OutOfOrder => sequences::out_of_order(stage).await,
+            Self::CrashAfterPrepare => crashes::after_prepare(stage).await,
+            Self::CrashBetweenMarkers => crashes::between_markers(stage).await,
+            Self::ConsumeTransformProduce => offsets::consume_transform_produce(stage).await,
+            Self::LateEndTxn => zombies::late_end_txn(stage).await,
+        }
+    }
+
+    pub async fn play(self, options: &Options) -> Result<Verdict, Stop> {
+        let protocols = match &options.protocol[..] {
+            [] if self == Self::LateEndTxn => &[V1, V2],
+            [] => &[V2][..],
+            chosen => chosen,
+        };
+        let entry = self.to_possible_value().expect("no scenario is hidden");
+        let summary = entry.get_help().cloned().unwrap_or_default();
+        for &protocol in protocols {
+            let mut slowness = 1;
+            loop {
+                let mut stage = Stage::set(options, protocol, self.fault_rules(), slowness).await?;
+                stage.print(&format!("{} ({protocol:?}): {summary}", entry.get_name()))?;
+                match self.tell(&mut stage).await {
+                    Ok(()) => break stage.print("\nPASS: every claim held\n")?,
+                    Err(Cut::TooSlow) => {
+                        stage.print("\nThis machine was too slow. Again, with more time.\n")?;
+                        slowness *= 4;
+                    }
+                    Err(Cut::Broken(claim)) => {
+                        stage.print(&format!("\nFAIL: {claim}"))?;
+                        return Ok(Verdict::Violated);
+                    }
+                    Err(Cut::Stopped(stop)) => return Err(stop),
+                }
+            }
+        }
+        Ok(Verdict::Held)
+    }
+}
