@@ -7,6 +7,7 @@ import pytest
 from confluent_kafka import Producer
 
 from clients.catalog import CLIENTS
+from clients.compacted import SETTINGS, write_and_compact
 from clients.records import numbered, wait_until_consumed
 from harness.brokers import kafka_tool
 from harness.observer import Observer, client_settings
@@ -20,7 +21,7 @@ FALSE_ALARM = re.compile(r"Non-consecutive offsets in .*/0*(\d+)\.log\n  -1 is f
 
 @pytest.fixture
 def own_broker(start_broker):
-    return start_broker({"offsets.topic.num.partitions": "2"})
+    return start_broker(SETTINGS | {"offsets.topic.num.partitions": "2"})
 
 
 @pytest.fixture
@@ -87,6 +88,17 @@ def test_data_transaction_and_metadata_logs_decode(own_broker, dump):
     kinds = {"FEATURE_LEVEL", "TOPIC", "PARTITION", "CONFIG", "REMOVE_TOPIC", "PRODUCER_IDS"}
     assert set(field(metadata, "type")) >= {f"{kind}_RECORD" for kind in kinds}
     assert set(field(metadata, "name")) >= {"metadata.version", "events", "deleted", "segment.bytes"}
+
+
+@pytest.mark.klamm_only
+def test_a_compacted_log_decodes(own_broker, dump):
+    write_and_compact(own_broker, "table")
+    own_broker.stop()
+
+    data = dump(["table-0/*.log"])
+    assert " count: 0 " in data
+    assert re.search(r"isControl: true deleteHorizonMs: OptionalLong\[\d+\]", data)
+    assert dump(["table-0/*index"]).count("firstOffset") == len(CODECS)
 
 
 def test_the_offsets_log_decodes_for_both_group_protocols(own_broker, processes, dump):
