@@ -1,4 +1,4 @@
-//! DescribeConfigs v1-4: the settings of topics and of this broker, with sources and synonyms.
+//! DescribeConfigs v1-4: the settings of topics, groups and this broker, with sources and synonyms.
 
 use std::ops::RangeInclusive;
 
@@ -69,7 +69,8 @@ fn describe(
         Resource::BROKER | Resource::BROKER_LOGGER => {
             format!("Unexpected broker id, expected {node_id}, but received '{name}'")
         }
-        Resource::GROUP | Resource::CLIENT_METRICS if !name.is_empty() => return Ok(Vec::new()),
+        Resource::GROUP if !name.is_empty() => return Ok(describer.group(&resource.resource_name)),
+        Resource::CLIENT_METRICS if !name.is_empty() => return Ok(Vec::new()),
         Resource::GROUP | Resource::CLIENT_METRICS => "The name must not be empty".into(),
         kind => format!("Unknown resource type {kind}"),
     };

@@ -17,7 +17,13 @@ impl Api for ListConfigResourcesRequest {
     async fn serve(self, broker: &impl Broker, context: &Context) -> Self::Response {
         let kinds: BTreeSet<i8> = match &self.resource_types[..] {
             _ if context.version == 0 => [Resource::CLIENT_METRICS].into(),
-            [] => [Resource::TOPIC, Resource::BROKER, Resource::BROKER_LOGGER].into(),
+            [] => [
+                Resource::TOPIC,
+                Resource::BROKER,
+                Resource::BROKER_LOGGER,
+                Resource::GROUP,
+            ]
+            .into(),
             kinds => kinds.iter().copied().collect(),
         };
         let image = broker.metadata();
@@ -28,7 +34,8 @@ impl Api for ListConfigResourcesRequest {
                 Resource::BROKER | Resource::BROKER_LOGGER => {
                     vec![broker.config().node_id.to_string().into()]
                 }
-                Resource::CLIENT_METRICS | Resource::GROUP => Vec::new(),
+                Resource::GROUP => image.groups_with_settings().cloned().collect(),
+                Resource::CLIENT_METRICS => Vec::new(),
                 _ => return self.refuse(context, ErrorCode::UNSUPPORTED_VERSION),
             };
             let resource = |resource_name| ConfigResource {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::config::{Config, Kind, TopicConfig, list_items};
-use crate::metadata::{Image, Settings, Topic};
+use crate::config::{Config, GroupConfig, Kind, TopicConfig, list_items};
+use crate::metadata::{Image, Resource, Settings, Topic};
 use crate::protocol::messages::describe_configs::{
     DescribeConfigsResourceResult as Described, DescribeConfigsSynonym as Synonym,
 };
@@ -12,6 +12,7 @@ use crate::types::Text;
 /// Where a value comes from, strongest first.
 mod source {
     pub const TOPIC: i8 = 1;
+    pub const GROUP: i8 = 8;
     pub const THIS_BROKER: i8 = 2;
     pub const EVERY_BROKER: i8 = 3;
     pub const FILE: i8 = 4;
@@ -59,6 +60,24 @@ impl<'a> Describer<'a> {
             });
         }
         described.sort_by(|a, b| a.name.cmp(&b.name));
+        described
+    }
+
+    /// Of any group, whether or not it exists.
+    pub fn group(&self, group_id: &Text) -> Vec<Described> {
+        let group = Resource::new(Resource::GROUP, group_id.clone());
+        let overrides = self.image.settings(&group);
+        let in_effect = GroupConfig::new(self.config, overrides);
+        let mut described = Vec::new();
+        for setting in GroupConfig::SETTINGS {
+            let value = in_effect.get(setting.key).unwrap_or_default();
+            let own = overrides.get(setting.key);
+            let own = own.map(|_| synonym(setting.key, &value, source::GROUP));
+            let inherited = setting.synonyms.iter().flat_map(|key| self.layers(key));
+            let synonyms = own.into_iter().chain(inherited).collect();
+            let known = Some((setting.kind, setting.about));
+            described.push(entry(setting.key, known, synonyms));
+        }
         described
     }
 

@@ -58,6 +58,10 @@ settings! {
     "group.max.size" group_max_size: i32 = i32::MAX, in 1.., "The most members in a classic group.";
     "group.consumer.session.timeout.ms" group_consumer_session_timeout_ms: i32 = 45_000, in 1.., "A member of a KIP-848 group is removed after this long without a heartbeat.";
     "group.consumer.heartbeat.interval.ms" group_consumer_heartbeat_interval_ms: i32 = 5000, in 1.., "How often such a member is told to send one.";
+    "group.consumer.min.session.timeout.ms" group_consumer_min_session_timeout_ms: i32 = 45_000, in 1.., "The least `consumer.session.timeout.ms` that one group may be given.";
+    "group.consumer.max.session.timeout.ms" group_consumer_max_session_timeout_ms: i32 = 60_000, in 1.., "The greatest `consumer.session.timeout.ms` that one group may be given.";
+    "group.consumer.min.heartbeat.interval.ms" group_consumer_min_heartbeat_interval_ms: i32 = 5000, in 1.., "The least `consumer.heartbeat.interval.ms` that one group may be given.";
+    "group.consumer.max.heartbeat.interval.ms" group_consumer_max_heartbeat_interval_ms: i32 = 15_000, in 1.., "The greatest `consumer.heartbeat.interval.ms` that one group may be given.";
     "group.consumer.max.size" group_consumer_max_size: i32 = i32::MAX, in 1.., "The most members in a KIP-848 group.";
     "group.consumer.assignors" group_consumer_assignors: Vec<Assignor> = vec![Assignor::Uniform, Assignor::Range], "The assignors that a KIP-848 group may ask for. The first is the default.";
     "offset.metadata.max.bytes" offset_metadata_max_bytes: i32 = 4096, in 0.., "The longest text that may be committed with an offset.";

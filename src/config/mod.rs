@@ -1,9 +1,10 @@
 //! Settings under Kafka's names and defaults, checked once at start-up.
 //!
-//! `broker.rs` and `topic.rs` are the two tables; everything else here reads them.
+//! `broker.rs`, `topic.rs` and `group.rs` are the tables; everything else here reads them.
 
 mod broker;
 mod foreign;
+mod group;
 mod listeners;
 mod load;
 pub mod properties;
@@ -15,6 +16,7 @@ mod value;
 mod tests;
 
 pub use broker::{Assignor, Config, Durability, LogFormat};
+pub use group::GroupConfig;
 pub use listeners::Listener;
 pub use topic::{CompressionType, TimestampType, TopicConfig};
 pub use value::{Kind, Problem, list_items};

@@ -1,9 +1,9 @@
-//! Changing the settings of topics, and the broker's defaults for them, at run time.
+//! Changing the settings of topics and groups, and the broker's defaults for topics, at run time.
 
 use std::collections::BTreeSet;
 
 use super::Controller;
-use crate::config::{Config, Kind, TopicConfig, list_items};
+use crate::config::{Config, GroupConfig, Kind, TopicConfig, list_items};
 use crate::metadata::{Record, Resource, Settings, check_topic_name, feature};
 use crate::types::{ErrorCode, Handle, Outcome, Refusal, Reply, Text, Timestamp};
 
@@ -72,6 +72,7 @@ impl Controller {
             .collect();
         match resource.kind {
             Resource::TOPIC => self.check_topic(&resource.name, &new)?,
+            Resource::GROUP => self.check_group(old.is_empty(), &new, &changes)?,
             _ => self.check_broker(&resource.name, &new, &changes)?,
         }
         if changes.is_empty() {
@@ -96,7 +97,8 @@ impl Controller {
             },
             Resource::BROKER_LOGGER => "Klamm's log level is set by RUST_LOG.".into(),
             Resource::CLIENT_METRICS => "Klamm collects no client metrics.".into(),
-            Resource::GROUP => "Klamm has no settings for single groups.".into(),
+            Resource::GROUP if name.is_empty() => "Default group resources are not allowed.".into(),
+            Resource::GROUP => return Ok(()),
             kind => format!("Unknown resource type {kind}"),
         };
         Err(ErrorCode::INVALID_REQUEST.because(reason))
@@ -107,6 +109,27 @@ impl Controller {
         if self.head.topic(name).is_none() {
             let reason = format!("The topic '{name}' does not exist.");
             return Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.because(reason));
+        }
+        Ok(())
+    }
+
+    fn check_group(&self, is_new: bool, settings: &Settings, changes: &[Change]) -> Outcome<()> {
+        for (key, value) in changes {
+            if let Some(value) = value {
+                GroupConfig::check(&self.config, key, value).map_err(invalid_config)?;
+            }
+        }
+        let group = GroupConfig::new(&self.config, settings);
+        if group.heartbeat_interval_ms >= group.session_timeout_ms {
+            return Err(invalid_config(
+                "consumer.session.timeout.ms must be greater than consumer.heartbeat.interval.ms"
+                    .into(),
+            ));
+        }
+        let max = self.config.max_groups;
+        if is_new && self.head.groups_with_settings().count() >= max as usize {
+            let reason = format!("klamm.max.groups ({max}) groups already have settings.");
+            return Err(ErrorCode::POLICY_VIOLATION.because(reason));
         }
         Ok(())
     }
@@ -175,6 +198,7 @@ fn edited(old: &Settings, alteration: &Alteration) -> Outcome<Settings> {
             Edit::Append(items) | Edit::Subtract(items) => {
                 let setting = match alteration.resource.kind {
                     Resource::TOPIC => TopicConfig::setting(key),
+                    Resource::GROUP => GroupConfig::setting(key),
                     _ => TopicConfig::setting_with_synonym(key),
                 };
                 let list = setting
@@ -237,17 +261,18 @@ fn check_agreement(config: &TopicConfig) -> Result<(), String> {
 }
 
 fn describe(resource: &Resource, changes: &[Change]) -> String {
-    let is_topic = resource.kind == Resource::TOPIC;
+    let is_broker = resource.kind == Resource::BROKER;
     let describe = |(key, value): &Change| match value {
         None => format!("{key:?} removed"),
-        Some(value) if is_topic || TopicConfig::setting_with_synonym(key).is_some() => {
+        Some(value) if !is_broker || TopicConfig::setting_with_synonym(key).is_some() => {
             format!("{key}={value:?}")
         }
         Some(_) => format!("{key:?} stored, with no effect on Klamm"),
     };
     let changes = changes.iter().map(describe).collect::<Vec<_>>().join(", ");
-    match is_topic {
-        true => format!("changed topic {}: {changes}", resource.name),
-        false => format!("changed the broker's settings: {changes}"),
+    match resource.kind {
+        Resource::TOPIC => format!("changed topic {}: {changes}", resource.name),
+        Resource::GROUP => format!("changed group {:?}: {changes}", resource.name),
+        _ => format!("changed the broker's settings: {changes}"),
     }
 }

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use super::records::{ConfigRecord, PartitionChangeRecord, PartitionRecord, SAME_LEADER};
 use super::topic::Placement;
 use super::{Record, Topic, check_topic_name};
-use crate::config::{Config, TopicConfig};
+use crate::config::{Config, GroupConfig, TopicConfig};
 use crate::types::{LeaderEpoch, Offset, PartitionId, Text, TopicId, TopicPartition};
 
 /// Bounds what one damaged record can make the image allocate.
@@ -132,6 +132,17 @@ impl Image {
     pub fn broker_settings(&self) -> [&Settings; 2] {
         let names = [self.config.node_id.to_string(), String::new()];
         names.map(|name| self.settings(&Resource::new(Resource::BROKER, name)))
+    }
+
+    /// The groups that have settings of their own, in order.
+    pub fn groups_with_settings(&self) -> impl Iterator<Item = &Text> {
+        let groups = self.settings.keys().filter(|it| it.kind == Resource::GROUP);
+        groups.map(|group| &group.name)
+    }
+
+    pub fn group_config(&self, group_id: &Text) -> GroupConfig {
+        let group = Resource::new(Resource::GROUP, group_id.clone());
+        GroupConfig::new(&self.config, self.settings(&group))
     }
 
     /// The settings of a topic that overrides none.

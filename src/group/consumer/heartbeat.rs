@@ -148,11 +148,12 @@ impl Consumer {
             && (request.subscribed_topic_names.is_some()
                 || request.subscribed_topic_regex.is_some());
         let member = self.members.entry(member_id.clone()).or_default();
-        member.keep_alive(step.now, step.config.group_consumer_session_timeout_ms);
+        let settings = step.image.group_config(step.group_id);
+        member.keep_alive(step.now, settings.session_timeout_ms);
         Ok(Response {
             member_id: Some(member_id),
             member_epoch: member.current.epoch,
-            heartbeat_interval_ms: step.config.group_consumer_heartbeat_interval_ms,
+            heartbeat_interval_ms: settings.heartbeat_interval_ms,
             assignment: (has_changed || is_full_request).then(|| assignment_of(&member.current)),
             ..Default::default()
         })

@@ -103,8 +103,9 @@ impl Consumer {
     }
 
     pub fn resume(&mut self, step: &Step) {
+        let settings = step.image.group_config(step.group_id);
         for member in self.members.values_mut() {
-            member.keep_alive(step.now, step.config.group_consumer_session_timeout_ms);
+            member.keep_alive(step.now, settings.session_timeout_ms);
         }
     }
 }

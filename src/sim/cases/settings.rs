@@ -1,7 +1,9 @@
 //! Describing and changing settings at run time.
 
+use super::groups::{GROUP, subscribe_request};
 use crate::metadata::Resource;
 use crate::protocol::messages::alter_configs as legacy;
+use crate::protocol::messages::consumer_group_heartbeat::ConsumerGroupHeartbeatRequest;
 use crate::protocol::messages::describe_configs::*;
 use crate::protocol::messages::incremental_alter_configs::*;
 use crate::protocol::messages::list_config_resources::ListConfigResourcesRequest;
@@ -14,6 +16,7 @@ use crate::types::ErrorCode;
 type Named = (i8, &'static str);
 
 const TOPIC: Named = (Resource::TOPIC, "a");
+const ONE_GROUP: Named = (Resource::GROUP, GROUP);
 const THIS_BROKER: Named = (Resource::BROKER, "1");
 pub const EVERY_BROKER: Named = (Resource::BROKER, "");
 
@@ -218,5 +221,72 @@ fn every_listed_resource_can_be_described() {
             sim.call(4, describe_request(resource)).results[0].error_code,
             ErrorCode::NONE
         );
+    }
+}
+
+#[test]
+fn a_group_has_its_own_session_and_heartbeat() {
+    let mut sim = Sim::new(&[]);
+    sim.create_topic("a", 1, &[]);
+    set(&sim, ONE_GROUP, "consumer.session.timeout.ms", "50000");
+    set(&sim, ONE_GROUP, "consumer.heartbeat.interval.ms", "7000");
+    let beat = |sim: &Sim, group_id: &str, member_epoch| {
+        let request = ConsumerGroupHeartbeatRequest {
+            group_id: group_id.into(),
+            member_epoch,
+            ..subscribe_request("one", "a")
+        };
+        sim.call(1, request)
+    };
+    let (own, other) = (beat(&sim, GROUP, 0), beat(&sim, "other", 0));
+    assert_eq!(own.heartbeat_interval_ms, 7000);
+    assert_eq!(other.heartbeat_interval_ms, 5000);
+
+    sim.cut_power();
+    sim.advance(49_000);
+    let gone = ErrorCode::UNKNOWN_MEMBER_ID;
+    assert_eq!(beat(&sim, "other", other.member_epoch).error_code, gone);
+    for (silence_ms, code) in [
+        (0, ErrorCode::NONE),
+        (49_000, ErrorCode::NONE),
+        (51_000, gone),
+    ] {
+        sim.advance(silence_ms);
+        assert_eq!(beat(&sim, GROUP, own.member_epoch).error_code, code);
+    }
+
+    let described = describe(&sim, ONE_GROUP, "consumer.session.timeout.ms");
+    let layers = described.synonyms.iter();
+    let layers: Vec<_> = layers.map(|it| (it.value.as_deref(), it.source)).collect();
+    assert_eq!(layers, [(Some("50000"), 8), (Some("45000"), 5)]);
+    let resource_types = vec![Resource::GROUP];
+    let listed = sim.call(1, ListConfigResourcesRequest { resource_types });
+    assert_eq!(&*listed.config_resources[0].resource_name, GROUP);
+}
+
+#[test]
+fn a_groups_settings_stay_within_the_brokers_bounds() {
+    let sim = Sim::new(&[
+        ("group.consumer.max.heartbeat.interval.ms", "50000"),
+        ("klamm.max.groups", "1"),
+    ]);
+    let (session, heartbeat) = (
+        "consumer.session.timeout.ms",
+        "consumer.heartbeat.interval.ms",
+    );
+    for (group_id, key, value, code) in [
+        (GROUP, session, "44999", ErrorCode::INVALID_CONFIG),
+        (GROUP, session, "60001", ErrorCode::INVALID_CONFIG),
+        (GROUP, session, "long", ErrorCode::INVALID_CONFIG),
+        (GROUP, heartbeat, "4999", ErrorCode::INVALID_CONFIG),
+        (GROUP, heartbeat, "45000", ErrorCode::INVALID_CONFIG),
+        (GROUP, "nonsense", "1", ErrorCode::INVALID_CONFIG),
+        ("", session, "60000", ErrorCode::INVALID_REQUEST),
+        (GROUP, session, "60000", ErrorCode::NONE),
+        (GROUP, heartbeat, "45000", ErrorCode::NONE),
+        ("other", session, "60000", ErrorCode::POLICY_VIOLATION),
+    ] {
+        let change = setting((Resource::GROUP, group_id), key, Some(value));
+        assert_eq!(alter(&sim, vec![change]), [code], "{key}={value}");
     }
 }
