@@ -124,19 +124,25 @@ class Kafka(Broker):
     jvm_flags: Sequence[str] = install.QUICK_JVM
     """Chosen for a quick start. A measurement of speed must set the flags of Kafka's start script."""
 
+    dynamic_quorum = False
+    """Whether to format with `--standalone`, as Kafka's quick start does, in place of naming a fixed voter."""
+
     _controller_port = 0
 
     def _launch(self) -> None:
-        if not self.port:
-            self.port, self._controller_port = free_ports(2)
+        if not self._controller_port:
+            # The port is already set if this broker takes another's place.
+            spare = [port for port in free_ports(3) if port != self.port]
+            self.port, self._controller_port = self.port or spare[0], spare[1]
         controller = f"127.0.0.1:{self._controller_port}"
+        quorum, voter = ("bootstrap.servers", controller) if self.dynamic_quorum else ("voters", f"1@{controller}")
         self._write_properties(
             {
                 "process.roles": "broker,controller",
                 "node.id": "1",
                 "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
                 "controller.listener.names": "CONTROLLER",
-                "controller.quorum.voters": f"1@{controller}",
+                f"controller.quorum.{quorum}": voter,
                 "offsets.topic.replication.factor": "1",
                 "transaction.state.log.replication.factor": "1",
                 "transaction.state.log.min.isr": "1",
@@ -146,11 +152,7 @@ class Kafka(Broker):
             }
         )
         if not (self.data / "meta.properties").exists():
-            run(
-                kafka_command(
-                    "kafka.tools.StorageTool", "format", "-c", self.properties, "-t", "klamm-tests-cluster-0w"
-                )
-            )
+            format_with_kafka(self.properties, *(["--standalone"] if self.dynamic_quorum else []))
         flags = [*self.jvm_flags, "-Dlog4j2.level=INFO"]
         process = self._runs.start("kafka", [*install.java(kafka_classpath(), "kafka.Kafka", flags), self.properties])
         wait_for("Kafka to start", lambda: any("Kafka Server started" in line for line in process.lines()), process)
@@ -177,6 +179,10 @@ def kafka_classpath() -> str:
 
 def kafka_command(main: str, *arguments: str | Path) -> list[str | Path]:
     return [*install.java(kafka_classpath(), main), *arguments]
+
+
+def format_with_kafka(properties: Path, *options: str) -> None:
+    run(kafka_command("kafka.tools.StorageTool", "format", "-c", properties, "-t", "klamm-tests-cluster-0w", *options))
 
 
 def kafka_tool(tool: str, *arguments: str | Path) -> list[str | Path]:
