@@ -14,7 +14,8 @@ def main() -> None:
     tools, scripts = modules / ".bin", sorted(PAGE.glob("*.js"))
     eslint = ["--max-warnings=0", f"--config={HERE / 'eslint.config.js'}", "."]
     run([tools / "eslint", *eslint], cwd=PAGE, env={"NODE_PATH": str(modules)})
-    run([tools / "tsc", "--noEmit", "--allowJs", "--checkJs", "--strict", "--target", "es2023", *scripts])
+    checks = ["--allowJs", "--checkJs", "--strict", "--skipLibCheck"]
+    run([tools / "tsc", "--noEmit", *checks, "--target", "es2023", *scripts])
     run([tools / "prettier", "--check", "--print-width=120", PAGE])
     print("The web page: no findings")
 

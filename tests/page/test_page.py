@@ -40,7 +40,7 @@ def test_a_commit_paused_after_one_marker_survives_a_crash_there(lab, page):
     expect_strips(page, "released", "held", "held")
     expect(page.locator("#summary")).to_contain_text("1 of 3 partitions is released")
     expect(page.locator("#lanes span")).to_have_text(["client", "coordinator", "orders-0", "orders-1", "orders-2"])
-    # The picture in the README is made here.
+    # For a new docs/images/page.png.
     if path := os.environ.get("KLAMM_SCREENSHOT"):
         page.screenshot(path=path)
 
