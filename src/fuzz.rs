@@ -114,6 +114,7 @@ fn batch(input: &[u8]) {
     let rules = Rules {
         max_batch_bytes: 1 << 20,
         max_decompressed_bytes: 1 << 20,
+        max_compressed_record_bytes: 1 << 20,
         keys_required: false,
         allowed_timestamps: Timestamp(i64::MIN)..=Timestamp(i64::MAX),
         append_time: None,

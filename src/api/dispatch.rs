@@ -238,7 +238,7 @@ impl Incoming {
         Started::Committing(Box::pin(async move {
             let outcome = match started {
                 Ok(committing) => {
-                    let response = committing.finish().await;
+                    let response = committing.finish(&broker).await;
                     let fault = Watched::at(watched.as_deref(), AfterRequest, &broker, &context);
                     fault.await.unwrap_or(Ok(response))
                 }

@@ -16,7 +16,8 @@ impl Api for ElectLeadersRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> ElectLeadersResponse {
-        if !matches!(self.election_type, PREFERRED | UNCLEAN) {
+        let names_nothing = self.topic_partitions.as_ref().is_some_and(Vec::is_empty);
+        if !matches!(self.election_type, PREFERRED | UNCLEAN) && !names_nothing {
             return self.refuse(context, ErrorCode::INVALID_REQUEST);
         }
         let image = broker.metadata();

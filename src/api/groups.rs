@@ -73,6 +73,26 @@ impl Codes {
     }
 }
 
+/// Puts a reply in Kafka's order: unknown partitions first, and their topics first.
+pub fn unknown_first<T, P>(
+    topics: impl Iterator<Item = T>,
+    partitions_of: fn(&mut T) -> &mut Vec<P>,
+    code_of: fn(&P) -> ErrorCode,
+) -> Vec<T> {
+    let is_known = |partition: &P| !lookup::is_unknown(code_of(partition));
+    let (mut first, mut last) = (Vec::new(), Vec::new());
+    for mut topic in topics {
+        let partitions = partitions_of(&mut topic);
+        partitions.sort_by_key(is_known);
+        match partitions.first().is_none_or(is_known) {
+            true => last.push(topic),
+            false => first.push(topic),
+        }
+    }
+    first.extend(last);
+    first
+}
+
 /// Or a small request could ask for a large group a million times over.
 pub fn drop_repeats(group_ids: &mut Vec<Text>) {
     let mut seen = BTreeSet::new();

@@ -1,6 +1,6 @@
 //! ListOffsets: the ends of a log, and the first record at or after a time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use super::lookup::{TopicKey, find_partition};
@@ -8,6 +8,9 @@ use super::{Api, Broker, Context};
 use crate::partition::{Found, ListOffset, Seek};
 use crate::protocol::messages::list_offsets::*;
 use crate::types::{ErrorCode, Isolation, LeaderEpoch, Offset, Outcome, Timestamp};
+
+/// The replica id of a client that is no broker or debugging tool.
+const CONSUMER: i32 = -1;
 
 type Listed = (Timestamp, Offset, LeaderEpoch);
 
@@ -25,7 +28,10 @@ impl Api for ListOffsetsRequest {
                 .entry((topic, partition.partition_index))
                 .or_default() += 1;
         }
-        let isolation = Isolation::from_level(self.isolation_level);
+        let isolation = match self.replica_id {
+            CONSUMER => Isolation::from_level(self.isolation_level),
+            _ => Isolation::ReadUncommitted,
+        };
         let mut response = self.refuse(context, ErrorCode::NONE);
         let results = response.topics.iter_mut().flat_map(|it| &mut it.partitions);
         for (result, (topic, partition)) in results.zip(asked()) {
@@ -38,6 +44,10 @@ impl Api for ListOffsetsRequest {
                 Ok(None) => {}
                 Err(refusal) => result.error_code = refusal.code,
             }
+        }
+        for topic in &mut response.topics {
+            let mut answered = BTreeSet::new();
+            (topic.partitions).retain(|it| answered.insert(it.partition_index));
         }
         response
     }

@@ -42,3 +42,11 @@ pub fn find_partition<'a>(
         _ => Err(ErrorCode::UNKNOWN_LEADER_EPOCH),
     }
 }
+
+/// Kafka sets such partitions aside before it serves a request, so they come first or last in its reply.
+pub fn is_unknown(code: ErrorCode) -> bool {
+    matches!(
+        code,
+        ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID
+    )
+}

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::groups::{ask, find_partition, take_found};
+use super::groups::{ask, find_partition, take_found, unknown_first};
 use super::lookup::TopicKey;
 use super::{Api, Broker, Context};
 use crate::group::{Claim, CommitOffsets, OffsetToCommit};
@@ -78,6 +78,6 @@ fn respond(
     });
     OffsetCommitResponse {
         throttle_time_ms: 0,
-        topics: topics.collect(),
+        topics: unknown_first(topics, |it| &mut it.partitions, |it| it.error_code),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::groups::{ask, find_partition, take_found};
+use super::groups::{ask, find_partition, take_found, unknown_first};
 use super::lookup::TopicKey;
 use super::{Api, Broker, Context};
 use crate::group::DeleteOffsets;
@@ -47,7 +47,7 @@ impl Api for OffsetDeleteRequest {
             }
         });
         OffsetDeleteResponse {
-            topics: topics.collect(),
+            topics: unknown_first(topics, |it| &mut it.partitions, |it| it.error_code),
             ..Default::default()
         }
     }

@@ -48,12 +48,16 @@ impl<'a> Describer<'a> {
             if let (Some(list), Kind::List) = (own, setting.kind) {
                 value = list_items(list).collect::<Vec<_>>().join(",");
             }
-            let own = own.map(|_| synonym(setting.key, &value, source::TOPIC));
             let inherited = setting.synonyms.first().map(|key| self.layers(key));
-            let synonyms = own
-                .into_iter()
-                .chain(inherited.unwrap_or_default())
-                .collect();
+            let inherited = inherited.unwrap_or_default();
+            // In `config`, `internal.segment.bytes` has taken its place.
+            if setting.key == "segment.bytes"
+                && let Some(given) = own.or(inherited.first().and_then(|it| it.value.as_ref()))
+            {
+                value = given.trim().into();
+            }
+            let own = own.map(|_| synonym(setting.key, &value, source::TOPIC));
+            let synonyms = own.into_iter().chain(inherited).collect();
             described.push(Described {
                 value: Some(value.into()),
                 ..entry(setting.key, Some((setting.kind, setting.about)), synonyms)

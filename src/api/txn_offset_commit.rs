@@ -5,7 +5,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::groups::{find_partition, take_found};
+use super::groups::{find_partition, take_found, unknown_first};
 use super::internal_topics::ensure_internal_topic;
 use super::lookup::TopicKey;
 use super::verification::{TxnWrite, verify_one};
@@ -130,6 +130,6 @@ fn respond(
     });
     TxnOffsetCommitResponse {
         throttle_time_ms: 0,
-        topics: topics.collect(),
+        topics: unknown_first(topics, |it| &mut it.partitions, |it| it.error_code),
     }
 }

@@ -59,7 +59,7 @@ pub async fn verify(
     let verdicts = ask_coordinator(broker, context, write, partitions).await;
     for (guard, verdict) in guards.iter_mut().filter(|it| is_new(it)).zip(verdicts) {
         if let Err(refusal) = verdict {
-            *guard = Err(as_partition_error(refusal));
+            *guard = Err(as_partition_error(refusal, guard));
         }
     }
     guards
@@ -109,8 +109,8 @@ async fn ask_coordinator(
 }
 
 /// A write is never told PRODUCER_FENCED: after a timeout its producer can still recover.
-fn as_partition_error(mut refusal: Refusal) -> Refusal {
-    if refusal.code == ErrorCode::PRODUCER_FENCED {
+fn as_partition_error(mut refusal: Refusal, guard: &Outcome<Option<Guard>>) -> Refusal {
+    if refusal.code == ErrorCode::PRODUCER_FENCED || *guard == Ok(Some(Guard::FENCED)) {
         refusal.code = ErrorCode::INVALID_PRODUCER_EPOCH;
     }
     refusal

@@ -1,6 +1,7 @@
 //! The messages that write: batches from producers and coordinators, and transaction markers.
 
 use super::commit::Waiting;
+use super::producers::SentBatch;
 use super::{Guard, Partition};
 use crate::events::Event;
 use crate::record::{Batch, BatchHeader};
@@ -51,6 +52,8 @@ impl Append {
 pub struct Appended {
     pub base_offset: Offset,
     pub log_start_offset: Offset,
+    /// The time that the broker gave the batch. For a duplicate, Kafka gives the original's whoever set it.
+    pub append_time: Timestamp,
 }
 
 impl Handle<Append> for Partition {
@@ -127,16 +130,18 @@ impl Partition {
     /// Also returns the batch's last offset.
     fn append(&mut self, append: Append, now: Timestamp) -> Outcome<(Appended, Offset)> {
         let log_start_offset = self.log()?.start_offset();
-        let appended = |base_offset| Appended {
+        let appended = |base_offset, append_time| Appended {
             base_offset,
             log_start_offset,
+            append_time,
         };
         let sent = append.batch.header;
         let (partition, producer) = (self.assignment.name.clone(), sent.producer);
 
         if append.origin == Origin::Client
-            && let Some((offset, last_offset)) = self.find_duplicate(&sent)?
+            && let Some(original) = self.find_duplicate(&sent)?
         {
+            let offset = original.first_offset();
             let event = Event::Duplicate {
                 partition,
                 producer,
@@ -144,7 +149,7 @@ impl Partition {
                 offset,
             };
             self.events.report(&self.actor_name, event, now);
-            return Ok((appended(offset), last_offset));
+            return Ok((appended(offset, original.timestamp), original.last_offset));
         }
         if sent.has_producer() {
             let checked = self.check_producer(&append);
@@ -166,7 +171,14 @@ impl Partition {
             };
             self.events.report(&self.actor_name, event, now);
         }
-        Ok((appended(stored.base_offset), stored.last_offset()))
+        let append_time = match stored.has_log_append_time() {
+            true => stored.max_timestamp,
+            false => Timestamp::NONE,
+        };
+        Ok((
+            appended(stored.base_offset, append_time),
+            stored.last_offset(),
+        ))
     }
 
     /// The epoch comes first, so that a fenced producer learns that it is fenced.
@@ -181,7 +193,7 @@ impl Partition {
         }
     }
 
-    fn find_duplicate(&mut self, header: &BatchHeader) -> Outcome<Option<(Offset, Offset)>> {
+    fn find_duplicate(&mut self, header: &BatchHeader) -> Outcome<Option<SentBatch>> {
         if let Some(before) = self.producers.earlier_batches_needed(header) {
             let earlier = batches_of(header.producer, self.log()?, before);
             let earlier = earlier.map_err(|error| self.storage_failure(&error))?;

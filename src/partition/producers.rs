@@ -16,6 +16,12 @@ const BATCHES_REMEMBERED: usize = 5;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Guard(u64);
 
+impl Guard {
+    /// For an epoch that the partition has left behind. It admits nothing, but the coordinator is
+    /// still asked, since only it can tell why.
+    pub const FENCED: Self = Self(0);
+}
+
 #[derive(Default)]
 pub struct Producers {
     states: BTreeMap<ProducerId, ProducerState>,
@@ -39,10 +45,11 @@ struct ProducerState {
 }
 
 #[derive(Clone, Copy)]
-struct SentBatch {
+pub struct SentBatch {
     last_sequence: i32,
-    last_offset: Offset,
+    pub last_offset: Offset,
     offset_delta: i32,
+    pub timestamp: Timestamp,
 }
 
 impl SentBatch {
@@ -51,10 +58,11 @@ impl SentBatch {
             last_sequence: header.last_sequence(),
             last_offset: header.last_offset(),
             offset_delta: header.last_offset_delta,
+            timestamp: header.max_timestamp,
         }
     }
 
-    fn first_offset(&self) -> Offset {
+    pub fn first_offset(&self) -> Offset {
         self.last_offset - i64::from(self.offset_delta)
     }
 }
@@ -90,6 +98,9 @@ impl Producers {
         protocol: TxnProtocol,
         now: Timestamp,
     ) -> Guard {
+        if self.check_epoch(producer).is_err() {
+            return Guard::FENCED;
+        }
         let verification = self.verifications.entry(producer.id).or_insert_with(|| {
             self.guards_issued += 1;
             Verification {
@@ -108,15 +119,15 @@ impl Producers {
         verification.guard
     }
 
-    /// The first and last offset at which this batch was appended before, if it was.
-    pub fn find_duplicate(&self, header: &BatchHeader) -> Option<(Offset, Offset)> {
+    /// The batch that this one repeats, if any.
+    pub fn find_duplicate(&self, header: &BatchHeader) -> Option<SentBatch> {
         let state = self.states.get(&header.producer.id)?;
         let same = state.batches.iter().find(|sent| {
             state.epoch == header.producer.epoch
                 && sent.last_sequence == header.last_sequence()
                 && sent.offset_delta == header.last_offset_delta
         });
-        same.map(|sent| (sent.first_offset(), sent.last_offset))
+        same.copied()
     }
 
     /// If this batch may repeat one that a snapshot left out, the offset before which to look.
@@ -179,8 +190,10 @@ impl Producers {
     pub fn check_sequence(&self, header: &BatchHeader, log_end: Offset) -> Outcome<()> {
         let (producer, sequence) = (header.producer, header.base_sequence);
         let verification = self.verifications.get(&producer.id);
-        let verification = verification.filter(|it| it.epoch == producer.epoch);
         let (expected, why) = match (self.states.get(&producer.id), verification) {
+            (_, Some(it)) if sequence > it.lowest_sequence => {
+                (it.lowest_sequence, "an earlier batch is still to come")
+            }
             (Some(state), _) if state.epoch == producer.epoch => (
                 state.next_sequence(),
                 "it neither follows the last batch nor repeats one of the last five",
@@ -188,8 +201,7 @@ impl Producers {
             (Some(_), _) => (0, "a new epoch starts at 0"),
             (None, _) if log_end == Offset(0) => (0, "the partition has never held a record"),
             (None, Some(it)) if it.protocol == TxnProtocol::V2 => (0, "a transaction starts at 0"),
-            (None, Some(it)) => (it.lowest_sequence, "an earlier batch is still to come"),
-            (None, None) => return Ok(()),
+            (None, _) => return Ok(()),
         };
         match sequence == expected {
             true => Ok(()),
@@ -265,10 +277,12 @@ impl Producers {
                 state.lacks_earlier_batches = false;
             }
             state.batches.push_back(SentBatch::of(header));
-            if header.is_transactional() && state.txn_first_offset.is_none() {
-                state.txn_first_offset = Some(header.base_offset);
-                self.open.insert(header.base_offset);
+            if header.is_transactional() {
                 self.verifications.remove(&id);
+                if state.txn_first_offset.is_none() {
+                    state.txn_first_offset = Some(header.base_offset);
+                    self.open.insert(header.base_offset);
+                }
             }
         } else if let Some((_, coordinator_epoch)) = batch.marker() {
             state.coordinator_epoch = coordinator_epoch;
@@ -283,10 +297,14 @@ impl Producers {
     /// has the next transaction's epoch, whose first write may be waiting for it already.
     pub fn void_guard(&mut self, marker: &Marker) {
         let Producer { id, epoch } = marker.producer;
-        let is_of_next =
-            |it: &Verification| marker.protocol == TxnProtocol::V2 && it.epoch >= epoch;
-        if !self.verifications.get(&id).is_some_and(is_of_next) {
-            self.verifications.remove(&id);
+        match self.verifications.get_mut(&id) {
+            Some(kept) if kept.protocol == TxnProtocol::V2 && kept.epoch == epoch => {
+                if marker.protocol == TxnProtocol::V1 {
+                    self.guards_issued += 1;
+                    kept.guard = Guard(self.guards_issued);
+                }
+            }
+            _ => drop(self.verifications.remove(&id)),
         }
     }
 
@@ -312,6 +330,7 @@ impl Replayer for Producers {
                 last_sequence: entry.last_sequence,
                 last_offset,
                 offset_delta: entry.offset_delta,
+                timestamp: entry.timestamp,
             });
             let state = ProducerState {
                 epoch: entry.epoch,

@@ -156,7 +156,7 @@ impl Partition {
     fn end_of_epoch(&mut self, asked: LeaderEpoch) -> Outcome<Option<(LeaderEpoch, Offset)>> {
         let current = self.assignment.leader_epoch;
         self.read(|log| {
-            if asked.0 < 0 || asked >= current {
+            if asked == LeaderEpoch::NONE || asked >= current {
                 return Ok((asked == current).then_some((current, log.end_offset())));
             }
             let (mut low, mut high, mut epoch) = (log.start_offset(), log.end_offset(), asked);

@@ -30,6 +30,12 @@ impl RecordData {
         &self.bytes
     }
 
+    pub(super) fn has_record_larger_than(&self, limit_bytes: usize) -> bool {
+        let mut input = Input(&self.bytes);
+        let mut records = std::iter::from_fn(|| input.sized().ok().flatten());
+        self.bytes.len() > limit_bytes && records.any(|record| record.len() > limit_bytes)
+    }
+
     /// Ends after the first error. Too few or too many records for the header's count are one.
     pub fn records(&self) -> impl Iterator<Item = Result<Record<'_>, BatchError>> {
         let mut input = Input(&self.bytes);

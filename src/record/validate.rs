@@ -14,6 +14,8 @@ const RECORD_ERRORS_MAX: usize = 1000;
 pub struct Rules {
     pub max_batch_bytes: usize,
     pub max_decompressed_bytes: usize,
+    /// Applies to each record of a compressed batch, after decompression.
+    pub max_compressed_record_bytes: usize,
     pub keys_required: bool,
     pub allowed_timestamps: RangeInclusive<Timestamp>,
     /// The time to stamp the batch with, where the topic uses log append time.
@@ -60,6 +62,11 @@ pub fn validate(mut batch: Batch, rules: &Rules) -> Result<Batch, Rejection> {
     let sent = batch.header;
     batch.header.attributes &= !attribute::LOG_APPEND_TIME;
     let data = batch.decompress(rules.max_decompressed_bytes)?;
+    let limit = rules.max_compressed_record_bytes;
+    if sent.compression()? != Compression::None && data.has_record_larger_than(limit) {
+        let reason = format!("a record is larger than max.decompressed.message.bytes ({limit})");
+        return Err(ErrorCode::INVALID_RECORD.because(reason).into());
+    }
     let mut code = ErrorCode::INVALID_RECORD;
     let mut record_errors = Vec::new();
     let mut max_timestamp = Timestamp::NONE;
@@ -76,7 +83,7 @@ pub fn validate(mut batch: Batch, rules: &Rules) -> Result<Batch, Rejection> {
             code = ErrorCode::INVALID_TIMESTAMP;
             let (timestamp, allowed) = (record.timestamp, &rules.allowed_timestamps);
             format!("timestamp {timestamp} is outside the topic's range {allowed:?}")
-        } else if sent.has_log_append_time() && rules.append_time.is_none() {
+        } else if sent.has_log_append_time() && !checks_time {
             code = ErrorCode::INVALID_TIMESTAMP;
             "only the broker may give a record the log append time".to_owned()
         } else {
@@ -148,6 +155,7 @@ mod tests {
         Rules {
             max_batch_bytes: 1 << 20,
             max_decompressed_bytes: 1 << 20,
+            max_compressed_record_bytes: 1 << 20,
             keys_required: false,
             allowed_timestamps: Timestamp(0)..=Timestamp(2000),
             append_time: None,

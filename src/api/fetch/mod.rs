@@ -11,9 +11,8 @@ use std::sync::Arc;
 pub use sessions::Sessions;
 use tokio::sync::Notify;
 
-use super::lookup::{TopicKey, find_partition};
+use super::lookup::{TopicKey, find_partition, is_unknown};
 use super::{Api, Broker, Context};
-use crate::config::CompressionType;
 use crate::partition::{Fetch, Fetched, ReportFailure};
 use crate::protocol::Records;
 use crate::protocol::messages::fetch::*;
@@ -21,7 +20,6 @@ use crate::types::{Answer, ErrorCode, Isolation, LeaderEpoch, Offset, PartitionI
 
 const STORAGE_ERROR_SINCE: i16 = 6;
 const SESSIONS_SINCE: i16 = 7;
-const ZSTD_SINCE: i16 = 10;
 const TOPIC_IDS_SINCE: i16 = 13;
 
 /// One partition of a fetch. Its topic has a name or an id, by the request's version.
@@ -50,6 +48,10 @@ impl Api for FetchRequest {
             let data = partition_data(&wanted, verified(broker, read).await, version);
             results.push((wanted, data));
         }
+        results.sort_by_key(|(_, data)| match data.error_code {
+            ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => 2,
+            code => u8::from(is_unknown(code)),
+        });
         let session_id = sessions.lock().finish(session, &mut results);
         FetchResponse {
             session_id,
@@ -110,7 +112,7 @@ async fn poll(
                 offset: wanted.partition.fetch_offset,
                 max_bytes: wanted.max_bytes().min(max_bytes),
                 isolation: Isolation::from_level(request.isolation_level),
-                last_fetched_epoch: LeaderEpoch(wanted.partition.last_fetched_epoch),
+                last_fetched_epoch: LeaderEpoch(wanted.partition.last_fetched_epoch.max(-1)),
                 watcher: watcher.as_ref().map(Arc::downgrade),
             };
             ask_partition(broker, wanted, fetch, version)
@@ -141,15 +143,8 @@ fn ask_partition(
 ) -> Result<(PartitionId, Answer<Fetched>), ErrorCode> {
     let (image, partition) = (broker.metadata(), &wanted.partition);
     let key = TopicKey::new(version >= TOPIC_IDS_SINCE, &wanted.topic, wanted.topic_id);
-    let (topic, id) = find_partition(
-        &image,
-        key,
-        partition.partition,
-        partition.current_leader_epoch,
-    )?;
-    if version < ZSTD_SINCE && topic.config.compression_type == CompressionType::Zstd {
-        return Err(ErrorCode::UNSUPPORTED_COMPRESSION_TYPE);
-    }
+    let believed_epoch = partition.current_leader_epoch.max(LeaderEpoch::NONE);
+    let (_, id) = find_partition(&image, key, partition.partition, believed_epoch)?;
     Ok((id, broker.ask_partition(id, fetch)))
 }
 
@@ -177,7 +172,12 @@ fn apply_limits(wanted: &[Wanted], reads: &mut [Read], max_bytes: usize) -> usiz
             total += slice.range.size;
         } else {
             fetched.slice = None;
-            fetched.aborted.iter_mut().for_each(Vec::clear);
+            // Kafka has an empty list where there is no room at all, and else a null.
+            fetched.aborted = fetched
+                .aborted
+                .take()
+                .filter(|_| limit == 0)
+                .map(|_| Vec::new());
         }
     }
     total
@@ -218,7 +218,10 @@ fn partition_data(
         Err(ErrorCode::KAFKA_STORAGE_ERROR) if version < STORAGE_ERROR_SINCE => {
             data.error_code = ErrorCode::NOT_LEADER_OR_FOLLOWER;
         }
-        Err(code) => data.error_code = code,
+        Err(code) => {
+            data.error_code = code;
+            data.aborted_transactions = is_unknown(code).then(Vec::new);
+        }
         Ok(fetched) => {
             data.high_watermark = fetched.high_watermark;
             data.last_stable_offset = fetched.last_stable_offset;

@@ -82,7 +82,8 @@ impl Sessions {
         cached.sort_unstable_by_key(|it| it.turn);
         let wanted: Vec<_> = cached.into_iter().map(|it| it.wanted.clone()).collect();
 
-        let is_wanted = request.session_epoch != CLOSING_EPOCH && !wanted.is_empty();
+        let is_emptied = is_incremental && wanted.is_empty();
+        let is_wanted = request.session_epoch != CLOSING_EPOCH && !is_emptied;
         if is_wanted && self.make_room(wanted.len(), now) {
             while session_id == NO_SESSION || self.sessions.contains_key(&session_id) {
                 session_id = self.rng.i32(1..);

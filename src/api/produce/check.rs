@@ -10,7 +10,7 @@ use crate::config::{CompressionType, TimestampType, TopicConfig};
 use crate::metadata::Image;
 use crate::partition::Guard;
 use crate::protocol::messages::produce::{PartitionProduceData, TopicProduceData};
-use crate::record::{Batch, BatchError, Compression, Rejection, Rules, validate};
+use crate::record::{Batch, BatchError, BatchHeader, Compression, Rejection, Rules, validate};
 use crate::types::{ErrorCode, LeaderEpoch, PartitionId, TopicPartition, internal};
 
 const ZSTD_SINCE: i16 = 7;
@@ -26,7 +26,10 @@ const INLINE_DECOMPRESSED_BYTES: usize = 256 << 10;
 pub struct Checked {
     pub id: PartitionId,
     pub name: TopicPartition,
-    pub batch: Batch,
+    /// As it was sent.
+    pub header: BatchHeader,
+    /// A fault in the records is reported only after the transaction has been verified, as in Kafka.
+    pub batch: Result<Batch, Rejection>,
     pub guard: Option<Guard>,
 }
 
@@ -73,6 +76,7 @@ impl<'a, B: Broker> Checker<'a, B> {
             let reason = format!("only the broker writes to {}", name.topic);
             return Err(ErrorCode::INVALID_TOPIC_EXCEPTION.because(reason).into());
         }
+        let header = batch.header;
         let batch = self.validate(batch, rules).await;
         let batch = batch.inspect_err(|rejection| {
             tracing::info!(
@@ -84,10 +88,11 @@ impl<'a, B: Broker> Checker<'a, B> {
                 "refused a batch for {name} with {}",
                 rejection.refusal,
             );
-        })?;
+        });
         Ok(Checked {
             id,
             name,
+            header,
             batch,
             guard: None,
         })
@@ -99,6 +104,7 @@ impl<'a, B: Broker> Checker<'a, B> {
         Rules {
             max_batch_bytes: config.max_message_bytes as usize,
             max_decompressed_bytes: self.broker.config().batch_max_decompressed_bytes as usize,
+            max_compressed_record_bytes: config.max_decompressed_message_bytes as usize,
             keys_required: config.cleanup_policy.compact,
             allowed_timestamps: now - config.message_timestamp_before_max_ms
                 ..=now + config.message_timestamp_after_max_ms,

@@ -8,10 +8,10 @@ use self::check::{Checked, Checker};
 use super::verification::{Target, TxnWrite, verify};
 use super::{Api, Broker, Context};
 use crate::events::Cause;
-use crate::partition::{Acks, Append, Appended, Origin};
+use crate::partition::{Acks, Append, Appended, DescribePartition, Origin};
 use crate::protocol::messages::produce::*;
 use crate::record::Rejection;
-use crate::types::{Answer, ErrorCode, Offset, Refusal, Text, Timestamp, TxnProtocol};
+use crate::types::{Answer, ErrorCode, Offset, PartitionId, Refusal, Text, TxnProtocol};
 
 /// Lower versions are advertised, as by Kafka 4, because older librdkafka stops compressing without them.
 pub const LOWEST_USABLE_VERSION: i16 = 3;
@@ -23,7 +23,7 @@ impl Api for ProduceRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=13;
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> ProduceResponse {
-        start(self, broker, context).await.finish().await
+        start(self, broker, context).await.finish(broker).await
     }
 
     fn refuse(&self, _: &Context, error_code: ErrorCode) -> ProduceResponse {
@@ -48,9 +48,15 @@ impl Api for ProduceRequest {
 /// A request whose appends are in their mailboxes.
 pub struct Committing {
     response: ProduceResponse,
-    /// One for each partition of `response`, with the log append time.
-    appends: Vec<Result<(Answer<Appended>, Timestamp), Rejection>>,
+    /// One for each partition of `response`.
+    appends: Vec<Result<Appending, Rejection>>,
     version: i16,
+}
+
+/// A write that got as far as its partition.
+struct Appending {
+    id: PartitionId,
+    answer: Result<Answer<Appended>, Rejection>,
 }
 
 pub async fn start(request: ProduceRequest, broker: &impl Broker, context: &Context) -> Committing {
@@ -64,22 +70,20 @@ pub async fn start(request: ProduceRequest, broker: &impl Broker, context: &Cont
     }
     verify_transaction(broker, context, request.transactional_id, &mut writes).await;
 
-    let append = |write: Checked| {
-        let header = write.batch.header;
-        let append = Append {
-            batch: write.batch,
-            origin: Origin::Client,
-            acks: match request.acks {
-                -1 => Acks::Committed,
-                _ => Acks::Written,
-            },
-            guard: write.guard,
-        };
-        let append_time = match header.has_log_append_time() {
-            true => header.max_timestamp,
-            false => Timestamp::NONE,
-        };
-        (broker.ask_partition(write.id, append), append_time)
+    let append = |write: Checked| Appending {
+        id: write.id,
+        answer: write.batch.map(|batch| {
+            let append = Append {
+                batch,
+                origin: Origin::Client,
+                acks: match request.acks {
+                    -1 => Acks::Committed,
+                    _ => Acks::Written,
+                },
+                guard: write.guard,
+            };
+            broker.ask_partition(write.id, append)
+        }),
     };
     Committing {
         response,
@@ -89,25 +93,50 @@ pub async fn start(request: ProduceRequest, broker: &impl Broker, context: &Cont
 }
 
 impl Committing {
-    pub async fn finish(mut self) -> ProduceResponse {
+    pub async fn finish(mut self, broker: &impl Broker) -> ProduceResponse {
         let topics = self.response.responses.iter_mut();
         let results = topics.flat_map(|topic| &mut topic.partition_responses);
         for (result, append) in results.zip(self.appends) {
-            let outcome = match append {
-                Ok((answer, time)) => answer.await.map(|it| (it, time)).map_err(Rejection::from),
+            let Appending { id, answer } = match append {
+                Ok(appending) => appending,
+                Err(rejection) => {
+                    reject(result, rejection, self.version);
+                    continue;
+                }
+            };
+            let outcome = match answer {
+                Ok(answer) => answer.await.map_err(Rejection::from),
                 Err(rejection) => Err(rejection),
             };
             match outcome {
-                Ok((appended, append_time)) => {
+                Ok(appended) => {
                     result.base_offset = appended.base_offset;
                     result.log_start_offset = appended.log_start_offset;
-                    result.log_append_time_ms = append_time;
+                    result.log_append_time_ms = appended.append_time;
                 }
-                Err(rejection) => reject(result, rejection, self.version),
+                Err(rejection) => {
+                    reject(result, rejection, self.version);
+                    result.log_start_offset = log_start_after(result.error_code, broker, id).await;
+                }
             }
         }
         self.response
     }
+}
+
+/// By it a refused producer can tell whether its earlier records were deleted. Kafka leaves it out
+/// for a batch that is too large or damaged.
+async fn log_start_after(code: ErrorCode, broker: &impl Broker, id: PartitionId) -> Offset {
+    if matches!(
+        code,
+        ErrorCode::MESSAGE_TOO_LARGE
+            | ErrorCode::RECORD_LIST_TOO_LARGE
+            | ErrorCode::CORRUPT_MESSAGE
+    ) {
+        return Offset::NONE;
+    }
+    let described = broker.ask_partition(id, DescribePartition).await;
+    described.map_or(Offset::NONE, |it| it.log_start_offset)
 }
 
 pub fn first_error(response: &ProduceResponse) -> Option<ErrorCode> {
@@ -125,15 +154,13 @@ async fn verify_transaction(
     transactional_id: Option<Text>,
     writes: &mut [Result<Checked, Rejection>],
 ) {
-    let is_transactional = |write: &&Checked| write.batch.header.is_transactional();
+    let is_transactional = |write: &&Checked| write.header.is_transactional();
     let transactional = || writes.iter().flatten().filter(is_transactional);
-    let Some(producer) = transactional().next().map(|it| it.batch.header.producer) else {
+    let Some(producer) = transactional().next().map(|it| it.header.producer) else {
         return;
     };
     let verdicts = match transactional_id {
-        Some(transactional_id)
-            if transactional().all(|it| it.batch.header.producer == producer) =>
-        {
+        Some(transactional_id) if transactional().all(|it| it.header.producer == producer) => {
             let write = TxnWrite {
                 transactional_id,
                 producer,
@@ -143,7 +170,7 @@ async fn verify_transaction(
             let target = |write: &Checked| Target {
                 id: write.id,
                 name: write.name.clone(),
-                first_sequence: write.batch.header.base_sequence,
+                first_sequence: write.header.base_sequence,
             };
             verify(
                 broker,

@@ -159,11 +159,11 @@ impl Classic {
                 group_instance_id: member.instance_id.clone(),
                 client_id: member.client_id.clone(),
                 client_host: member.client_host.clone(),
+                member_assignment: member.assignment.clone(),
                 ..Default::default()
             };
             if is_stable {
                 described.member_metadata = self.metadata_of(member);
-                described.member_assignment = member.assignment.clone();
             }
             described
         };

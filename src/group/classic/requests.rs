@@ -157,7 +157,12 @@ impl Classic {
 
     fn leave(&mut self, leaver: &MemberIdentity, step: &mut Step) -> Outcome<()> {
         if self.promised_ids.remove(&leaver.member_id).is_some() {
-            self.end_join_phase_if_all_joined(step);
+            match self.state {
+                State::Stable | State::CompletingRebalance => {
+                    self.rebalance(format_args!("{} left", leaver.member_id), step);
+                }
+                _ => self.end_join_phase_if_all_joined(step),
+            }
             return Ok(());
         }
         let instance_id = &leaver.group_instance_id;

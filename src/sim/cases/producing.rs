@@ -157,7 +157,11 @@ fn every_error_has_offsets_of_minus_one() {
             result.log_append_time_ms,
         );
         assert_eq!(result.error_code, code);
-        assert_eq!(offsets, (Offset::NONE, Offset::NONE, Timestamp::NONE));
+        let log_start = match code {
+            ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER => Offset(0),
+            _ => Offset::NONE,
+        };
+        assert_eq!(offsets, (Offset::NONE, log_start, Timestamp::NONE));
     }
     assert_eq!(
         sim.produce_values(A, &["the first to be stored"]),
@@ -178,4 +182,40 @@ fn a_batch_that_expands_greatly_is_still_checked_and_stored_as_sent() {
             (sent.header.crc, sent.body)
         );
     }
+}
+
+#[test]
+fn a_duplicate_is_told_the_append_time_of_its_original() {
+    let sim = Sim::new(&[]);
+    sim.create_topic("a", 1, &[("message.timestamp.type", "LogAppendTime")]);
+    let request = produce_request(None, A, sequenced(&sim, 0, 0, &["value"]).to_bytes());
+    let original = sim.produce_at(12, request.clone()).log_append_time_ms;
+    sim.advance(1000);
+    assert_eq!(sim.produce_at(12, request).log_append_time_ms, original);
+}
+
+#[test]
+fn a_topic_limits_each_record_of_a_compressed_batch() {
+    let sim = Sim::new(&[]);
+    sim.create_topic("a", 1, &[("max.decompressed.message.bytes", "100")]);
+    let send = |compression, value_bytes| {
+        let builder = BatchBuilder::new(sim.now()).compression(compression);
+        sim.produce(A, &batch_of(builder, &[&*"x".repeat(value_bytes); 2]))
+    };
+    assert_eq!(send(Compression::Gzip, 101), Err(ErrorCode::INVALID_RECORD));
+    assert_eq!(send(Compression::Gzip, 80), Ok(Offset(0)));
+    assert_eq!(send(Compression::None, 101), Ok(Offset(2)));
+}
+
+#[test]
+fn a_zombie_does_not_hold_up_the_sequence_of_its_successor() {
+    let sim = start(&[]);
+    let mut zombie = sim.writer("tx", TxnProtocol::V2);
+    let mut successor = sim.writer("tx", TxnProtocol::V2);
+    successor.write(&sim, A, "first").unwrap();
+    assert_eq!(
+        zombie.write(&sim, A, "late"),
+        Err(ErrorCode::INVALID_PRODUCER_EPOCH)
+    );
+    assert_eq!(successor.write(&sim, A, "second"), Ok(Offset(1)));
 }

@@ -294,3 +294,18 @@ fn the_current_leader_epoch_ends_where_the_log_does() {
     assert_eq!(ask(-1, 1), (ErrorCode::NONE, -1, -1));
     assert_eq!(ask(1, 0), (ErrorCode::UNKNOWN_LEADER_EPOCH, -1, -1));
 }
+
+#[test]
+fn unknown_partitions_are_answered_last() {
+    let request = fetch_request(&[(("a", 7), 0), (B, 0), (A, 0)], ReadUncommitted);
+    assert_eq!(sizes(&start().call(12, request)), [(1, 0), (0, 0), (7, 0)]);
+}
+
+#[test]
+fn a_zstd_topic_is_served_to_old_readers_too() {
+    let sim = Sim::new(&[]);
+    sim.create_topic("a", 1, &[("compression.type", "zstd")]);
+    sim.produce_values(A, &["value"]);
+    let response = sim.call(9, fetch_request(&[(A, 0)], ReadUncommitted));
+    assert_eq!(batches(&response.responses[0].partitions[0]).len(), 1);
+}
