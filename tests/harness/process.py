@@ -123,10 +123,11 @@ class Processes:
             process.kill()
 
 
-def wait_for(what: str, probe: Callable[[], T | None], *needed: Process, seconds: float = PATIENCE_SECONDS) -> T:
+def wait_for(
+    what: str, probe: Callable[[], T | None], *needed: Process, seconds: float = PATIENCE_SECONDS, pause: float = 0.01
+) -> T:
     """Returns the probe's first true value. Fails at once if a needed process ends first."""
     deadline = time.monotonic() + seconds
-    pause = 0.01
     while not (value := probe()):
         for process in needed:
             process.check_running()

@@ -1,0 +1,97 @@
+"""One Apache Kafka and one Klamm, with the same settings, for all cases."""
+
+from collections.abc import Generator, Iterator
+from pathlib import Path
+
+import pytest
+
+from differential import steps
+from differential.build import Topic
+from differential.pair import Brokers, Pair
+from harness.brokers import Kafka, Klamm
+
+SETTINGS = {
+    "offsets.topic.num.partitions": "3",
+    "group.min.session.timeout.ms": "100",
+    # Longer than any wait, so that a slow machine evicts no member.
+    "group.consumer.session.timeout.ms": "600000",
+    "group.consumer.max.session.timeout.ms": "600000",
+    # Sequences delete records themselves; a timer must not.
+    "log.initial.task.delay.ms": "86400000",
+    "log.cleaner.backoff.ms": "86400000",
+}
+KAFKA_SETTINGS = {
+    # A slow machine must not cost the broker its partitions.
+    "broker.session.timeout.ms": "600000",
+    "broker.heartbeat.interval.ms": "2000",
+    # These only make it answer sooner.
+    "controller.quorum.append.linger.ms": "0",
+    "group.coordinator.append.linger.ms": "0",
+    "group.consumer.assignment.interval.ms": "0",
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": "100",
+}
+KLAMM_SETTINGS = {"klamm.transaction.wait.ms": "0"}
+
+_TOTALS = pytest.StashKey[Brokers]()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    for item in items:
+        if item.path.is_relative_to(Path(__file__).parent):
+            # One worker takes them all, so that there is one Kafka.
+            item.add_marker(pytest.mark.xdist_group("differential"))
+            item.add_marker(pytest.mark.klamm_only)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, object, object]:
+    pair = pyfuncitem.funcargs.get("pair")
+    if not isinstance(pair, Pair):
+        return (yield)
+    try:
+        result = yield
+    finally:
+        if pair.failures:
+            pytest.fail("the brokers differ:\n" + "\n".join(pair.failures), pytrace=False)
+    for claim in pyfuncitem.iter_markers("sends"):
+        assert claim.args in {(sent.api, sent.version) for sent, _ in pair.sent}, f"the case never sent {claim.args}"
+    return result
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
+    if brokers := config.stash.get(_TOTALS, None):
+        terminalreporter.write_line(
+            f"differential: compared the replies to {brokers.compared:,} requests, "
+            f"with {len(brokers.errors_met)} pairs of API and error among them"
+        )
+        if config.get_verbosity() > 0:
+            for (api, error), count in sorted(brokers.errors_met.items()):
+                terminalreporter.write_line(f"{count:>8} {api} {error}")
+
+
+@pytest.fixture(scope="package")
+def brokers(tmp_path_factory: pytest.TempPathFactory, pytestconfig: pytest.Config) -> Iterator[Brokers]:
+    with (
+        Kafka(tmp_path_factory.mktemp("kafka"), SETTINGS | KAFKA_SETTINGS) as kafka,
+        Klamm(tmp_path_factory.mktemp("klamm"), SETTINGS | KLAMM_SETTINGS) as klamm,
+    ):
+        running = pytestconfig.stash[_TOTALS] = Brokers(kafka, klamm)
+        first = Pair(running, "first")
+        steps.start_coordinators(first)
+        first.close()
+        assert not first.failures, "\n".join(first.failures)
+        yield running
+
+
+@pytest.fixture
+def pair(brokers: Brokers, name: str) -> Iterator[Pair]:
+    pair = Pair(brokers, name)
+    yield pair
+    pair.close()
+
+
+@pytest.fixture
+def topic(pair: Pair) -> Topic:
+    """Empty, with two partitions."""
+    return steps.create_topic(pair, partitions=2)
