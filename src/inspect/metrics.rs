@@ -152,7 +152,7 @@ impl Inspector {
     async fn gauge_partitions(&self, registry: &mut Registry) {
         let described = self.remote.run(async |broker| {
             let image = broker.metadata();
-            let describe = async |it: Assignment| {
+            let describe = |it: Assignment| async move {
                 (
                     it.name,
                     broker.ask_partition(it.id, DescribePartition).await,
@@ -162,7 +162,7 @@ impl Inspector {
                 image
                     .topics()
                     .flat_map(|it| Assignment::all_of(it))
-                    .map(|it| describe(it)),
+                    .map(describe),
             )
             .await
         });
