@@ -102,13 +102,13 @@ impl Inspector {
 
 /// The partitions themselves know best which of them still wait for a marker.
 async fn held_by(broker: &ActorBroker, described: &TxnDescription) -> Vec<TopicPartition> {
-    let image = broker.metadata();
-    let holds = async |partition: &TopicPartition| {
+    let image = &broker.metadata();
+    let held = join_all(described.partitions.iter().map(|partition| async move {
         let surveyed = broker.ask_partition(image.partition_id(partition)?, Survey::Last(0));
         let mut open = surveyed.await.ok()?.open.into_iter();
         (open.any(|it| it.producer_id == described.producer.id)).then(|| partition.clone())
-    };
-    let held = join_all(described.partitions.iter().map(|it| holds(it))).await;
+    }))
+    .await;
     held.into_iter().flatten().collect()
 }
 
