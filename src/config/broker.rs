@@ -87,6 +87,7 @@ settings! {
     "klamm.api.max.versions" api_max_versions: Vec<(ApiKey, i16)> = vec![], "Caps on the advertised API versions, such as `Produce:5,Fetch:7`.";
     "klamm.max.partitions" max_partitions: i32 = 100_000, in 0.., "The most partitions in all topics together. A request that would add more gets POLICY_VIOLATION; the coordinators' own topics are always created.";
     "klamm.max.transactional.ids" max_transactional_ids: i32 = 100_000, in 0.., "The most transactional ids that have not expired. InitProducerId for another gets POLICY_VIOLATION.";
+    "klamm.max.partition.producers" max_partition_producers: i32 = 100_000, in 0.., "The most producer ids that one partition remembers. A batch from another gets POLICY_VIOLATION until one expires.";
     "klamm.max.groups" max_groups: i32 = 100_000, in 0.., "The most groups. A request that would create another gets POLICY_VIOLATION.";
     "klamm.request.max.decoded.bytes" request_max_decoded_bytes: i64 = 64 << 20, in 1.., "The most memory that decoding one request may take.";
     "klamm.batch.max.decompressed.bytes" batch_max_decompressed_bytes: i64 = 128 << 20, in 1.., "The largest batch after decompression.";

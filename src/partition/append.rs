@@ -91,6 +91,10 @@ impl Handle<BeginVerification> for Partition {
             sequence,
             protocol,
         } = begin;
+        let limit = self.broker_config.max_partition_producers;
+        if let Err(refusal) = self.producers.check_room_for(producer.id, limit) {
+            return reply.send(Err(self.refuse(producer, refusal, now)));
+        }
         let is_needed = !self.producers.has_open_transaction(producer);
         let guard = is_needed
             .then(|| (self.producers).begin_verification(producer, sequence, protocol, now));
@@ -185,6 +189,8 @@ impl Partition {
     fn check_producer(&self, append: &Append) -> Outcome<()> {
         let header = &append.batch.header;
         let verifies = self.broker_config.transaction_partition_verification_enable;
+        let limit = self.broker_config.max_partition_producers;
+        self.producers.check_room_for(header.producer.id, limit)?;
         self.producers.check_epoch(header.producer)?;
         (self.producers).check_transaction(header, verifies.then_some(append.guard))?;
         match append.origin {

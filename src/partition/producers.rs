@@ -91,6 +91,18 @@ impl Producers {
         state.is_some_and(|it| it.epoch == producer.epoch && it.txn_first_offset.is_some())
     }
 
+    /// Clients choose the ids that they write under, so there is no other bound on them.
+    pub fn check_room_for(&self, id: ProducerId, limit: i32) -> Outcome<()> {
+        let is_known = self.states.contains_key(&id) || self.verifications.contains_key(&id);
+        match is_known || self.states.len() + self.verifications.len() < limit as usize {
+            true => Ok(()),
+            false => Err(ErrorCode::POLICY_VIOLATION.because(format!(
+                "klamm.max.partition.producers ({limit}) is reached; a producer is forgotten after \
+                 producer.id.expiration.ms"
+            ))),
+        }
+    }
+
     pub fn begin_verification(
         &mut self,
         producer: Producer,

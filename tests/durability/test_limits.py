@@ -121,7 +121,7 @@ def test_service_returns_when_descriptors_do(broker, observer):
     resource.prlimit(broker.process.pid, resource.RLIMIT_NOFILE, (3, 1024))
     with ThreadPoolExecutor() as pool:
         creating = pool.submit(observer.create_topic, "created-meanwhile", 2)
-        wait_for("a shortage", lambda: broker.events("partition.shortage"), broker.process)
+        wait_for("a shortage", lambda: "Too many open files" in broker.process.stdout.read_text(), broker.process)
         resource.prlimit(broker.process.pid, resource.RLIMIT_NOFILE, (1024, 1024))
         creating.result()
     commit(broker, "created-meanwhile", [0, 1], "served")

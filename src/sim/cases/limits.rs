@@ -42,3 +42,16 @@ fn transactional_ids_are_limited_until_one_expires() {
     sim.advance(1001);
     assert_eq!(init("second"), Ok(()));
 }
+
+#[test]
+fn a_partitions_producers_are_limited() {
+    let sim = Sim::new(&[("klamm.max.partition.producers", "1")]);
+    sim.create_topic("a", 1, &[]);
+    let write = |id| {
+        sim.writer(id, TxnProtocol::V2)
+            .write(&sim, ("a", 0), "value")
+    };
+    assert!(write("first").is_ok());
+    assert_eq!(write("second"), Err(ErrorCode::POLICY_VIOLATION));
+    assert!(write("first").is_ok());
+}
