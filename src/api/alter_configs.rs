@@ -57,7 +57,7 @@ pub(super) async fn alter(
     let mut check = |(resource, configs): Requested| {
         let checked = match repeated.contains(&resource) {
             true => {
-                Err(ErrorCode::INVALID_REQUEST.because("Each resource must appear at most once."))
+                Err(ErrorCode::INVALID_REQUEST.because("the request names this resource twice"))
             }
             false => edits(configs),
         };
@@ -92,15 +92,15 @@ pub(super) async fn alter(
 fn edits(mut configs: Vec<(Text, i8, Option<Text>)>) -> Outcome<Vec<(Text, Edit)>> {
     let invalid = |reason: String| Err(ErrorCode::INVALID_REQUEST.because(reason));
     if !take_repeated(&mut configs, |(key, ..)| key.clone()).is_empty() {
-        return Err(ErrorCode::INVALID_REQUEST.because("Error due to duplicate config keys"));
+        return Err(ErrorCode::INVALID_REQUEST.because("the request names one setting twice"));
     }
     let edit = |(key, operation, value)| match (operation, value) {
         (DELETE, _) => Ok((key, Edit::Delete)),
         (SET, Some(value)) => Ok((key, Edit::Set(value))),
         (APPEND, Some(items)) => Ok((key, Edit::Append(items))),
         (SUBTRACT, Some(items)) => Ok((key, Edit::Subtract(items))),
-        (_, None) => invalid(format!("Null value not supported for : {key}")),
-        _ => invalid(format!("Unknown operation {operation} for {key}")),
+        (_, None) => invalid(format!("the setting {key} has no value")),
+        _ => invalid(format!("{operation} is no operation that {key} can take")),
     };
     configs.into_iter().map(edit).collect()
 }

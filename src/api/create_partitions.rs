@@ -20,7 +20,8 @@ impl Api for CreatePartitionsRequest {
             ..
         } = self;
         let repeated = take_repeated(&mut topics, |topic| topic.name.clone());
-        let duplicate = Err(ErrorCode::INVALID_REQUEST.because("Duplicate topic name."));
+        let duplicate =
+            Err(ErrorCode::INVALID_REQUEST.because("the request names this topic twice"));
         let repeated = repeated.into_iter().map(|name| (name, duplicate.clone()));
 
         let names: Vec<Text> = topics.iter().map(|topic| topic.name.clone()).collect();

@@ -34,7 +34,8 @@ impl Api for CreateTopicsRequest {
         )
         .await;
 
-        let duplicate = Err(ErrorCode::INVALID_REQUEST.because("Duplicate topic name."));
+        let duplicate =
+            Err(ErrorCode::INVALID_REQUEST.because("the request names this topic twice"));
         let repeated = repeated.into_iter().map(|name| (name, duplicate.clone()));
         let image = broker.metadata();
         let describer = Describer::new(broker.config(), &image);

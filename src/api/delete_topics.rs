@@ -64,8 +64,8 @@ fn resolve(
     let mut results = Vec::new();
     for topic in take_repeated(&mut topics, Clone::clone) {
         let reason = match topic.0 {
-            Some(_) => "Duplicate topic name.",
-            None => "Duplicate topic id.",
+            Some(_) => "the request names this topic twice",
+            None => "the request holds this topic id twice",
         };
         results.push(result(topic, invalid(reason)));
     }
@@ -75,17 +75,16 @@ fn resolve(
     for topic in topics {
         let lookup = match &topic {
             (None, TopicId::ZERO) => {
-                Err(ErrorCode::INVALID_REQUEST.because("Neither topic name nor id were specified."))
+                Err(ErrorCode::INVALID_REQUEST.because("a topic needs a name or an id"))
             }
             (Some(name), TopicId::ZERO) => image.topic(name).ok_or_else(|| {
-                let reason = "This server does not host this topic-partition.";
+                let reason = "there is no topic of this name";
                 ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.because(reason)
             }),
             (None, id) => image.topic_by_id(*id).ok_or_else(|| {
-                ErrorCode::UNKNOWN_TOPIC_ID.because("This server does not host this topic ID.")
+                ErrorCode::UNKNOWN_TOPIC_ID.because("there is no topic with this id")
             }),
-            _ => Err(ErrorCode::INVALID_REQUEST
-                .because("You may not specify both topic name and topic id.")),
+            _ => Err(ErrorCode::INVALID_REQUEST.because("give a name or an id, but only one")),
         };
         match lookup {
             Ok(topic) if found.insert(topic.id, topic.name.clone()).is_some() => {
@@ -96,7 +95,7 @@ fn resolve(
         }
     }
     for id in named_both_ways {
-        let reason = "The provided topic name maps to an ID that was already supplied.";
+        let reason = "the request also holds this topic by its id";
         results.push(result((found.remove(&id), id), invalid(reason)));
     }
     (found, results)

@@ -34,12 +34,12 @@ impl Api for DescribeClusterRequest {
                 ),
                 ..DescribeClusterResponse::default()
             },
-            CONTROLLER_ENDPOINT => failed(ErrorCode::MISMATCHED_ENDPOINT_TYPE.because(
-                "The request was sent to an endpoint of type BROKER, \
-                 but we wanted an endpoint of type CONTROLLER",
-            )),
+            CONTROLLER_ENDPOINT => failed(
+                ErrorCode::MISMATCHED_ENDPOINT_TYPE
+                    .because("this listener is a broker's, not a controller's"),
+            ),
             other => {
-                let reason = format!("Unsupported endpoint type {other}");
+                let reason = format!("there is no endpoint of type {other}");
                 failed(ErrorCode::UNSUPPORTED_ENDPOINT_TYPE.because(reason))
             }
         }

@@ -67,12 +67,12 @@ fn describe(
         Resource::BROKER if is_this_broker => return Ok(describer.broker()),
         Resource::BROKER_LOGGER if is_this_broker => return Ok(Vec::new()),
         Resource::BROKER | Resource::BROKER_LOGGER => {
-            format!("Unexpected broker id, expected {node_id}, but received '{name}'")
+            format!("this is node {node_id}, not node {name}")
         }
         Resource::GROUP if !name.is_empty() => return Ok(describer.group(&resource.resource_name)),
         Resource::CLIENT_METRICS if !name.is_empty() => return Ok(Vec::new()),
-        Resource::GROUP | Resource::CLIENT_METRICS => "The name must not be empty".into(),
-        kind => format!("Unknown resource type {kind}"),
+        Resource::GROUP | Resource::CLIENT_METRICS => "the resource needs a name".into(),
+        kind => format!("there is no resource of type {kind}"),
     };
     Err(ErrorCode::INVALID_REQUEST.because(reason))
 }

@@ -21,7 +21,7 @@ impl Api for DescribeQuorumRequest {
             return response(&self.topics, |partition| PartitionDataResult {
                 partition_index: partition.partition_index,
                 error_code: ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
-                error_message: Some("This server does not host this topic-partition.".into()),
+                error_message: Some("only the metadata log has a quorum".into()),
                 ..PartitionDataResult::default()
             });
         }

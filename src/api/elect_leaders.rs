@@ -32,8 +32,7 @@ impl Api for ElectLeadersRequest {
                 ..ElectLeadersResponse::default()
             };
         };
-        let not_needed = ErrorCode::ELECTION_NOT_NEEDED
-            .because("Leader election not needed for topic partition.");
+        let not_needed = ErrorCode::ELECTION_NOT_NEEDED.because("the only node leads it already");
         let unknown = ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.because("No such topic or partition.");
         response(topics, |name, index| {
             let partition = image

@@ -32,9 +32,9 @@ impl GroupConfig {
     /// Whether the broker lets a group have this value. An error is a sentence for the client.
     pub fn check(config: &Config, key: &str, text: &str) -> Result<(), String> {
         let Some(allowed) = allowed_ms(config, key) else {
-            return Err(format!("Unknown group config name: {key}"));
+            return Err(format!("groups have no setting {key}"));
         };
-        let value = i32::parse(text.trim()).map_err(|problem| problem.kafka_message(key, text))?;
+        let value = i32::parse(text.trim()).map_err(|problem| problem.message(key, text))?;
         if !allowed.contains(&value) {
             let (min, max) = allowed.into_inner();
             return Err(format!(

@@ -58,7 +58,7 @@ impl TopicConfig {
     /// Sets a topic setting. Nothing changes if the value is refused or the key is unknown.
     pub fn set(&mut self, key: &str, text: &str) -> Result<(), Problem> {
         if key == "compression.gzip.level" && !matches!(i32::parse(text.trim())?, -1 | 1..=9) {
-            let cure = "Value must be between 1 and 9 or equal to -1";
+            let cure = "use 1 to 9, or -1 for the default";
             return Err(Problem::Other(cure.into()));
         }
         self.set_field(key, text)

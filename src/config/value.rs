@@ -21,11 +21,9 @@ pub enum Kind {
 pub enum Problem {
     NotA(Kind),
     Below {
-        value: String,
         min: String,
     },
     Above {
-        value: String,
         max: String,
     },
     NotOneOf(&'static [&'static str]),
@@ -56,27 +54,9 @@ impl Problem {
         }
     }
 
-    /// The sentence in which Kafka refuses the same value in an admin request.
-    pub fn kafka_message(&self, key: &str, text: &str) -> String {
-        let value = match self {
-            Self::Below { value, .. } | Self::Above { value, .. } => value,
-            Self::NotOneOf(names) => list_items(text)
-                .find(|item| !names.contains(item))
-                .unwrap_or(text),
-            _ => text,
-        };
-        let reason = match self {
-            Self::NotA(Kind::Boolean) => "Expected value to be either true or false".into(),
-            Self::NotA(kind) => {
-                let kind = format!("{kind:?}").to_uppercase();
-                format!("Not a number of type {kind}")
-            }
-            Self::Below { min, .. } => format!("Value must be at least {min}"),
-            Self::Above { max, .. } => format!("Value must be no more than {max}"),
-            Self::NotOneOf(names) => format!("String must be one of: {}", names.join(", ")),
-            Self::Other(cure) => cure.clone(),
-        };
-        format!("Invalid value {value} for configuration {key}: {reason}")
+    /// For an admin request, which has no file or line to name.
+    pub fn message(&self, key: &str, text: &str) -> String {
+        format!("{key} cannot be {text:?}; {}", self.cure())
     }
 }
 
@@ -95,7 +75,6 @@ pub fn check_range<T: Value + PartialOrd>(
     value: &T,
     range: impl RangeBounds<T>,
 ) -> Result<(), Problem> {
-    let shown = || value.show().unwrap_or_default();
     let show = |bound: &T| {
         bound
             .show()
@@ -105,14 +84,8 @@ pub fn check_range<T: Value + PartialOrd>(
     };
     match (range.start_bound(), range.end_bound()) {
         _ if range.contains(value) => Ok(()),
-        (_, Bound::Included(max)) if value > max => Err(Problem::Above {
-            value: shown(),
-            max: show(max),
-        }),
-        (Bound::Included(min), _) => Err(Problem::Below {
-            value: shown(),
-            min: show(min),
-        }),
+        (_, Bound::Included(max)) if value > max => Err(Problem::Above { max: show(max) }),
+        (Bound::Included(min), _) => Err(Problem::Below { min: show(min) }),
         _ => Err(Problem::NotA(T::KIND)),
     }
 }

@@ -88,18 +88,20 @@ impl Controller {
     fn check_resource(&self, resource: &Resource) -> Outcome<()> {
         let (name, node_id) = (&*resource.name, self.config.node_id);
         let reason = match resource.kind {
-            Resource::TOPIC if name.is_empty() => "Default topic resources are not allowed.".into(),
+            Resource::TOPIC if name.is_empty() => {
+                "a topic needs a name; set defaults on the broker".into()
+            }
             Resource::TOPIC => return check_topic_name(name),
             Resource::BROKER if name.is_empty() || name == node_id.to_string() => return Ok(()),
             Resource::BROKER => match name.parse::<i32>() {
-                Ok(_) => format!("Unexpected broker id, expected {node_id}, but received {name}"),
-                Err(_) => format!("Node id must be an integer, but it is: {name}"),
+                Ok(_) => format!("this is node {node_id}, not node {name}"),
+                Err(_) => format!("{name} is not a node id"),
             },
             Resource::BROKER_LOGGER => "Klamm's log level is set by RUST_LOG.".into(),
             Resource::CLIENT_METRICS => "Klamm collects no client metrics.".into(),
-            Resource::GROUP if name.is_empty() => "Default group resources are not allowed.".into(),
+            Resource::GROUP if name.is_empty() => "a group needs a name".into(),
             Resource::GROUP => return Ok(()),
-            kind => format!("Unknown resource type {kind}"),
+            kind => format!("there is no resource of type {kind}"),
         };
         Err(ErrorCode::INVALID_REQUEST.because(reason))
     }
@@ -107,7 +109,7 @@ impl Controller {
     fn check_topic(&self, name: &str, settings: &Settings) -> Outcome<()> {
         check_topic_settings(self.head.topic_defaults(), settings)?;
         if self.head.topic(name).is_none() {
-            let reason = format!("The topic '{name}' does not exist.");
+            let reason = format!("there is no topic {name}");
             return Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.because(reason));
         }
         Ok(())
@@ -143,9 +145,7 @@ impl Controller {
             .collect();
         if !fixed.is_empty() {
             let keys = fixed.join(", ");
-            return Err(invalid(format!(
-                "Cannot update these configs dynamically: [{keys}]"
-            )));
+            return Err(invalid(format!("only a restart can change {keys}")));
         }
         if settings
             .iter()
@@ -160,7 +160,7 @@ impl Controller {
         let mut defaults = self.head.topic_defaults().clone();
         for (key, value) in settings {
             let result = defaults.set_by_synonym(key, value);
-            result.map_err(|problem| invalid(problem.kafka_message(key, value)))?;
+            result.map_err(|problem| invalid(problem.message(key, value)))?;
         }
         check_agreement(&defaults).map_err(invalid)?;
 
@@ -204,9 +204,7 @@ fn edited(old: &Settings, alteration: &Alteration) -> Outcome<Settings> {
                 let list = setting
                     .filter(|setting| setting.kind == Kind::List)
                     .ok_or_else(|| {
-                        invalid_config(format!(
-                            "Can't {edit:?} to key {key} because its type is not LIST."
-                        ))
+                        invalid_config(format!("{key} is not a list, so it cannot take {edit:?}"))
                     })?;
                 let default = TopicConfig::default().get(list.key).unwrap_or_default();
                 let current = settings.get(key).map_or(&*default, |value| value);
@@ -231,15 +229,15 @@ pub(super) fn check_topic_settings(defaults: &TopicConfig, settings: &Settings) 
         .keys()
         .find(|key| TopicConfig::setting(key).is_none())
     {
-        return Err(invalid_config(format!("Unknown topic config name: {key}")));
+        return Err(invalid_config(format!("topics have no setting {key}")));
     }
     let mut config = defaults.clone();
     for (key, value) in settings {
         if value.len() > i16::MAX as usize {
-            return Err(invalid_config(format!("The value of {key} is too long.")));
+            return Err(invalid_config(format!("the value of {key} is too long")));
         }
         let result = config.set(key, value);
-        result.map_err(|problem| invalid_config(problem.kafka_message(key, value)))?;
+        result.map_err(|problem| invalid_config(problem.message(key, value)))?;
     }
     check_agreement(&config).map_err(invalid_config)
 }

@@ -27,7 +27,7 @@ impl Handle<CreatePartitions> for Controller {
             Some((i64::from(wanted.count) - i64::from(current)).max(0))
         });
         if added.sum::<i64>() > PARTITIONS_PER_REQUEST_MAX {
-            let reason = "Excessively large number of additional partitions per request.";
+            let reason = "one request may add at most 10,000 partitions";
             return reply.send(Err(ErrorCode::POLICY_VIOLATION.because(reason)));
         }
         self.operate(request.validate_only, reply, |controller| {
@@ -46,25 +46,23 @@ impl Controller {
         if count <= current {
             return Err(
                 ErrorCode::INVALID_PARTITIONS.because(match count == current {
-                    true => format!("Topic already has {current} partition(s)."),
-                    false => format!(
-                        "The topic {name} currently has {current} partition(s); \
-                     {count} would not be an increase."
-                    ),
+                    true => format!("topic {name} has that many partitions already"),
+                    false => {
+                        format!("topic {name} cannot shrink from {current} partitions to {count}")
+                    }
                 }),
             );
         }
         if internal::is_internal(name) {
             // Kafka allows it, and then looks for every group and transaction in the wrong place.
-            let reason = format!("The keys of topic '{name}' are placed by its partition count.");
+            let reason = format!("the keys of {name} are placed by its partition count");
             return Err(ErrorCode::INVALID_REQUEST.because(reason));
         }
         if let Some(assignments) = &wanted.assignments {
             let (added, given) = (count - current, assignments.len());
             if given != added as usize {
                 return Err(ErrorCode::INVALID_REPLICA_ASSIGNMENT.because(format!(
-                    "Attempted to add {added} additional partition(s), \
-                     but only {given} assignment(s) were specified."
+                    "there are {given} assignments for {added} new partitions"
                 )));
             }
             for assignment in assignments {
@@ -103,12 +101,12 @@ impl Controller {
 /// The only list of replicas that one node can take is itself.
 pub fn check_replicas(replicas: &[i32], node_id: i32) -> Outcome<()> {
     let fault = match replicas.iter().find(|id| **id != node_id) {
-        Some(other) => format!("broker {other}, but no such broker is registered"),
-        None if replicas.is_empty() => "an empty replica list".into(),
-        None if replicas.len() > 1 => format!("the broker {node_id} more than once"),
+        Some(other) => format!("node {other}, and the only node is {node_id}"),
+        None if replicas.is_empty() => "no node".into(),
+        None if replicas.len() > 1 => format!("node {node_id} twice"),
         None => return Ok(()),
     };
-    let reason = format!("The manual partition assignment includes {fault}.");
+    let reason = format!("the assignment names {fault}");
     Err(ErrorCode::INVALID_REPLICA_ASSIGNMENT.because(reason))
 }
 

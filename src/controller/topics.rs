@@ -29,7 +29,7 @@ impl Handle<CreateTopics> for Controller {
             .iter()
             .map(|t| self.partition_count(t).max(0));
         if counts.map(i64::from).sum::<i64>() > PARTITIONS_PER_REQUEST_MAX {
-            let reason = "Excessively large number of partitions per request.";
+            let reason = "one request may create at most 10,000 partitions";
             return reply.send(Err(ErrorCode::POLICY_VIOLATION.because(reason)));
         }
         self.operate(request.validate_only, reply, |controller| {
@@ -106,11 +106,11 @@ impl Controller {
     fn check_name_is_free(&self, name: &str) -> Outcome<()> {
         check_topic_name(name)?;
         if name == internal::METADATA {
-            let reason = format!("Creation of internal topic {name} is prohibited.");
+            let reason = format!("the name {name} is reserved for the metadata log");
             return Err(ErrorCode::INVALID_REQUEST.because(reason));
         }
         if self.head.topic(name).is_some() {
-            let reason = format!("Topic '{name}' already exists.");
+            let reason = format!("topic {name} already exists");
             return Err(ErrorCode::TOPIC_ALREADY_EXISTS.because(reason));
         }
         // Kafka's metric names cannot tell these two characters apart.
@@ -120,7 +120,7 @@ impl Controller {
             && let Some(other) = self.head.topics().find(|other| collides(&other.name))
         {
             let reason = format!(
-                "Topic '{name}' collides with existing topic: {}",
+                "{name} differs from topic {} only in '.' and '_'",
                 other.name
             );
             return Err(ErrorCode::INVALID_TOPIC_EXCEPTION.because(reason));
@@ -133,7 +133,7 @@ impl Controller {
         let name = &topic.ok_or(ErrorCode::UNKNOWN_TOPIC_ID)?.name;
         if matches!(&**name, internal::TRANSACTIONS | internal::OFFSETS) {
             // Kafka allows it, and is left with transactions that nothing can end.
-            let reason = format!("Topic '{name}' holds the broker's own state.");
+            let reason = format!("topic {name} holds the broker's own state");
             return Err(ErrorCode::INVALID_REQUEST.because(reason));
         }
         let line = format!("deleted topic {name} ({topic_id})");
@@ -146,10 +146,7 @@ impl Controller {
 fn settings_of(topic: &CreatableTopic) -> Outcome<Settings> {
     let setting = topic.configs.iter().map(|config| {
         let value = config.value.clone().ok_or_else(|| {
-            let reason = format!(
-                "Null value not supported for topic configs: {}",
-                config.name
-            );
+            let reason = format!("the setting {} has no value", config.name);
             ErrorCode::INVALID_CONFIG.because(reason)
         })?;
         Ok((config.name.clone(), value))
@@ -160,17 +157,16 @@ fn settings_of(topic: &CreatableTopic) -> Outcome<Settings> {
 fn check_counts(topic: &CreatableTopic) -> Outcome<()> {
     let factor = i32::from(topic.replication_factor);
     if !matches!(factor, DEFAULT | 1..) {
-        let reason = "Replication factor must be larger than 0, or -1 to use the default value.";
+        let reason = "the replication factor must be 1, or -1 for the default";
         return Err(ErrorCode::INVALID_REPLICATION_FACTOR.because(reason));
     }
     if !matches!(topic.num_partitions, DEFAULT | 1..) {
-        let reason = "Number of partitions was set to an invalid non-positive value.";
+        let reason = "the partition count must be 1 or more, or -1 for the default";
         return Err(ErrorCode::INVALID_PARTITIONS.because(reason));
     }
     if factor > 1 {
         return Err(ErrorCode::INVALID_REPLICATION_FACTOR.because(format!(
-            "Unable to replicate the partition {factor} time(s): The target replication factor of \
-             {factor} cannot be reached because only 1 broker(s) are registered."
+            "a replication factor of {factor} needs more nodes than this one; use 1"
         )));
     }
     Ok(())
@@ -179,25 +175,23 @@ fn check_counts(topic: &CreatableTopic) -> Outcome<()> {
 fn check_assignments(topic: &CreatableTopic, node_id: i32) -> Outcome<()> {
     let counts = [
         ("replication factor", i32::from(topic.replication_factor)),
-        ("numPartitions", topic.num_partitions),
+        ("partition count", topic.num_partitions),
     ];
     if let Some((field, _)) = counts.iter().find(|(_, count)| *count != DEFAULT) {
-        return Err(ErrorCode::INVALID_REQUEST.because(format!(
-            "A manual partition assignment was specified, but {field} was not set to -1."
-        )));
+        return Err(ErrorCode::INVALID_REQUEST
+            .because(format!("with explicit assignments, the {field} must be -1")));
     }
     let mut indexes = BTreeSet::new();
     for assignment in &topic.assignments {
         let index = assignment.partition_index;
         if !indexes.insert(index) {
-            let reason =
-                format!("Found multiple manual partition assignments for partition {index}");
+            let reason = format!("partition {index} is assigned twice");
             return Err(ErrorCode::INVALID_REPLICA_ASSIGNMENT.because(reason));
         }
         check_replicas(&assignment.broker_ids, node_id)?;
     }
     if !indexes.iter().copied().eq(0..indexes.len() as i32) {
-        let reason = "partitions should be a consecutive 0-based integer sequence";
+        let reason = "the assigned partitions must count up from 0 with no gap";
         return Err(ErrorCode::INVALID_REPLICA_ASSIGNMENT.because(reason));
     }
     Ok(())

@@ -41,7 +41,7 @@ impl Handle<DescribeClassicGroup> for GroupCoordinator {
         self.answer(group_id, reply, now, |group, step| {
             group.check_exists(step)?;
             let Membership::Classic(classic) = &group.membership else {
-                let reason = format!("Group {group_id} is not a classic group.");
+                let reason = format!("group {group_id} uses the consumer protocol");
                 return Err(not_found(reason));
             };
             Ok(classic.describe(step))

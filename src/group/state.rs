@@ -40,7 +40,7 @@ impl Group {
 
     pub fn check_exists(&self, step: &Step) -> Outcome<()> {
         match self.is_vacant() {
-            true => Err(not_found(format!("Group {} not found.", step.group_id))),
+            true => Err(not_found(format!("there is no group {}", step.group_id))),
             false => Ok(()),
         }
     }

@@ -54,15 +54,15 @@ impl Topic {
 pub fn check_topic_name(name: &str) -> Outcome<()> {
     let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
     let reason = match name {
-        "" => "the empty string is not allowed".into(),
-        "." | ".." => format!("'{name}' is not allowed"),
+        "" => "be empty".into(),
+        "." | ".." => format!("be '{name}'"),
         _ if name.len() > NAME_MAX_BYTES => {
-            format!("the length of '{name}' is longer than the max allowed length {NAME_MAX_BYTES}")
+            format!("be longer than {NAME_MAX_BYTES} bytes")
         }
-        _ if !name.bytes().all(is_legal) => format!(
-            "'{name}' contains one or more characters other than ASCII alphanumerics, '.', '_' and '-'"
-        ),
+        _ if !name.bytes().all(is_legal) => {
+            format!("be '{name}': use only ASCII letters, digits, '.', '_' and '-'")
+        }
         _ => return Ok(()),
     };
-    Err(ErrorCode::INVALID_TOPIC_EXCEPTION.because(format!("Topic name is invalid: {reason}")))
+    Err(ErrorCode::INVALID_TOPIC_EXCEPTION.because(format!("a topic's name cannot {reason}")))
 }

@@ -36,7 +36,7 @@ impl Handle<Asked<Request>> for GroupCoordinator {
                 }
                 JOINING => group.become_consumer(step)?,
                 _ if group.is_vacant() => {
-                    let reason = format!("Consumer group {} not found.", step.group_id);
+                    let reason = format!("there is no consumer group {}", step.group_id);
                     return Err(not_found(reason));
                 }
                 _ => {}
@@ -54,34 +54,34 @@ fn check(request: &Request, version: i16, config: &Config) -> Outcome<()> {
         (
             // Version 0 leaves it to the coordinator to name a new member.
             is_blank(&request.member_id) && (version > 0 || epoch > 0 || epoch == LEAVING),
-            "MemberId can't be empty.",
+            "the member id is blank",
         ),
-        (is_blank(&request.group_id), "GroupId can't be empty."),
+        (is_blank(&request.group_id), "the group id is blank"),
         (
             request.instance_id.as_ref().is_some_and(is_blank),
-            "InstanceId can't be empty.",
+            "the instance id is blank",
         ),
         (
             request.rack_id.as_ref().is_some_and(is_blank),
-            "RackId can't be empty.",
+            "the rack is blank",
         ),
         (
             is_joining && request.rebalance_timeout_ms == -1,
-            "RebalanceTimeoutMs must be provided in first request.",
+            "a join needs a rebalance timeout",
         ),
         (
             is_joining && !request.topic_partitions.as_ref().is_some_and(Vec::is_empty),
-            "TopicPartitions must be empty when (re-)joining.",
+            "a join needs an empty list of owned partitions",
         ),
         (
             is_joining && request.subscribed_topic_names.is_none() && regex.is_none(),
-            "Either SubscribedTopicNames or SubscribedTopicRegex must be non-null when (re-)joining.",
+            "a join needs topic names or a regular expression",
         ),
         (
             epoch == AWAY && request.instance_id.is_none(),
-            "InstanceId can't be null.",
+            "only a static member can step away",
         ),
-        (epoch < AWAY, "MemberEpoch is invalid."),
+        (epoch < AWAY, "there is no such member epoch"),
     ];
     if let Some((_, reason)) = faults.into_iter().find(|(is_fault, _)| *is_fault) {
         return Err(ErrorCode::INVALID_REQUEST.because(reason));
@@ -91,7 +91,7 @@ fn check(request: &Request, version: i16, config: &Config) -> Outcome<()> {
         && offered().all(|name| *name != **wanted)
     {
         return Err(ErrorCode::UNSUPPORTED_ASSIGNOR.because(format!(
-            "ServerAssignor {wanted} is not supported. Supported assignors: {}.",
+            "there is no assignor {wanted}; use one of {}",
             offered().collect::<Vec<_>>().join(", ")
         )));
     }
@@ -106,7 +106,7 @@ impl Group {
         };
         if classic.has_members() {
             return Err(not_found(format!(
-                "Cannot upgrade classic group {} to consumer group because online upgrade is disabled.",
+                "group {} has live classic members; stop them before changing its protocol",
                 step.group_id
             )));
         }
@@ -176,8 +176,7 @@ impl Consumer {
             return match old_id == id {
                 true => Ok(()),
                 false => Err(ErrorCode::UNRELEASED_INSTANCE_ID.because(format!(
-                    "Static member {id} with instance id {instance_id} cannot join the group \
-                     because the instance id is owned by {old_id} member."
+                    "{id} cannot take instance id {instance_id} until {old_id} leaves"
                 ))),
             };
         }
@@ -304,8 +303,7 @@ fn check_epoch(claimed: i32, current: &Current, owned: Option<&Partitions>) -> O
         _ => return Ok(()),
     };
     Err(ErrorCode::FENCED_MEMBER_EPOCH.because(format!(
-        "The consumer group member has a {relation} member epoch ({claimed}) than the one known by \
-         the group coordinator ({}). The member must abandon all its partitions and rejoin.",
+        "member epoch {claimed} is {relation} than the coordinator's {}; the member must join again",
         current.epoch
     )))
 }

@@ -55,7 +55,7 @@ impl Default for Consumer {
 impl Group {
     pub(super) fn consumer(&mut self, step: &Step) -> Outcome<&mut Consumer> {
         let Membership::Consumer(consumer) = &mut self.membership else {
-            let reason = format!("Group {} is not a consumer group.", step.group_id);
+            let reason = format!("group {} uses the classic protocol", step.group_id);
             return Err(not_found(reason));
         };
         Ok(consumer)
@@ -90,7 +90,7 @@ impl Consumer {
     fn member(&self, member_id: &Text, step: &Step) -> Outcome<&Member> {
         self.members.get(member_id).ok_or_else(|| {
             let group_id = step.group_id;
-            let reason = format!("Member {member_id} is not a member of group {group_id}.");
+            let reason = format!("group {group_id} has no member {member_id}");
             ErrorCode::UNKNOWN_MEMBER_ID.because(reason)
         })
     }
@@ -107,10 +107,10 @@ impl Consumer {
         {
             return Err(match self.owner_of(claimed) {
                 Some((owner, _)) => ErrorCode::FENCED_INSTANCE_ID.because(format!(
-                    "Static member {id} with instance id {claimed} was fenced by member {owner}."
+                    "instance id {claimed} has passed from {id} to {owner}"
                 )),
                 None => ErrorCode::UNKNOWN_MEMBER_ID
-                    .because(format!("Instance id {claimed} is unknown.")),
+                    .because(format!("no member has instance id {claimed}")),
             });
         }
         self.member(id, step)

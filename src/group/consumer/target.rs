@@ -27,7 +27,7 @@ pub fn compile(regex: &str) -> Outcome<Regex> {
     let whole = build(regex).and_then(|_| build(&format!("^(?:{regex})$")));
     whole.map_err(|why| {
         ErrorCode::INVALID_REGULAR_EXPRESSION.because(format!(
-            "SubscribedTopicRegex `{regex}` is not a valid regular expression: {why}."
+            "the subscription `{regex}` does not compile: {why}"
         ))
     })
 }
