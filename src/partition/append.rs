@@ -28,7 +28,7 @@ pub enum Origin {
     Coordinator,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Append {
     pub batch: Batch,
     pub origin: Origin,
@@ -111,14 +111,7 @@ impl Handle<WriteTxnMarker> for Partition {
 
     fn handle(&mut self, message: WriteTxnMarker, reply: Reply<Offset>, now: Timestamp) {
         let WriteTxnMarker(marker) = message;
-        let written = match self.producers.check_marker(&marker) {
-            Ok(()) => {
-                self.producers.void_guard(&marker);
-                self.write(Batch::of_marker(&marker, now))
-            }
-            Err(refusal) => Err(self.refuse(marker.producer, refusal, now)),
-        };
-        match written {
+        match self.write_marker(&marker, now) {
             Ok(header) => self.wait(Waiting::Marker {
                 offset: header.base_offset,
                 marker,
@@ -131,8 +124,15 @@ impl Handle<WriteTxnMarker> for Partition {
 }
 
 impl Partition {
+    pub(super) fn write_marker(&mut self, marker: &Marker, now: Timestamp) -> Outcome<BatchHeader> {
+        let checked = self.producers.check_marker(marker);
+        checked.map_err(|refusal| self.refuse(marker.producer, refusal, now))?;
+        self.producers.void_guard(marker);
+        self.write(Batch::of_marker(marker, now))
+    }
+
     /// Also returns the batch's last offset.
-    fn append(&mut self, append: Append, now: Timestamp) -> Outcome<(Appended, Offset)> {
+    pub(super) fn append(&mut self, append: Append, now: Timestamp) -> Outcome<(Appended, Offset)> {
         let log_start_offset = self.log()?.start_offset();
         let appended = |base_offset, append_time| Appended {
             base_offset,

@@ -8,7 +8,7 @@ use crate::events::Event;
 use crate::storage::{StorageError, SyncJob};
 use crate::types::{Handle, Marker, Offset, Refusal, Reply, Timestamp};
 
-const SHORTAGE_RETRY_MS: i64 = 250;
+pub const SHORTAGE_RETRY_MS: i64 = 250;
 
 pub(super) enum Waiting {
     Append {

@@ -9,6 +9,7 @@ mod commit;
 mod compaction;
 mod describe;
 mod flushing;
+mod holding;
 mod lifecycle;
 mod producers;
 mod read;
@@ -21,9 +22,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 pub use append::{Acks, Append, Appended, BeginVerification, Origin, WriteTxnMarker};
-pub use commit::Synced;
+pub use commit::{SHORTAGE_RETRY_MS, Synced};
 pub use compaction::{CheckDirt, Compact};
 pub use describe::{DescribePartition, DescribeProducers, PartitionDescription};
+pub use holding::Patiently;
 pub use lifecycle::{Close, ExpireProducers, Flush, Reconfigure, ReportFailure};
 pub use producers::Guard;
 pub use read::{EndOfEpoch, Fetch, Fetched, Found, ListOffset, Seek};
@@ -33,6 +35,7 @@ pub use upkeep::ChoreStepped;
 
 use self::commit::{SyncState, Waiting};
 use self::flushing::Flushing;
+use self::holding::Holding;
 use self::producers::Producers;
 use self::upkeep::Upkeep;
 use self::watchers::Watchers;
@@ -46,6 +49,7 @@ use crate::types::{
 };
 
 /// What the metadata says of a partition.
+#[derive(Clone)]
 pub struct Assignment {
     pub id: PartitionId,
     pub name: TopicPartition,
@@ -78,6 +82,7 @@ pub struct Partition {
     high_watermark: Offset,
     /// Replies that leave when the high watermark passes them, oldest first.
     waiting: VecDeque<Waiting>,
+    holding: Holding,
     sync: SyncState,
     flushing: Flushing,
     upkeep: Upkeep,
@@ -100,10 +105,29 @@ impl Partition {
         broker_config: Arc<Config>,
         events: Events,
     ) -> Self {
-        let mut producers = Producers::default();
-        let opened = store
-            .locate(&assignment.name, assignment.id.topic)
-            .and_then(|location| Log::open(location, &assignment.config, &mut producers));
+        let recovered = recover(&assignment, store);
+        Self::of(assignment, recovered, broker_config, events)
+    }
+
+    /// As `open`, except that a shortage of space or descriptors is an error, to be tried again.
+    pub fn try_open(
+        assignment: Assignment,
+        store: &Store,
+        broker_config: Arc<Config>,
+        events: Events,
+    ) -> Result<Self, StorageError> {
+        match recover(&assignment, store) {
+            (Err(error), _) if error.is_shortage() => Err(error),
+            recovered => Ok(Self::of(assignment, recovered, broker_config, events)),
+        }
+    }
+
+    fn of(
+        assignment: Assignment,
+        (opened, producers): Recovered,
+        broker_config: Arc<Config>,
+        events: Events,
+    ) -> Self {
         let mut partition = Self {
             actor_name: format!("partition/{}", assignment.name),
             assignment,
@@ -113,6 +137,7 @@ impl Partition {
             producers,
             high_watermark: Offset(0),
             waiting: VecDeque::new(),
+            holding: Holding::default(),
             sync: SyncState::Idle,
             flushing: Flushing::default(),
             upkeep: Upkeep::default(),
@@ -183,6 +208,16 @@ impl Partition {
     }
 }
 
+type Recovered = (Result<Log, StorageError>, Producers);
+
+fn recover(assignment: &Assignment, store: &Store) -> Recovered {
+    let mut producers = Producers::default();
+    let opened = store
+        .locate(&assignment.name, assignment.id.topic)
+        .and_then(|location| Log::open(location, &assignment.config, &mut producers));
+    (opened, producers)
+}
+
 impl Machine for Partition {
     type Effect = Effect;
 
@@ -197,11 +232,13 @@ impl Machine for Partition {
     fn next_deadline(&self) -> Option<Timestamp> {
         let flush_at = self.flushing.deadline(&self.assignment.config);
         let flush_at = flush_at.filter(|_| self.log.is_ok());
-        flush_at.into_iter().chain(self.sync.retry_at()).min()
+        let deadlines = [flush_at, self.sync.retry_at(), self.holding.retry_at];
+        deadlines.into_iter().flatten().min()
     }
 
     fn on_deadline(&mut self, now: Timestamp) {
         self.retry_sync();
+        self.write_held(now);
         self.commit(now);
     }
 }

@@ -72,6 +72,10 @@ fn replay(
         loop {
             match cursor.next_batch() {
                 Ok(Some(batch)) => {
+                    // The checksum does not cover the base offset, which a torn write may have hit.
+                    if !(end..base_offset + (1 << 31)).contains(&batch.header.base_offset) {
+                        return Ok((end, None));
+                    }
                     controller.replay(&batch)?;
                     end = batch.header.next_offset();
                 }

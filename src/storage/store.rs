@@ -192,6 +192,8 @@ impl Store {
     /// Clears away what the last run left behind. Call it once the directories are known to be servable.
     pub fn take_over(&self) -> Result<()> {
         for directory in &self.directories {
+            // The last run may have died between a rename and its sync.
+            self.disk.sync(&directory.path)?;
             for name in self.disk.list(&directory.path)? {
                 let path = directory.path.join(&name);
                 if name == KAFKA_CLEAN_SHUTDOWN {
@@ -235,9 +237,6 @@ impl Store {
 
     /// Finds the partition's directory, or makes one. A directory of that name which belongs to
     /// another topic is set aside.
-    ///
-    /// `checkpoint` must be called before the log takes writes, or the offsets of an earlier topic
-    /// of the same name could be taken for its own.
     pub fn locate(&self, partition: &TopicPartition, topic_id: TopicId) -> Result<Location> {
         let mut location = self.place(partition);
         let found = identity::read_topic_id(&self.disk, &location.directory)?;
@@ -255,9 +254,18 @@ impl Store {
             );
             location = self.place(partition);
         }
+        // Otherwise a crash could leave it with the offsets of an earlier topic of the same name.
+        if self.is_checkpointed(partition) {
+            self.checkpoint()?;
+        }
         self.disk.create_directory(&location.directory)?;
         identity::write_topic_id(&self.disk, &location.directory, topic_id)?;
         Ok(location)
+    }
+
+    fn is_checkpointed(&self, partition: &TopicPartition) -> bool {
+        let line = format!("\n{} {} ", partition.topic, partition.index);
+        (self.checkpoints.lock().values()).any(|text| text.contains(&line))
     }
 
     /// A new partition goes to the directory that has the fewest.
@@ -302,6 +310,8 @@ impl Store {
         if let Some(placement) = self.partitions.lock().remove(partition) {
             *self.directories[placement.directory].partition_count.lock() -= 1;
         }
+        // A power cut must not give the name back to a directory that has lost some of its files.
+        aside.parent().map_or(Ok(()), |it| self.disk.sync(it))?;
         Ok(aside)
     }
 
@@ -317,6 +327,11 @@ impl Store {
                 let text = checkpoint::encode(offsets);
                 let path = directory.path.join(checkpoint.file_name);
                 if written.get(&path) != Some(&text) {
+                    // If this fails, the disk may hold either text.
+                    let known = written.entry(path.clone()).or_default();
+                    if !known.ends_with(&text) {
+                        known.push_str(&text);
+                    }
                     self.disk.replace(&path, text.as_bytes())?;
                     written.insert(path, text);
                 }

@@ -9,7 +9,7 @@ use super::publish::publish;
 use crate::api::Broker;
 use crate::controller::{Committed, Controller, Effect};
 use crate::metadata::Image;
-use crate::partition::{Append, Flush, Trim};
+use crate::partition::{Append, Flush, Patiently, Trim};
 use crate::types::PartitionId;
 
 impl Driven for Controller {
@@ -19,8 +19,12 @@ impl Driven for Controller {
             image,
             snapshot,
         } = effect;
-        let append =
-            |batch| broker.ask_partition(PartitionId::METADATA, Append::of_coordinator(batch));
+        let append = |batch| {
+            broker.ask_partition(
+                PartitionId::METADATA,
+                Patiently(Append::of_coordinator(batch)),
+            )
+        };
         let appends: Vec<_> = batches.into_iter().map(append).collect();
         let owner = broker.clone();
         broker.spawn(async move {

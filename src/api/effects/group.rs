@@ -3,7 +3,7 @@
 use super::Driven;
 use crate::api::Broker;
 use crate::group::{Effect, GroupCoordinator, Written};
-use crate::partition::{Append, WriteTxnMarker};
+use crate::partition::{Append, Patiently, WriteTxnMarker};
 use crate::types::{Offset, Outcome, PartitionId};
 
 impl Driven for GroupCoordinator {
@@ -17,7 +17,7 @@ impl Driven for GroupCoordinator {
             } => {
                 let mut append = Append::of_coordinator(batch);
                 append.guard = guard;
-                let appended = broker.ask_partition(log, append);
+                let appended = broker.ask_partition(log, Patiently(append));
                 let offset = async { Ok(appended.await?.base_offset) };
                 report(broker, log, sequence, offset);
             }
@@ -26,7 +26,7 @@ impl Driven for GroupCoordinator {
                 sequence,
                 marker,
             } => {
-                let offset = broker.ask_partition(log, WriteTxnMarker(marker));
+                let offset = broker.ask_partition(log, Patiently(WriteTxnMarker(marker)));
                 report(broker, log, sequence, offset);
             }
         }

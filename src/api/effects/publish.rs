@@ -1,10 +1,11 @@
 //! Makes the running partitions and coordinators match a new metadata image.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::api::Broker;
 use crate::metadata::{Image, MetadataChanged, Topic};
-use crate::partition::{Assignment, Close, Partition, Reconfigure};
+use crate::partition::{Assignment, Close, Partition, Reconfigure, SHORTAGE_RETRY_MS};
 use crate::storage::StorageError;
 
 /// One call must end before the next begins.
@@ -39,20 +40,28 @@ pub async fn publish(broker: &impl Broker, image: Arc<Image>) {
     broker.ask_transactions(MetadataChanged(image));
 }
 
-async fn open(broker: &impl Broker, assignments: Vec<Assignment>) -> Vec<Partition> {
-    if assignments.is_empty() {
-        return Vec::new();
+/// Waits out a shortage of space or descriptors, since an offline partition needs a restart.
+async fn open(broker: &impl Broker, mut assignments: Vec<Assignment>) -> Vec<Partition> {
+    let mut partitions = Vec::new();
+    while !assignments.is_empty() {
+        let environment = broker.environment();
+        let (store, config) = (environment.store.clone(), environment.config.clone());
+        let (events, wanted) = (environment.events.clone(), assignments.clone());
+        let open_all = move || {
+            let open = |it| Partition::try_open(it, &store, config.clone(), events.clone());
+            let opened = wanted.into_iter().map(open);
+            Vec::from_iter(opened.map_while(|it| it.map_err(warn).ok()))
+        };
+        let opened = broker.offload(open_all).await;
+        assignments.drain(..opened.len());
+        partitions.extend(opened);
+        if !assignments.is_empty() {
+            broker
+                .sleep(Duration::from_millis(SHORTAGE_RETRY_MS as u64))
+                .await;
+        }
     }
-    let environment = broker.environment();
-    let (store, config) = (environment.store.clone(), environment.config.clone());
-    let events = environment.events.clone();
-    let open_all = move || {
-        let open = |assignment| Partition::open(assignment, &store, config.clone(), events.clone());
-        let partitions = assignments.into_iter().map(open).collect();
-        store.checkpoint().unwrap_or_else(warn);
-        partitions
-    };
-    broker.offload(open_all).await
+    partitions
 }
 
 async fn remove(broker: &impl Broker, topic: &Topic) {

@@ -24,6 +24,11 @@ pub trait Entry: Copy {
 
     /// The offset that the entry describes. It rises from each entry to the next.
     fn offset(&self) -> Offset;
+
+    /// False for what a power cut leaves of an entry, where that could do harm.
+    fn is_plausible(&self) -> bool {
+        true
+    }
 }
 
 /// A batch's last offset, and the position of its first byte.
@@ -112,6 +117,11 @@ impl Entry for AbortedTxn {
     fn offset(&self) -> Offset {
         self.last_offset
     }
+
+    /// Zeros would abort the first transaction of producer 0.
+    fn is_plausible(&self) -> bool {
+        self.first_offset < self.last_offset && self.last_stable_offset <= self.last_offset + 1
+    }
 }
 
 #[derive(Clone)]
@@ -160,7 +170,7 @@ impl<E: Entry> Index<E> {
         let mut lowest = self.base;
         let rises = |entry: &&E| {
             let allowed = std::mem::replace(&mut lowest, entry.offset() + 1)..end;
-            allowed.contains(&entry.offset())
+            allowed.contains(&entry.offset()) && entry.is_plausible()
         };
         entries.iter().take_while(rises).count()
     }
