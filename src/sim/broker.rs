@@ -4,19 +4,23 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::scheduler::Scheduler;
-use crate::api::{Broker, Driven, Environment, Machines, Message};
+use crate::api::{
+    Broker, Driven, Endpoint, Environment, Incoming, Machines, Message, Response, Started,
+};
 use crate::controller::Controller;
 use crate::group::GroupCoordinator;
 use crate::metadata::Image;
 use crate::partition::Partition;
-use crate::storage::{StorageError, SyncJob};
+use crate::storage::{MemoryFileSystem, StorageError, SyncJob};
 use crate::txn::TxnCoordinator;
 use crate::types::{Answer, ErrorCode, Handle, PartitionId, Reply, Timestamp};
 
@@ -29,6 +33,7 @@ pub struct SimBroker(Rc<Parts>);
 struct Parts {
     environment: Environment,
     scheduler: Rc<Scheduler>,
+    file_system: Arc<MemoryFileSystem>,
     has_crashed: Cell<bool>,
     image: RefCell<Arc<Image>>,
     partitions: RefCell<BTreeMap<PartitionId, Mailbox<Partition>>>,
@@ -38,13 +43,19 @@ struct Parts {
 }
 
 impl SimBroker {
-    pub fn start(environment: Environment, machines: Machines, scheduler: Rc<Scheduler>) -> Self {
+    pub fn start(
+        environment: Environment,
+        machines: Machines,
+        scheduler: Rc<Scheduler>,
+        file_system: Arc<MemoryFileSystem>,
+    ) -> Self {
         let (transactions, transactions_inbox) = unbounded_channel();
         let (groups, groups_inbox) = unbounded_channel();
         let (controller, controller_inbox) = unbounded_channel();
         let broker = Self(Rc::new(Parts {
             environment,
             scheduler,
+            file_system,
             has_crashed: Cell::default(),
             image: RefCell::default(),
             partitions: RefCell::default(),
@@ -67,13 +78,32 @@ impl SimBroker {
         self.0.has_crashed.get()
     }
 
+    /// Serves a frame that lacks its size, on a connection of its own. `None` stands for no reply,
+    /// or a closed connection.
+    pub async fn serve(self, frame: Bytes) -> Option<Bytes> {
+        let advertised = Endpoint {
+            host: "broker".into(),
+            port: 9092,
+        };
+        let peer = ([127, 0, 0, 1], 50_000).into();
+        let incoming = Incoming::accept(frame, peer, &advertised, self.config()).ok()?;
+        let response = match incoming.start(&self).await {
+            Started::Done(response) => response,
+            Started::Committing(response) => response.await,
+        };
+        let Response::Frame(frame) = response else {
+            return None;
+        };
+        Some(frame.into_bytes().ok()?.slice(4..))
+    }
+
     async fn drive<S: Driven>(self, mut machine: S, mut inbox: UnboundedReceiver<Letter<S>>) {
         loop {
             while let Some(effect) = machine.next_effect() {
                 machine.carry_out(effect, &self);
             }
             // Other tasks may run between any two inputs.
-            let _ = self.0.scheduler.spawn(async {}).await;
+            yield_turn().await;
             let deadline = machine.next_deadline();
             let due = OptionFuture::from(deadline.map(|it| self.0.scheduler.sleep_until(it)));
             tokio::select! {
@@ -86,6 +116,18 @@ impl SimBroker {
             }
         }
     }
+}
+
+async fn yield_turn() {
+    let mut has_yielded = false;
+    let turn = std::future::poll_fn(|context| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    });
+    turn.await;
 }
 
 fn ask<S: Handle<M>, M: Message>(
@@ -194,7 +236,8 @@ impl Broker for SimBroker {
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> impl Future<Output = T> + 'static {
-        let output = self.0.scheduler.spawn(async { work() });
+        let time_taken = self.0.scheduler.work();
+        let output = self.0.scheduler.spawn(time_taken.map(|_| work()));
         output.map(|output| output.expect("work is dropped only along with its caller"))
     }
 
@@ -202,9 +245,9 @@ impl Broker for SimBroker {
         &self,
         job: SyncJob,
     ) -> impl Future<Output = (SyncJob, Result<(), StorageError>)> + 'static {
-        self.offload(move || {
+        self.offload(self.0.file_system.begin_sync(move || {
             let result = job.run();
             (job, result)
-        })
+        }))
     }
 }

@@ -5,6 +5,8 @@ mod broker;
 #[cfg(test)]
 mod cases;
 pub mod client;
+#[cfg(test)]
+mod random;
 mod scheduler;
 
 use std::rc::Rc;
@@ -14,7 +16,6 @@ use tokio::sync::oneshot;
 
 use self::broker::SimBroker;
 use self::scheduler::Scheduler;
-use crate::api::{Broker, Endpoint, Incoming, Response, Started};
 use crate::config::Config;
 use crate::events::Events;
 use crate::protocol::{Request, decode_response, encode_request};
@@ -64,7 +65,12 @@ impl Sim {
         let recovered = recover(config.clone(), disk, Events::default(), rng.fork(), now);
         let (environment, machines) = recovered.unwrap();
         let scheduler = Scheduler::new(now, rng.fork());
-        let broker = SimBroker::start(environment, machines, scheduler.clone());
+        let broker = SimBroker::start(
+            environment,
+            machines,
+            scheduler.clone(),
+            file_system.clone(),
+        );
         keep_house(&broker);
         Self {
             config,
@@ -142,20 +148,7 @@ impl Sim {
         let frame = encode_request(&request, version, 0, "sim").into_bytes();
         let (frame, broker) = (frame.unwrap().slice(4..), self.broker.clone());
         self.scheduler.spawn(async move {
-            let advertised = Endpoint {
-                host: "broker".into(),
-                port: 9092,
-            };
-            let peer = ([127, 0, 0, 1], 50_000).into();
-            let incoming = Incoming::accept(frame, peer, &advertised, broker.config()).ok()?;
-            let response = match incoming.start(&broker).await {
-                Started::Done(response) => response,
-                Started::Committing(response) => response.await,
-            };
-            let Response::Frame(frame) = response else {
-                return None;
-            };
-            let frame = frame.into_bytes().unwrap().slice(4..);
+            let frame = broker.serve(frame).await?;
             Some(decode_response::<R>(frame, version).unwrap().1)
         })
     }

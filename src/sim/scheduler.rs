@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
 
 use futures_util::FutureExt;
-use futures_util::future::LocalBoxFuture;
+use futures_util::future::{LocalBoxFuture, OptionFuture};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
@@ -17,9 +17,28 @@ pub struct Scheduler {
     now: Cell<Timestamp>,
     rng: RefCell<fastrand::Rng>,
     last_id: Cell<u64>,
-    tasks: RefCell<BTreeMap<u64, (LocalBoxFuture<'static, ()>, Waker)>>,
+    turn: Cell<u64>,
+    pace: Cell<Pace>,
+    tasks: RefCell<BTreeMap<u64, Task>>,
     woken: Arc<Mutex<BTreeSet<u64>>>,
     timers: RefCell<BTreeMap<(Timestamp, u64), oneshot::Sender<()>>>,
+}
+
+/// How slow the broker's machine is. By default nothing takes any time.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pace {
+    /// The longest that a sync, or other work on a pool, takes.
+    pub work_max_ms: i64,
+    /// The share of the broker's turns that are put off, as when a thread loses its core.
+    pub stall_percent: u8,
+    pub stall_max_ms: i64,
+}
+
+struct Task {
+    future: LocalBoxFuture<'static, ()>,
+    waker: Waker,
+    /// It is no part of the broker, and outlives a crash.
+    is_outside: bool,
 }
 
 struct TaskWaker(u64, Arc<Mutex<BTreeSet<u64>>>);
@@ -36,6 +55,8 @@ impl Scheduler {
             now: now.into(),
             rng: rng.into(),
             last_id: Cell::new(0),
+            turn: Cell::new(0),
+            pace: Cell::default(),
             tasks: RefCell::default(),
             woken: Arc::default(),
             timers: RefCell::default(),
@@ -44,6 +65,22 @@ impl Scheduler {
 
     pub fn now(&self) -> Timestamp {
         self.now.get()
+    }
+
+    /// Rises with every step, so it orders what happens within one millisecond.
+    pub fn turn(&self) -> u64 {
+        self.turn.get()
+    }
+
+    pub fn set_pace(&self, pace: Pace) {
+        self.pace.set(pace);
+    }
+
+    /// Lets the time pass that one piece of slow work takes.
+    pub fn work(&self) -> impl Future + use<> {
+        let max_ms = Some(self.pace.get().work_max_ms).filter(|it| *it > 0);
+        let done = max_ms.map(|max_ms| self.now() + self.rng.borrow_mut().i64(0..=max_ms));
+        OptionFuture::from(done.map(|time| self.sleep_until(time)))
     }
 
     fn next_id(&self) -> u64 {
@@ -56,12 +93,33 @@ impl Scheduler {
         &self,
         task: impl Future<Output = T> + 'static,
     ) -> oneshot::Receiver<T> {
+        self.add(task, false)
+    }
+
+    /// For a client, which `kill` spares.
+    pub fn spawn_outside<T: 'static>(
+        &self,
+        task: impl Future<Output = T> + 'static,
+    ) -> oneshot::Receiver<T> {
+        self.add(task, true)
+    }
+
+    fn add<T: 'static>(
+        &self,
+        task: impl Future<Output = T> + 'static,
+        is_outside: bool,
+    ) -> oneshot::Receiver<T> {
         let (sender, output) = oneshot::channel();
-        let task = task.map(|output| drop(sender.send(output))).boxed_local();
+        let future = task.map(|output| drop(sender.send(output))).boxed_local();
         let id = self.next_id();
         let waker = Waker::from(Arc::new(TaskWaker(id, self.woken.clone())));
         waker.wake_by_ref();
-        self.tasks.borrow_mut().insert(id, (task, waker));
+        let task = Task {
+            future,
+            waker,
+            is_outside,
+        };
+        self.tasks.borrow_mut().insert(id, task);
         output
     }
 
@@ -81,15 +139,29 @@ impl Scheduler {
         };
         woken.remove(&id);
         drop(woken);
-        let task = self.tasks.borrow_mut().remove(&id);
-        if let Some((mut task, waker)) = task
-            && task
-                .poll_unpin(&mut Context::from_waker(&waker))
-                .is_pending()
+        self.turn.set(self.turn() + 1);
+        let Some(mut task) = self.tasks.borrow_mut().remove(&id) else {
+            return true;
+        };
+        let mut context = Context::from_waker(&task.waker);
+        if (!task.is_outside && self.stalls(&task.waker))
+            || task.future.poll_unpin(&mut context).is_pending()
         {
-            self.tasks.borrow_mut().insert(id, (task, waker));
+            self.tasks.borrow_mut().insert(id, task);
         }
         true
+    }
+
+    /// Whether a task loses this turn. If so, it is woken again later.
+    fn stalls(&self, waker: &Waker) -> bool {
+        let (pace, mut rng) = (self.pace.get(), self.rng.borrow_mut());
+        let stalls = pace.stall_percent > 0 && rng.u8(..100) < pace.stall_percent;
+        if stalls {
+            let over = self.sleep_until(self.now() + rng.i64(0..=pace.stall_max_ms));
+            let waker = waker.clone();
+            self.spawn_outside(over.map(|()| waker.wake()));
+        }
+        stalls
     }
 
     /// Moves the clock to the next timer and fires it, or to `limit` if that comes first, and says which.
@@ -104,8 +176,15 @@ impl Scheduler {
         true
     }
 
-    /// Drops every task, as the death of the process would.
+    /// Drops the broker's tasks, as the death of its process would.
     pub fn kill(&self) {
+        let mut tasks = self.tasks.take();
+        tasks.retain(|_, task| task.is_outside);
+        self.tasks.borrow_mut().append(&mut tasks);
+    }
+
+    /// Drops every task. Tasks hold their scheduler, so nothing is freed without this.
+    pub fn clear(&self) {
         drop(self.tasks.take());
     }
 }

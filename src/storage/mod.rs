@@ -38,6 +38,8 @@ pub use index::AbortedTxn;
 pub use log::Log;
 #[cfg(any(test, fuzzing))]
 pub use memory::MemoryFileSystem;
+#[cfg(test)]
+pub use memory::Trouble;
 pub use metadata_log::MetadataLog;
 pub use recovery::Replayer;
 pub use retention::Removal;

@@ -81,15 +81,29 @@ fn the_log_on_disk_follows_live_state() {
         set(&sim, EVERY_BROKER, "ballast", &format!("{round:30000}"));
     }
     let (image, history) = (sim.broker.metadata(), files(&sim, ".log"));
+    assert_eq!(files(&sim, ".checkpoint").len(), 1);
     sim.cut_power();
     assert_eq!(sim.broker.metadata(), image);
     let log_bytes: usize = history.values().map(Vec::len).sum();
     assert!(log_bytes < 1 << 20, "{log_bytes} bytes are left of 9 MB");
-    assert_eq!(files(&sim, ".checkpoint").len(), 1);
 
     sim.create_topic("b", 1, &[]);
     sim.cut_power();
     assert_eq!(sim.broker.metadata().topics().count(), 2);
+}
+
+#[test]
+fn a_batch_with_a_torn_base_offset_is_not_replayed() {
+    for filler in [0, 0x55, 0xff] {
+        let mut sim = Sim::new(&[]);
+        sim.create_topic("a", 1, &[]);
+        let whole_bytes = files(&sim, ".log").pop_last().unwrap().1.len();
+        set(&sim, EVERY_BROKER, "ballast", "torn");
+        edit_last(&sim, ".log", |log| log[whole_bytes..][..8].fill(filler));
+        sim.crash();
+        assert_eq!(sim.broker.metadata().topics().count(), 1);
+        assert_eq!(files(&sim, ".cut").len(), 1);
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Protocol behaviour, tested through the wire format on a simulated broker.
 
+mod bad_disk;
 mod describing;
 mod ending;
 mod faults;

@@ -28,7 +28,7 @@ fn topic_id(sim: &Sim, name: &str) -> TopicId {
     image.topic(name).map_or(TopicId::ZERO, |topic| topic.id)
 }
 
-fn commit(sim: &Sim, version: i16, partitions: &[At<'_>], offset: i64) -> Vec<ErrorCode> {
+pub fn commit(sim: &Sim, version: i16, partitions: &[At<'_>], offset: i64) -> Vec<ErrorCode> {
     let topics = partitions
         .iter()
         .map(|&(name, partition_index)| OffsetCommitRequestTopic {

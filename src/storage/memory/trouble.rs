@@ -1,0 +1,78 @@
+//! The ways in which the filesystem in memory can be made to fail.
+
+use rustix::io::Errno;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Call {
+    Read,
+    Open,
+    Create,
+    Write,
+    Truncate,
+    Rename,
+    Remove,
+    Sync,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trouble {
+    /// This share of the calls that need space fails.
+    FullDisk {
+        percent: u8,
+    },
+    /// This share of the calls that need a descriptor fails.
+    NoDescriptors {
+        percent: u8,
+    },
+    /// One change fails, after this many have succeeded.
+    FailedWrite {
+        after: u32,
+    },
+    FailedSync {
+        after: u32,
+    },
+    /// After this many changes and syncs, every call fails: the process has died in mid-step.
+    Halt {
+        after: u32,
+    },
+}
+
+#[derive(Default)]
+pub struct Troubles {
+    pub armed: Vec<Trouble>,
+    pub is_halted: bool,
+    /// A `FailedWrite` or a `FailedSync` has struck.
+    pub has_failed: bool,
+}
+
+impl Troubles {
+    pub fn check(&mut self, call: Call, rng: &mut fastrand::Rng) -> Result<(), Errno> {
+        use Call::{Create, Open, Read, Sync, Write};
+        let mut result = Ok(());
+        self.armed.retain_mut(|trouble| {
+            let (countdown, struck) = match (trouble, call) {
+                (Trouble::FullDisk { percent }, Create | Write) if rng.u8(..100) < *percent => {
+                    result = result.and(Err(Errno::NOSPC));
+                    return true;
+                }
+                (Trouble::NoDescriptors { percent }, Open) if rng.u8(..100) < *percent => {
+                    result = result.and(Err(Errno::MFILE));
+                    return true;
+                }
+                (_, Read | Open) | (Trouble::FailedWrite { .. }, Sync) => return true,
+                (Trouble::FailedWrite { after }, _) | (Trouble::FailedSync { after }, Sync) => {
+                    (after, &mut self.has_failed)
+                }
+                (Trouble::Halt { after }, _) => (after, &mut self.is_halted),
+                _ => return true,
+            };
+            let Some(left) = countdown.checked_sub(1) else {
+                (*struck, result) = (true, Err(Errno::IO));
+                return false;
+            };
+            *countdown = left;
+            true
+        });
+        result
+    }
+}
