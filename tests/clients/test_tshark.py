@@ -29,12 +29,13 @@ def malformed(frames):
     return {(frame.api_key, frame.version, frame.is_request) for frame in frames if frame.malformed}
 
 
-# Debian 12's tshark skips the replies to newer clients' versions of Produce and Fetch.
 @pytest.mark.parametrize("client", cases(["confluent-1.7.0", "kafkajs", "spring-2.8.11"], quick=["confluent-1.7.0"]))
 def test_no_packet_is_malformed_unless_it_is_with_kafka_too(request, broker, processes, name, client):
     frames = capture_a_copy(broker, processes, client, name)
     replies = {frame.api_key for frame in frames if not frame.is_request}
-    assert replies >= {PRODUCE, FETCH, INIT_PRODUCER_ID, END_TXN, TXN_OFFSET_COMMIT}
+    assert replies >= {INIT_PRODUCER_ID, END_TXN, TXN_OFFSET_COMMIT}
+    # Debian 12's tshark skips the replies to versions of Produce and Fetch that it does not know.
+    assert replies >= {PRODUCE, FETCH} or any(frame.api_key == PRODUCE and frame.version > 8 for frame in frames)
 
     # tshark misreads some messages whoever sends them.
     if suspects := malformed(frames):

@@ -2,6 +2,7 @@
 
 import socket
 import uuid
+from itertools import zip_longest
 from typing import NamedTuple
 
 from harness import install
@@ -38,7 +39,8 @@ class Capture:
         frames = []
         for row in table.splitlines():
             connection, port, keys, versions, malformed = row.split("\t")
-            for key, version in zip(keys.split(","), versions.split(","), strict=True):
+            # A reply has no version of its own, and one packet may hold several replies.
+            for key, version in zip_longest(keys.split(","), versions.split(",")):
                 is_request = int(port) == self._port
                 frames.append(Frame(int(connection), is_request, int(key or -1), int(version or -1), bool(malformed)))
         return frames
