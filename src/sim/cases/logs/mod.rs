@@ -3,6 +3,7 @@
 mod compaction;
 mod internal;
 mod leftovers;
+mod model;
 mod retention;
 mod settings;
 
