@@ -257,7 +257,7 @@ impl Producers {
             producer_id: header.producer.id,
             first_offset,
             last_offset: header.base_offset,
-            last_stable_offset: still_open.copied().unwrap_or(header.next_offset()),
+            last_stable_offset: still_open.copied().unwrap_or(header.base_offset + 1),
         })
     }
 

@@ -145,7 +145,7 @@ fn what_any_version_commits_every_version_fetches_after_a_power_cut() {
             ErrorCode::UNKNOWN_TOPIC_ID
         };
         let codes = commit(&sim, version, &[("b", 0), A, ("a", 1)], version.into());
-        assert_eq!(codes, [no_topic, NONE, unknown]);
+        assert_eq!(codes, [no_topic, unknown, NONE], "refusals come first");
         sim.cut_power();
         for fetch_version in OffsetFetchRequest::VERSIONS {
             assert_eq!(fetch(&sim, fetch_version, true), Ok(version.into()));
