@@ -1,4 +1,4 @@
-//! Shortages, and crashes at awkward moments. Random runs found each of these.
+//! Shortages, and crashes at awkward moments.
 
 use std::io::IoSlice;
 
