@@ -1,0 +1,37 @@
+"""Every build opens the directories that earlier releases wrote. They are never to be edited or made again.
+
+Each holds a committed, an aborted and an open transaction with offsets, a plain commit, and a compacted topic.
+"""
+
+import shutil
+
+import pytest
+
+from harness import install
+from harness.brokers import Klamm
+from harness.observer import Observer
+from harness.process import wait_for
+
+RELEASES = sorted((install.TESTS / "data/stored").iterdir())
+
+
+@pytest.mark.klamm_only
+@pytest.mark.parametrize("stored", RELEASES, ids=lambda path: path.name)
+def test_a_released_directory_opens_whole(stored, tmp_path):
+    shutil.copytree(stored, tmp_path / "broker/data")
+    with Klamm(tmp_path / "broker", {"offsets.retention.minutes": "2000000000"}) as broker:
+        observer = Observer(broker)
+
+        def values(isolation):
+            return [record.value for record in observer.read("orders", isolation)]
+
+        # The open transaction is found, and ends because its time ran out long ago.
+        observer.wait_until_stable("orders")
+        first = wait_for("a transition", lambda: broker.events("txn.transition"), broker.process)[0]
+        assert (first["transactional_id"], first["from"], first["cause"]) == ("shop", "Ongoing", "timeout")
+        assert values("read_committed") == ["committed"] * 2
+        assert values("read_uncommitted") == ["committed", "aborted", "open"] * 2
+        assert [record[1:] for record in observer.read("latest")] == [(1, "b", "2"), (2, "a", "3"), (3, "c", "4")]
+        assert observer.committed_offsets("plain", "orders") == {0: 1}
+        assert observer.committed_offsets("transactional", "latest") == {0: 1}
+        assert not broker.events("log.cut")
