@@ -1,4 +1,4 @@
-"""Every client reads through what compaction leaves: gaps, batches with no records, and markers with no data."""
+"""Clients read through what compaction leaves: gaps, batches with no records, and markers with no data."""
 
 import pytest
 
@@ -12,7 +12,11 @@ from harness.process import wait_for
 pytestmark = pytest.mark.klamm_only
 
 
-@pytest.mark.parametrize("client", cases(CLIENTS, quick=["java-4.4.0", "confluent"]))
+# KafkaJS decodes only gzip, and kafka-python 2.0.2 delivers markers as records.
+READERS = [client for client in CLIENTS if client not in ("kafkajs", "kafka-python-2.0.2")]
+
+
+@pytest.mark.parametrize("client", cases(READERS, quick=["java-4.4.0", "confluent"]))
 def test_a_compacted_log_is_read_to_its_end(start_broker, processes, name, client):
     broker = start_broker(SETTINGS)
     latest = write_and_compact(broker, name)
