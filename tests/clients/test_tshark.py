@@ -8,6 +8,7 @@ from harness.capture import Capture
 from harness.observer import Observer
 
 PRODUCE, FETCH, INIT_PRODUCER_ID, END_TXN, TXN_OFFSET_COMMIT = 0, 1, 22, 26, 28
+TRANSACTION = {PRODUCE, FETCH, INIT_PRODUCER_ID, END_TXN, TXN_OFFSET_COMMIT}
 
 
 def capture_a_copy(broker, processes, client, name):
@@ -25,19 +26,22 @@ def capture_a_copy(broker, processes, client, name):
     return capture.finish()
 
 
-def malformed(frames):
-    return {(frame.api_key, frame.version, frame.is_request) for frame in frames if frame.malformed}
+def replies(frames, *, malformed):
+    """Of the versions that tshark knows. What it makes of others depends on the random ids in them."""
+    judged = (frame for frame in frames if frame.known and not frame.is_request)
+    return {(frame.api_key, frame.version) for frame in judged if frame.malformed == malformed}
 
 
 @pytest.mark.parametrize("client", cases(["confluent-1.7.0", "kafkajs", "spring-2.8.11"], quick=["confluent-1.7.0"]))
-def test_no_packet_is_malformed_unless_it_is_with_kafka_too(request, broker, processes, name, client):
+def test_no_reply_is_malformed_unless_it_is_with_kafka_too(request, broker, processes, name, client):
     frames = capture_a_copy(broker, processes, client, name)
-    replies = {frame.api_key for frame in frames if not frame.is_request}
-    assert replies >= {INIT_PRODUCER_ID, END_TXN, TXN_OFFSET_COMMIT}
-    # Debian 12's tshark skips the replies to versions of Produce and Fetch that it does not know.
-    assert replies >= {PRODUCE, FETCH} or any(frame.api_key == PRODUCE and frame.version > 8 for frame in frames)
+    requests = {frame.api_key for frame in frames if frame.is_request}
+    assert requests >= TRANSACTION
+    readable = {frame.api_key for frame in frames if frame.is_request and frame.known} & TRANSACTION
+    assert readable, "tshark knows none of this client's versions"
+    assert readable <= {api_key for api_key, _ in replies(frames, malformed=False)}
 
     # tshark misreads some messages whoever sends them.
-    if suspects := malformed(frames):
+    if suspects := replies(frames, malformed=True):
         reference = capture_a_copy(request.getfixturevalue("kafka"), processes, client, f"{name}-reference")
-        assert suspects <= malformed(reference)
+        assert suspects <= replies(reference, malformed=True)

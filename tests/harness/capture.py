@@ -2,8 +2,11 @@
 
 import socket
 import uuid
+from collections.abc import Iterator
 from itertools import zip_longest
 from typing import NamedTuple
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
 from harness import install
 from harness.brokers import Broker
@@ -11,12 +14,14 @@ from harness.process import Processes, run, wait_for
 
 
 class Frame(NamedTuple):
-    """A request or a reply. `malformed` holds for every frame that ends in a packet tshark could not decode."""
+    """A request or a reply."""
 
     connection: int
     is_request: bool
     api_key: int
     version: int
+    known: bool
+    """Whether tshark knows this version. It reads a newer one by an older layout, with random results."""
     malformed: bool
 
 
@@ -31,19 +36,24 @@ class Capture:
     def finish(self) -> list[Frame]:
         self._catch_up()
         self._process.stop()
-        fields = ["tcp.stream", "tcp.dstport", "kafka.api_key", "kafka.api_version", "_ws.malformed"]
         decode = ["-d", f"tcp.port=={self._port},kafka", "-o", "tcp.reassemble_out_of_order:TRUE", "-Y", "kafka"]
-        table = run(
-            ["tshark", "-n", "-r", self._process.stdout, *decode, "-Tfields", *(f"-e{name}" for name in fields)]
-        )
-        frames = []
-        for row in table.splitlines():
-            connection, port, keys, versions, malformed = row.split("\t")
-            # A reply has no version of its own, and one packet may hold several replies.
-            for key, version in zip_longest(keys.split(","), versions.split(",")):
-                is_request = int(port) == self._port
-                frames.append(Frame(int(connection), is_request, int(key or -1), int(version or -1), bool(malformed)))
-        return frames
+        # Only this format keeps apart the messages that share a packet.
+        tree = run(["tshark", "-n", "-r", self._process.stdout, *decode, "-Tpdml", "-J", "tcp kafka _ws.malformed"])
+        return [frame for packet in ElementTree.fromstring(tree) for frame in self._frames(packet)]
+
+    def _frames(self, packet: Element) -> Iterator[Frame]:
+        connection, port = (_number(packet.find(f"*/field[@name='tcp.{it}']")) for it in ("stream", "dstport"))
+        is_request = port == self._port
+        for layer, following in zip_longest(packet, packet[1:]):
+            key = layer.find("field[@name='kafka.api_key']")
+            # tshark makes nothing of a reply whose request it gave up on.
+            if layer.get("name") != "kafka" or key is None:
+                continue
+            version = layer.find(f"field[@name='kafka.{'api_version' if is_request else 'response.version'}']")
+            known = version is not None and version.find(".//*[@name='kafka.unsupported_api_version']") is None
+            gave_up = following is not None and following.get("name") == "_ws.malformed"
+            malformed = gave_up or layer.find(".//*[@name='_ws.malformed']") is not None
+            yield Frame(connection, is_request, _number(key), _number(version), known, malformed)
 
     def _catch_up(self) -> None:
         """Waits until a datagram sent now is in the file, and with it all earlier packets."""
@@ -55,3 +65,8 @@ class Capture:
                 return token in self._process.stdout.read_bytes()
 
             wait_for("the capture to catch up", captured, self._process)
+
+
+def _number(field: Element | None) -> int:
+    assert field is not None, "tshark's output lacks a field"
+    return int(field.attrib["show"])
