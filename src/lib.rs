@@ -1,4 +1,17 @@
-//! Klamm is a Kafka-compatible broker built from actors. `docs/architecture.md` maps the code.
+//! Klamm is a Kafka-compatible broker. As a library, it gives a Rust test a broker of its own:
+//!
+//! ```
+//! let broker = klamm::Broker::start()?;
+//! let bootstrap_servers = broker.address().to_string();
+//! // Point any Kafka client there. Dropping `broker` frees its port and its directory.
+//! # std::net::TcpStream::connect(bootstrap_servers)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! A [`Broker`] also takes settings and [`Fault`]s, crashes and restarts, and tells the [`Step`]s
+//! of each transaction. `docs/embedding.md` is the guide, and `docs/architecture.md` maps the code.
+
+#![warn(missing_docs)]
 
 mod actors;
 mod api;
@@ -6,10 +19,12 @@ mod cli;
 mod config;
 mod controller;
 mod dump;
+mod embed;
 mod events;
 mod experiment;
 mod faults;
 #[cfg(any(test, fuzzing))]
+#[doc(hidden)]
 pub mod fuzz;
 mod group;
 mod inspect;
@@ -25,3 +40,4 @@ mod txn;
 mod types;
 
 pub use cli::main;
+pub use embed::{Broker, Error, Fault, Step};

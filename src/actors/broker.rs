@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use actix::{Actor, Addr, AsyncContext, Context};
-use rustix::process::{Signal, getpid, kill_process};
 use tokio::sync::Semaphore;
 use tracing::Instrument;
 
@@ -15,7 +14,6 @@ use super::machine::{MachineActor, ask, current_request};
 use super::{ControllerActor, GroupCoordinatorActor, PartitionActor, TxnCoordinatorActor};
 use crate::api::{Broker, Environment, Machines, Message};
 use crate::controller::Controller;
-use crate::events::flush_log;
 use crate::group::GroupCoordinator;
 use crate::metadata::Image;
 use crate::partition::Partition;
@@ -37,6 +35,7 @@ struct Actors {
     groups: Addr<GroupCoordinatorActor>,
     controller: Addr<ControllerActor>,
     offloading: Arc<Semaphore>,
+    crash: Box<dyn Fn()>,
 }
 
 pub fn system_time() -> Timestamp {
@@ -46,7 +45,7 @@ pub fn system_time() -> Timestamp {
 
 impl ActorBroker {
     /// Starts an actor for each machine, on the current Arbiter.
-    pub fn start(environment: Environment, machines: Machines) -> Self {
+    pub fn start(environment: Environment, machines: Machines, crash: Box<dyn Fn()>) -> Self {
         let (transactions, groups, controller) = (Context::new(), Context::new(), Context::new());
         let broker = Self(Rc::new(Actors {
             environment,
@@ -56,6 +55,7 @@ impl ActorBroker {
             groups: groups.address(),
             controller: controller.address(),
             offloading: Arc::new(Semaphore::new(OFFLOADED_MAX)),
+            crash,
         }));
         broker.install(machines.controller.image(), machines.partitions);
         controller.run(MachineActor::new(machines.controller, broker.clone()));
@@ -150,8 +150,7 @@ impl Broker for ActorBroker {
     }
 
     fn crash(&self) -> impl Future<Output = ()> {
-        flush_log();
-        kill_process(getpid(), Signal::KILL).expect("a process may signal itself");
+        (self.0.crash)();
         std::future::pending()
     }
 

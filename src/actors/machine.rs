@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use actix::{Actor, Addr, AsyncContext, Context, Handler, SpawnHandle};
+use actix::{Actor, ActorContext, Addr, AsyncContext, Context, Handler, SpawnHandle};
 use tracing::Span;
 
 use super::ActorBroker;
@@ -101,8 +101,15 @@ impl<S: Driven + Unpin> Actor for MachineActor<S> {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
-        self.drive(context);
+        if !is_being_dropped(context) {
+            self.drive(context);
+        }
     }
+}
+
+/// Actix runs an actor once more as its system is dropped, when no effect can be carried out.
+fn is_being_dropped(context: &impl ActorContext) -> bool {
+    context.state().stopping()
 }
 
 impl<S, M: Message, T> Handler<Envelope<M, T>> for MachineActor<S>
@@ -112,6 +119,9 @@ where
     type Result = ();
 
     fn handle(&mut self, envelope: Envelope<M, T>, context: &mut Context<Self>) {
+        if is_being_dropped(context) {
+            return;
+        }
         let _request = envelope.span.enter();
         tracing::debug!(actor = self.machine.name(), "← {:?}", envelope.message);
         (self.machine).handle(envelope.message, envelope.reply, self.broker.now());

@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, Signal, getpid, getrlimit, kill_process, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::Config;
 use crate::events::{flush_log, start_log};
-use crate::server::{Server, new_system};
+use crate::server::{Host, Server, new_system};
+
+const OPEN_LOGS_MAX: usize = 16_384;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -39,11 +41,16 @@ pub fn run(arguments: Arguments) -> Result<(), String> {
         tracing::warn!(actor = "broker", event = "config.warning", "{warning}");
     }
 
-    let system = new_system().map_err(|error| format!("cannot start the runtime: {error}"))?;
+    let system = new_system()?;
     let outcome = system.block_on(async {
         let listen = |kind| signal(kind).map_err(|error| format!("cannot watch signals: {error}"));
+        let host = Host {
+            crash: Box::new(kill_this_process),
+            observer: None,
+            open_logs_max: OPEN_LOGS_MAX,
+        };
         // Until this point a signal kills the process, which recovery is built to survive.
-        let server = Server::start(config)?;
+        let server = Server::start(config, host)?;
         let (mut terminate, mut interrupt) = (
             listen(SignalKind::terminate())?,
             listen(SignalKind::interrupt())?,
@@ -59,6 +66,11 @@ pub fn run(arguments: Arguments) -> Result<(), String> {
     // Dropping it would wait for the syncs that the stop has given up on.
     std::mem::forget(system);
     outcome
+}
+
+fn kill_this_process() {
+    flush_log();
+    kill_process(getpid(), Signal::KILL).expect("a process may signal itself");
 }
 
 /// A panic would otherwise end one actor in silence, and leave the rest to wait for it.

@@ -78,20 +78,35 @@ impl Config {
         Ok((build(&entries)?, warnings(&entries)))
     }
 
-    /// Kafka's defaults under the given settings. Unlike in a file, an unknown key is an error.
+    /// The built-in settings under each layer in turn. Unlike in a file, an unknown key is an error.
+    pub fn from_layers(layers: &[&[(&str, &str)]]) -> Result<Self, ConfigError> {
+        let mut entries = Entries::default();
+        entries.extend(file_entries("config/server.properties", BUILT_IN)?);
+        build_strictly(entries, layers)
+    }
+
+    /// The same over Kafka's defaults.
     #[cfg(any(test, fuzzing))]
     pub fn from_pairs(pairs: &[(&str, &str)]) -> Result<Self, ConfigError> {
-        let mut entries = Entries::default();
+        build_strictly(Entries::default(), &[pairs])
+    }
+}
+
+fn build_strictly(mut entries: Entries, layers: &[&[(&str, &str)]]) -> Result<Config, ConfigError> {
+    for pairs in layers {
         entries.extend(pairs.iter().map(|&(key, value)| Entry {
             key: key.into(),
             value: value.into(),
             place: "settings".into(),
         }));
-        let config = build(&entries)?;
-        match entries.0.keys().find(|key| !is_known(key)) {
-            Some(key) => Err(ConfigError(format!("there is no setting {key:?}"))),
-            None => Ok(config),
-        }
+    }
+    let config = build(&entries)?;
+    match entries.0.keys().find(|key| !is_known(key)) {
+        Some(key) => Err(ConfigError(format!(
+            "there is no setting {}",
+            describe_unknown(key)
+        ))),
+        None => Ok(config),
     }
 }
 

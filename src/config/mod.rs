@@ -2,6 +2,7 @@
 //!
 //! `broker.rs`, `topic.rs` and `group.rs` are the tables; everything else here reads them.
 
+mod address;
 mod broker;
 mod foreign;
 mod group;
@@ -15,6 +16,7 @@ mod value;
 #[cfg(test)]
 mod tests;
 
+pub use address::resolve;
 pub use broker::{Assignor, Config, Durability, LogFormat};
 pub use group::GroupConfig;
 pub use listeners::Listener;

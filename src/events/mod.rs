@@ -181,13 +181,25 @@ pub trait Observer: Send + Sync {
     fn count_request(&self, api: ApiKey);
 }
 
+impl Observer for [Arc<dyn Observer>; 2] {
+    fn observe(&self, actor: &str, event: &Event, now: Timestamp) {
+        self.iter().for_each(|it| it.observe(actor, event, now));
+    }
+
+    fn count_request(&self, api: ApiKey) {
+        self.iter().for_each(|it| it.count_request(api));
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Events {
     observer: Option<Arc<dyn Observer>>,
 }
 
 impl Events {
-    pub fn new(observer: Option<Arc<dyn Observer>>) -> Self {
+    pub fn new(observers: impl IntoIterator<Item = Arc<dyn Observer>>) -> Self {
+        let both = |first, second| Arc::new([first, second]) as Arc<dyn Observer>;
+        let observer = observers.into_iter().reduce(both);
         Self { observer }
     }
 

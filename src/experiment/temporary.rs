@@ -1,4 +1,7 @@
 //! A Klamm of the experiment's own: a child process, on a free port, in a temporary directory.
+//!
+//! It is not an embedded broker, because a scenario narrates its log and has it killed in earnest,
+//! and a load should measure the broker that users run.
 
 use std::io::{BufRead, BufReader, Read};
 use std::path::PathBuf;

@@ -19,18 +19,22 @@ pub mod views;
 mod why;
 
 use std::io::ErrorKind;
-use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 
+use actix_web::dev::Server;
 use actix_web::middleware::from_fn;
 use actix_web::{App, HttpServer, web};
+use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
 
 use self::access::Access;
 use self::remote::Remote;
-use self::timeline::Timeline;
+pub use self::steps::step;
+pub use self::timeline::Timeline;
 use crate::actors::ActorBroker;
 use crate::api::Broker;
-use crate::config::Config;
+use crate::config::{Config, resolve};
 use crate::events::Observer;
 use crate::faults::Faults;
 
@@ -60,9 +64,7 @@ impl HttpListener {
             return Ok(None);
         };
         let refuse = |problem: String| format!("klamm.http.listener: {problem}");
-        let resolved = setting.to_socket_addrs().ok();
-        let wanted = resolved.and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
-        let wanted = wanted.ok_or_else(|| {
+        let wanted = resolve(setting).map_err(|_| {
             refuse(format!(
                 "{setting:?} is not an address; write it as host:port, as in 127.0.0.1:9094"
             ))
@@ -94,7 +96,7 @@ impl HttpListener {
         self.timeline.clone()
     }
 
-    /// Serves for as long as the process lives.
+    /// Serves for as long as the actors' system lives.
     pub fn serve(self, broker: &ActorBroker) -> Result<(), String> {
         let inspector = web::Data::new(Inspector {
             access: Access::new(broker.config()),
@@ -115,7 +117,10 @@ impl HttpListener {
             .listen(self.socket);
         let running = (server.map_err(|error| format!("klamm.http.listener: {error}"))?).run();
         broker.spawn(async {
-            if let Err(error) = running.await {
+            let mut running = StoppedOnDrop(Some(running));
+            let outcome = OptionFuture::from(running.0.as_mut()).await;
+            running.0 = None;
+            if let Some(Err(error)) = outcome {
                 tracing::error!(
                     actor = "http",
                     event = "http.failed",
@@ -124,5 +129,18 @@ impl HttpListener {
             }
         });
         Ok(())
+    }
+}
+
+/// Merely dropping a server would leave its threads running and its port open.
+struct StoppedOnDrop(Option<Server>);
+
+impl Drop for StoppedOnDrop {
+    fn drop(&mut self) {
+        if let Some(server) = self.0.take() {
+            // The order goes out at once, and one poll carries out a stop that is not graceful.
+            drop(server.handle().stop(false));
+            tokio::task::unconstrained(server).now_or_never();
+        }
     }
 }

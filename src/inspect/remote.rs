@@ -34,7 +34,7 @@ impl Remote {
         }));
         match output.await {
             Ok(output) => output,
-            // The actors are gone, so the process is about to end.
+            // The actors are gone, so the listener is about to stop.
             Err(_) => std::future::pending().await,
         }
     }

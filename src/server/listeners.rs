@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::io::{self, ErrorKind};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use crate::actors::{ActorBroker, ConnectionActor, ConnectionLimits};
 use crate::api::{Broker, Endpoint};
-use crate::config::Listener;
+use crate::config::{Listener, resolve};
 
 const BACKLOG: u32 = 4096;
 /// Accepting fails at once for as long as there are no descriptors, so it pauses between tries.
@@ -27,7 +27,7 @@ impl BoundListener {
     pub fn bind(settings: &Listener) -> Result<Self, String> {
         let (name, port) = (&settings.name, settings.port);
         let bound = match &settings.host {
-            Some(host) => resolve(host, port).and_then(listen),
+            Some(host) => resolve((&**host, port)).and_then(listen),
             None => {
                 listen((Ipv6Addr::UNSPECIFIED, port).into()).or_else(|error| match error.kind() {
                     ErrorKind::AddrInUse => Err(error),
@@ -51,6 +51,10 @@ impl BoundListener {
         })
     }
 
+    pub fn named_address(&self) -> (String, SocketAddr) {
+        (self.settings.name.clone(), self.address)
+    }
+
     /// With no host to advertise, a client is told the address that it has just reached.
     fn advertised_to(&self, client: &TcpStream) -> io::Result<Endpoint> {
         let is_usable = |host: &&String| !host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified());
@@ -69,13 +73,6 @@ impl std::fmt::Display for BoundListener {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(formatter, "{}://{}", self.settings.name, self.address)
     }
-}
-
-/// As in Java, a name with addresses of both families means the IPv4 one.
-fn resolve(host: &str, port: u16) -> io::Result<SocketAddr> {
-    let addresses = (host, port).to_socket_addrs()?;
-    let chosen = addresses.min_by_key(SocketAddr::is_ipv6);
-    chosen.ok_or(ErrorKind::AddrNotAvailable.into())
 }
 
 fn listen(address: SocketAddr) -> io::Result<(SocketAddr, TcpListener)> {

@@ -5,6 +5,7 @@ mod listeners;
 mod metadata_recovery;
 mod recovery;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 pub use housekeeping::{keep_house, shut_down};
@@ -13,63 +14,87 @@ use rustix::process::{Resource, getrlimit};
 
 use self::listeners::BoundListener;
 use crate::actors::{ActorBroker, ConnectionLimits, system_time};
+use crate::api::Broker;
 use crate::config::Config;
-use crate::events::{ALWAYS, Events};
+use crate::events::{ALWAYS, Events, Observer};
+use crate::faults::Faults;
 use crate::inspect::HttpListener;
 use crate::storage::{Disk, OsFileSystem};
 
 /// The pool runs syncs side by side, and a disk gains little from more than this.
 const POOL_THREADS_MAX: usize = 16;
 
+/// What differs between a broker that has a process to itself and one that is a guest in another's.
+pub struct Host {
+    /// Carries out a `crash` fault.
+    pub crash: Box<dyn Fn()>,
+    pub observer: Option<Arc<dyn Observer>>,
+    pub open_logs_max: usize,
+}
+
 /// A broker whose actors run on the current actix system.
 pub struct Server {
     broker: ActorBroker,
     limits: ConnectionLimits,
-    /// Such as `PLAINTEXT://127.0.0.1:9092`, with the ports that were bound.
-    addresses: Vec<String>,
-    http_address: Option<String>,
+    pub addresses: Addresses,
 }
 
-pub fn new_system() -> std::io::Result<actix_rt::SystemRunner> {
+/// Where a broker listens, with the ports that were bound.
+#[derive(Clone, Debug)]
+pub struct Addresses {
+    /// By name, in the order of `listeners`.
+    pub listeners: Vec<(String, SocketAddr)>,
+    pub http: Option<SocketAddr>,
+}
+
+pub fn new_system() -> Result<actix_rt::SystemRunner, String> {
     let mut builder = tokio::runtime::Builder::new_current_thread();
     builder.enable_all().max_blocking_threads(POOL_THREADS_MAX);
-    let runtime = builder.thread_name("pool").build()?;
+    let runtime = builder.thread_name("pool").build();
+    let runtime = runtime.map_err(|error| format!("cannot start the runtime: {error}"))?;
     Ok(actix_rt::System::with_tokio_rt(|| runtime))
 }
 
 impl Server {
     /// An error is one line that names the setting at fault and the cure.
-    pub fn start(config: Config) -> Result<Self, String> {
+    pub fn start(config: Config, host: Host) -> Result<Self, String> {
         let config = Arc::new(config);
         // First, so that a busy port leaves the disk alone and early clients queue instead of failing.
         let listeners = config.listeners.iter().map(BoundListener::bind);
         let listeners: Vec<_> = listeners.collect::<Result<_, _>>()?;
         let http = HttpListener::bind(&config)?;
 
-        let descriptors = Descriptors::share_out();
+        let descriptors = Descriptors::share_out(host.open_logs_max);
         let disk = Disk::new(Arc::new(OsFileSystem), descriptors.for_logs);
-        let events = Events::new(http.as_ref().map(HttpListener::observer));
+        let events = Events::new(http.iter().map(HttpListener::observer).chain(host.observer));
         let rng = fastrand::Rng::new();
         let (environment, machines) = recover(config.clone(), disk, events, rng, system_time())?;
-        let broker = ActorBroker::start(environment, machines);
+        let broker = ActorBroker::start(environment, machines, host.crash);
         keep_house(&broker);
-        let http_address = http.as_ref().map(|http| http.address.to_string());
+        let addresses = Addresses {
+            listeners: listeners.iter().map(BoundListener::named_address).collect(),
+            http: http.as_ref().map(|http| http.address),
+        };
         http.map_or(Ok(()), |http| http.serve(&broker))?;
 
-        let addresses: Vec<_> = listeners.iter().map(ToString::to_string).collect();
         let limits = ConnectionLimits::new(&config, descriptors.for_connections);
         listeners::accept_on(listeners, &broker, &limits);
         Ok(Self {
             broker,
             limits,
             addresses,
-            http_address,
         })
+    }
+
+    pub fn faults(&self) -> Arc<Faults> {
+        self.broker.environment().faults.clone()
     }
 
     /// Logs the line that scripts wait for.
     pub fn announce(&self) {
-        let (addresses, http) = (&self.addresses, self.http_address.as_deref());
+        let show = |(name, address): &(_, _)| format!("{name}://{address}");
+        let addresses: Vec<_> = self.addresses.listeners.iter().map(show).collect();
+        let http = self.addresses.http.map(|it| it.to_string());
         tracing::info!(
             target: ALWAYS,
             actor = "broker",
@@ -79,7 +104,7 @@ impl Server {
             "Klamm {} is ready on {}{}",
             env!("CARGO_PKG_VERSION"),
             addresses.join(", "),
-            http.map(|it| format!("; watch it at http://{it}")).unwrap_or_default(),
+            http.as_ref().map(|it| format!("; watch it at http://{it}")).unwrap_or_default(),
         );
     }
 
@@ -100,10 +125,10 @@ impl Descriptors {
     /// For listeners, locks, and the files that the pool opens for a moment.
     const SPARE: usize = 64;
 
-    fn share_out() -> Self {
+    fn share_out(open_logs_max: usize) -> Self {
         let limit = getrlimit(Resource::Nofile).current;
         let limit = limit.map_or(usize::MAX, |limit| limit as usize);
-        let for_logs = (limit / 4).clamp(4, 16_384);
+        let for_logs = (limit / 4).clamp(4, open_logs_max);
         let for_connections = limit.saturating_sub(for_logs + Self::SPARE).max(1);
         Self {
             for_logs,

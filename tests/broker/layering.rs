@@ -21,6 +21,7 @@ const ORDER: &[&str] = &[
     "actors",
     "inspect",
     "server",
+    "embed",
     "dump",
     "experiment",
     "cli",

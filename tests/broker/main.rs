@@ -3,6 +3,7 @@
 mod capture;
 mod connections;
 mod dump;
+mod embedding;
 mod experiment;
 mod layering;
 mod log;

@@ -26,15 +26,18 @@ pub enum Sender {
     Plain,
     /// With a producer id, at epoch 0, and a sequence.
     Idempotent(i64, i32),
+    /// With a producer id and an epoch, at sequence 0.
+    Transactional(i64, i16),
 }
 
 pub fn batch(sender: Sender, offset: i64, timestamp: i64, values: &[&[u8]]) -> Bytes {
     let (producer_id, producer_epoch, sequence) = match sender {
         Sender::Plain => (-1, -1, -1),
         Sender::Idempotent(id, sequence) => (id, 0, sequence),
+        Sender::Transactional(id, epoch) => (id, epoch, 0),
     };
     let record = |(index, value): (i32, &&[u8])| Record {
-        transactional: false,
+        transactional: matches!(sender, Sender::Transactional(..)),
         control: false,
         delete_horizon: false,
         partition_leader_epoch: 0,

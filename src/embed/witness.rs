@@ -1,0 +1,50 @@
+//! What a run leaves for its owner to read: the timeline, which rules have fired, and its end.
+
+use std::collections::HashMap;
+
+use tokio::sync::watch;
+
+use crate::events::{Event, Observer};
+use crate::faults::RuleId;
+use crate::inspect::Timeline;
+use crate::types::{ApiKey, Timestamp};
+
+#[derive(Default)]
+pub struct Witness {
+    pub timeline: Timeline,
+    pub seen: watch::Sender<Seen>,
+}
+
+#[derive(Default)]
+pub struct Seen {
+    firings: HashMap<RuleId, u64>,
+    pub is_down: bool,
+}
+
+impl Seen {
+    pub fn times_fired(&self, rule: RuleId) -> u64 {
+        self.firings.get(&rule).copied().unwrap_or(0)
+    }
+}
+
+impl Witness {
+    pub fn note_down(&self) {
+        self.seen.send_modify(|seen| seen.is_down = true);
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.seen.borrow().is_down
+    }
+}
+
+impl Observer for Witness {
+    fn observe(&self, actor: &str, event: &Event, now: Timestamp) {
+        // First, so that whoever learns of a firing finds it in the timeline.
+        self.timeline.observe(actor, event, now);
+        if let Event::FaultFired(hit) = event {
+            (self.seen).send_modify(|seen| *seen.firings.entry(hit.rule_id).or_default() += 1);
+        }
+    }
+
+    fn count_request(&self, _: ApiKey) {}
+}
