@@ -80,6 +80,7 @@ fn request(input: &[u8]) {
         let broker = sim.broker.clone();
         sim.broker.spawn(async move {
             let advertised = Endpoint {
+                listener: "PLAINTEXT".into(),
                 host: "broker".into(),
                 port: 9092,
             };

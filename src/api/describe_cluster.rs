@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::admin::{CLUSTER_OPERATIONS, operations_if};
+use super::advertised::advertised;
 use super::{Api, Broker, Context};
 use crate::protocol::messages::describe_cluster::{
     DescribeClusterBroker, DescribeClusterRequest, DescribeClusterResponse,
@@ -17,14 +18,15 @@ impl Api for DescribeClusterRequest {
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> DescribeClusterResponse {
         let config = broker.config();
+        let address = advertised(broker, context);
         match self.endpoint_type {
             BROKER_ENDPOINT => DescribeClusterResponse {
                 cluster_id: broker.environment().cluster_id.clone(),
                 controller_id: config.node_id,
                 brokers: vec![DescribeClusterBroker {
                     broker_id: config.node_id,
-                    host: context.advertised.host.clone(),
-                    port: context.advertised.port.into(),
+                    host: address.host,
+                    port: address.port.into(),
                     rack: config.broker_rack.as_deref().map(Text::from),
                     is_fenced: false,
                 }],

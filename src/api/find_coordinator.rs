@@ -5,6 +5,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::advertised::advertised;
 use super::internal_topics::ensure_internal_topic;
 use super::{Api, Broker, Context};
 use crate::protocol::messages::find_coordinator::{
@@ -25,10 +26,11 @@ impl Api for FindCoordinatorRequest {
             _ => Err(ErrorCode::INVALID_REQUEST
                 .because("Only groups and transactions have a coordinator.")),
         };
+        let address = advertised(broker, context);
         let coordinator = outcome.map_or_else(nobody, |()| Coordinator {
             node_id: broker.config().node_id,
-            host: context.advertised.host.clone(),
-            port: context.advertised.port.into(),
+            host: address.host,
+            port: address.port.into(),
             ..Coordinator::default()
         });
         response(&self.coordinator_keys, coordinator)

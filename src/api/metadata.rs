@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use super::admin::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS, operations_if};
+use super::advertised::advertised;
 use super::internal_topics::create_on_demand;
 use super::{Api, Broker, Context};
 use crate::metadata::{Image, Topic, check_topic_name};
@@ -39,11 +40,12 @@ impl Api for MetadataRequest {
             create_missing(broker, names).await;
         }
         let operations = operations_if(self.include_topic_authorized_operations, TOPIC_OPERATIONS);
+        let address = advertised(broker, context);
         MetadataResponse {
             brokers: vec![MetadataResponseBroker {
                 node_id: config.node_id,
-                host: context.advertised.host.clone(),
-                port: context.advertised.port.into(),
+                host: address.host,
+                port: address.port.into(),
                 rack: config.broker_rack.as_deref().map(Text::from),
             }],
             cluster_id: Some(broker.environment().cluster_id.clone()),

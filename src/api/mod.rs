@@ -17,6 +17,7 @@ mod verification;
 mod acls;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
+mod advertised;
 mod alter_configs;
 mod api_versions;
 mod consumer_group_describe;
@@ -86,12 +87,14 @@ pub trait Api: Request + Clone {
 pub struct Context {
     pub version: i16,
     pub client: Client,
-    /// The address at which this client should reach the broker.
+    /// As the broker was started. Replies take it through `advertised`, since it can be changed.
     pub advertised: Endpoint,
 }
 
 #[derive(Clone, Debug)]
 pub struct Endpoint {
+    /// The name of the listener that it leads to.
+    pub listener: Text,
     pub host: Text,
     pub port: u16,
 }

@@ -102,7 +102,8 @@ impl<'a> Describer<'a> {
             .collect();
         let describe = |key| {
             let mut described = broker_entry(key, self.layers(key));
-            if let Some(value) = self.config.get(key) {
+            let is_as_started = described.config_source >= source::FILE;
+            if let Some(value) = self.config.get(key).filter(|_| is_as_started) {
                 described.value = Some(value.into());
             }
             described

@@ -3,11 +3,13 @@
 mod dump;
 mod experiment;
 mod inspect;
+mod ready_file;
 mod serve;
 
+use std::io::Write;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// A Kafka-compatible broker that explains its transactions.
 #[derive(Parser)]
@@ -28,6 +30,8 @@ enum Command {
     Experiment(Box<crate::experiment::Options>),
     /// Shows the batches in log files, and whether each record is committed, aborted or open
     Dump(dump::DumpArguments),
+    /// Prints a script that completes this command's arguments in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 /// Runs the `klamm` command with this process's arguments.
@@ -38,6 +42,7 @@ pub fn main() -> ExitCode {
         Some(Command::Experiment(options)) => return experiment::run(&options),
         Some(Command::Inspect(command)) => inspect::run(command),
         Some(Command::Dump(arguments)) => return dump::run(&arguments),
+        Some(Command::Completions { shell }) => print_completions(shell),
     };
     crate::events::flush_log();
     match outcome {
@@ -46,5 +51,15 @@ pub fn main() -> ExitCode {
             eprintln!("klamm: {problem}");
             ExitCode::FAILURE
         }
+    }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<(), String> {
+    // Into memory, since the generator panics when a write fails.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut CommandLine::command(), "klamm", &mut script);
+    match std::io::stdout().write_all(&script) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.to_string()),
+        _ => Ok(()),
     }
 }

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use rustix::process::{Resource, Rlimit, Signal, getpid, getrlimit, kill_process, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::config::Config;
+use super::ready_file::ReadyFile;
+use crate::config::{Config, Sources};
 use crate::events::{flush_log, start_log};
 use crate::server::{Host, Server, new_system};
 
@@ -16,9 +17,13 @@ pub struct Arguments {
     /// Kafka's server.properties [default: localhost:9092, with data in ./klamm-data]
     file: Option<PathBuf>,
 
-    /// Changes one setting; may be given many times
+    /// Changes one setting, over the file and any KAFKA_* variable; may be given many times
     #[arg(long = "override", value_name = "KEY=VALUE")]
     overrides: Vec<String>,
+
+    /// Writes the bound addresses to this file once the broker is ready, one a line
+    #[arg(long, value_name = "PATH")]
+    ready_file: Option<PathBuf>,
 
     /// Keeps an experiment's broker from outliving an experiment that is killed
     #[arg(long, hide = true)]
@@ -26,7 +31,12 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<(), String> {
-    let loaded = Config::load(arguments.file.as_deref(), &arguments.overrides);
+    let ready_file = arguments.ready_file.map(ReadyFile::claim).transpose()?;
+    let loaded = Config::load(&Sources {
+        file: arguments.file.as_deref(),
+        variables: &std::env::vars_os().collect::<Vec<_>>(),
+        overrides: &arguments.overrides,
+    });
     let (config, warnings) = loaded.map_err(|error| error.to_string())?;
     start_log(config.log_format)?;
     abort_on_panic();
@@ -55,11 +65,15 @@ pub fn run(arguments: Arguments) -> Result<(), String> {
             listen(SignalKind::terminate())?,
             listen(SignalKind::interrupt())?,
         );
+        if let Some(file) = &ready_file {
+            file.write(&server.addresses)?;
+        }
         server.announce();
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
+        drop(ready_file);
         server.stop().await;
         Ok(())
     });

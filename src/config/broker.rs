@@ -76,6 +76,7 @@ settings! {
     "log.cleaner.dedupe.buffer.size" log_cleaner_dedupe_buffer_size: i64 = 128 << 20, in 1.., "The most memory that compaction takes for its map of keys.";
     "metadata.log.max.record.bytes.between.snapshots" metadata_log_max_record_bytes_between_snapshots: i64 = 20 << 20, in 1.., "The metadata log is snapshotted after growing by this much.";
 
+    "klamm.cluster.id" cluster_id: Option<String> = None, "The cluster id of a new data directory, in place of a random one. The variable `CLUSTER_ID` also sets it.";
     "klamm.durability" durability: Durability = Durability::Sync, "`sync` answers once a write is on disk. `process` never waits for the disk: it survives `kill -9` but not a power cut.";
     "klamm.transaction.wait.ms" transaction_wait_ms: i32 = 100, in 0.., "How long a request is held while its producer's last transaction completes. 0 answers CONCURRENT_TRANSACTIONS at once, as Kafka does.";
     "klamm.transaction.version" transaction_version: i16 = 2, in 1..=2, "The transaction protocol offered: 1 is the original, 2 adds KIP-890's epoch per transaction.";
@@ -96,11 +97,11 @@ settings! {
 
 impl Config {
     /// Whether Klamm has this broker setting and reads it only at start-up. What can change at run
-    /// time is each topic setting's default, under its strongest name.
+    /// time is the advertised address, and each topic setting's default under its strongest name.
     pub fn is_read_only(key: &str) -> bool {
         match TopicConfig::setting_with_synonym(key) {
             Some(setting) => setting.synonyms[0] != key,
-            None => Self::setting(key).is_some(),
+            None => Self::setting(key).is_some() && key != super::ADVERTISED_LISTENERS,
         }
     }
 

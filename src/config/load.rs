@@ -1,13 +1,19 @@
-//! From a file and overrides to a checked `Config`.
+//! From a file, the environment and overrides to a checked `Config`.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::value::{Kind, Secret, list_items};
-use super::{Config, TopicConfig, foreign, listeners, properties};
+use super::{
+    ADVERTISED_LISTENERS, Config, TopicConfig, environment, foreign, listeners, properties,
+};
 
 const BUILT_IN: &[u8] = include_bytes!("../../config/server.properties");
+/// How the place of an entry starts.
+const BUILT_IN_NAME: &str = "the built-in config/server.properties";
+const VARIABLE: &str = "the variable";
 
 /// Older names, each beside the name that wins over it.
 const ALIASES: [(&str, &str); 2] = [("broker.id", "node.id"), ("log.dir", "log.dirs")];
@@ -16,6 +22,17 @@ const ALIASES: [(&str, &str); 2] = [("broker.id", "node.id"), ("log.dir", "log.d
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct ConfigError(String);
+
+/// Where settings come from, weakest first.
+#[derive(Default)]
+pub struct Sources<'a> {
+    /// `None` for the built-in file.
+    pub file: Option<&'a Path>,
+    /// Any variables; those that are not settings are passed over.
+    pub variables: &'a [(OsString, OsString)],
+    /// Each `key=value`.
+    pub overrides: &'a [String],
+}
 
 /// A setting as it was written.
 struct Entry {
@@ -27,7 +44,11 @@ struct Entry {
 impl Entry {
     fn error(&self, cure: &str) -> ConfigError {
         let Self { key, value, place } = self;
-        ConfigError(format!("{place}: {key} cannot be {value:?}: {cure}"))
+        let shown = match Config::setting(key).is_some_and(|it| it.kind == Kind::Password) {
+            true => "this value".into(),
+            false => format!("{value:?}"),
+        };
+        ConfigError(format!("{place}: {key} cannot be {shown}: {cure}"))
     }
 }
 
@@ -47,6 +68,24 @@ impl Entries {
         self.0.append(&mut layer);
     }
 
+    fn is_built_in(&self, key: &str) -> bool {
+        (self.0.get(key)).is_some_and(|entry| entry.place.starts_with(BUILT_IN_NAME))
+    }
+
+    /// As in the container image, a variable's advertised listeners stand in for missing ones.
+    fn derive_listeners(&mut self) {
+        let is_missing = !self.0.contains_key("listeners") || self.is_built_in("listeners");
+        let advertised = self.0.get(ADVERTISED_LISTENERS);
+        let advertised = advertised.filter(|it| it.place.starts_with(VARIABLE));
+        if let Some(entry) = advertised.filter(|it| is_missing && !it.value.is_empty()) {
+            self.extend([Entry {
+                key: "listeners".into(),
+                value: environment::listeners_for(&entry.value),
+                place: entry.place.clone(),
+            }]);
+        }
+    }
+
     fn error(&self, key: &str, cure: &str) -> ConfigError {
         match self.0.get(key) {
             Some(entry) => entry.error(cure),
@@ -56,15 +95,11 @@ impl Entries {
 }
 
 impl Config {
-    /// Reads `file`, or the built-in settings, and then `key=value` overrides.
     /// Also returns warnings, one line each.
-    pub fn load(
-        file: Option<&Path>,
-        overrides: &[String],
-    ) -> Result<(Self, Vec<String>), ConfigError> {
+    pub fn load(sources: &Sources) -> Result<(Self, Vec<String>), ConfigError> {
         let mut entries = Entries::default();
-        entries.extend(match file {
-            None => file_entries("config/server.properties", BUILT_IN)?,
+        entries.extend(match sources.file {
+            None => file_entries(BUILT_IN_NAME, BUILT_IN)?,
             Some(path) => {
                 let name = path.display().to_string();
                 let bytes = std::fs::read(path).map_err(|error| {
@@ -73,15 +108,22 @@ impl Config {
                 file_entries(&name, &bytes)?
             }
         });
-        let overrides: Result<Vec<_>, _> = overrides.iter().map(|o| override_entry(o)).collect();
-        entries.extend(overrides?);
-        Ok((build(&entries)?, warnings(&entries)))
+        let variables = sources.variables.iter().filter_map(variable_entry);
+        entries.extend(variables.collect::<Result<Vec<_>, _>>()?);
+        let overrides = sources.overrides.iter().map(|text| override_entry(text));
+        entries.extend(overrides.collect::<Result<Vec<_>, _>>()?);
+        entries.derive_listeners();
+        let (mut config, mut warnings) = (build(&entries)?, warnings(&entries));
+        if entries.is_built_in("klamm.http.listener") {
+            warnings.extend(yield_http_port(&mut config));
+        }
+        Ok((config, warnings))
     }
 
     /// The built-in settings under each layer in turn. Unlike in a file, an unknown key is an error.
     pub fn from_layers(layers: &[&[(&str, &str)]]) -> Result<Self, ConfigError> {
         let mut entries = Entries::default();
-        entries.extend(file_entries("config/server.properties", BUILT_IN)?);
+        entries.extend(file_entries(BUILT_IN_NAME, BUILT_IN)?);
         build_strictly(entries, layers)
     }
 
@@ -118,6 +160,19 @@ fn file_entries(name: &str, bytes: &[u8]) -> Result<Vec<Entry>, ConfigError> {
         place: format!("{name} line {}", property.line),
     };
     Ok(parsed.into_iter().map(entry).collect())
+}
+
+fn variable_entry((name, value): &(OsString, OsString)) -> Option<Result<Entry, ConfigError>> {
+    let key = environment::key_of(name.to_str()?, &value.to_string_lossy())?;
+    let place = format!("{VARIABLE} {}", name.to_str()?.escape_debug());
+    Some(match value.to_str() {
+        Some(value) => Ok(Entry {
+            key,
+            value: value.trim().into(),
+            place,
+        }),
+        None => Err(ConfigError(format!("{place}: write its value in UTF-8"))),
+    })
 }
 
 fn override_entry(text: &str) -> Result<Entry, ConfigError> {
@@ -157,10 +212,43 @@ fn build(entries: &Entries) -> Result<Config, ConfigError> {
     config.topic_defaults = Arc::new(topic_defaults(entries, &mut config.given)?);
     listeners::resolve(&mut config).map_err(|(key, cure)| entries.error(key, &cure))?;
     resolve_directories(&mut config).map_err(|cure| entries.error("log.dirs", cure))?;
+    check_heartbeat(&config, entries)?;
+    if let Some(id) = &config.cluster_id
+        && !(id.chars()).all(|it| it.is_ascii_alphanumeric() || "-_.+/=".contains(it))
+    {
+        let cure = "use letters, digits, - and _, as `kafka-storage.sh random-uuid` does";
+        return Err(entries.error("klamm.cluster.id", cure));
+    }
     if config.queued_max_request_bytes <= 0 {
         config.queued_max_request_bytes = Config::default().queued_max_request_bytes;
     }
     Ok(config)
+}
+
+/// Members would otherwise be removed between two heartbeats.
+fn check_heartbeat(config: &Config, entries: &Entries) -> Result<(), ConfigError> {
+    const INTERVAL: &str = "group.consumer.heartbeat.interval.ms";
+    const TIMEOUT: &str = "group.consumer.session.timeout.ms";
+    let interval_ms = config.group_consumer_heartbeat_interval_ms;
+    let timeout_ms = config.group_consumer_session_timeout_ms;
+    let (key, cure) = match entries.0.contains_key(INTERVAL) {
+        _ if interval_ms < timeout_ms => return Ok(()),
+        true => (INTERVAL, format!("use less than {TIMEOUT} ({timeout_ms})")),
+        false => (TIMEOUT, format!("use more than {INTERVAL} ({interval_ms})")),
+    };
+    Err(entries.error(key, &cure))
+}
+
+/// Many Compose files give a listener the port that the built-in file has for HTTP.
+fn yield_http_port(config: &mut Config) -> Option<String> {
+    let port = config.http_listener.as_ref()?.rsplit(':').next()?.parse();
+    let taker = (config.listeners.iter()).find(|it| port == Ok(it.port))?;
+    config.http_listener = None;
+    config.given.remove("klamm.http.listener");
+    Some(format!(
+        "the web page is off, because the listener {} has its port; set klamm.http.listener",
+        taker.name
+    ))
 }
 
 fn topic_defaults(
@@ -210,8 +298,12 @@ fn warnings(entries: &Entries) -> Vec<String> {
                        interface, and data in /tmp/kafka-logs";
         warnings.push(warning.into());
     }
-    let unknown = entries.0.keys().filter(|key| !is_known(key));
-    let unknown: Vec<String> = unknown.map(|key| describe_unknown(key)).collect();
+    let unknown = entries.0.iter().filter(|(key, _)| !is_known(key));
+    let describe = |(_, entry): (_, &Entry)| match entry.place.starts_with(VARIABLE) {
+        true => format!("{} from {}", describe_unknown(&entry.key), entry.place),
+        false => describe_unknown(&entry.key),
+    };
+    let unknown: Vec<String> = unknown.map(describe).collect();
     if !unknown.is_empty() {
         let keys = unknown.join(", ");
         warnings.push(format!(

@@ -3,7 +3,9 @@
 //! `broker.rs`, `topic.rs` and `group.rs` are the tables; everything else here reads them.
 
 mod address;
+mod advertised;
 mod broker;
+mod environment;
 mod foreign;
 mod group;
 mod listeners;
@@ -17,8 +19,11 @@ mod value;
 mod tests;
 
 pub use address::resolve;
+pub use advertised::{ADVERTISED_LISTENERS, advertised_in, check_advertised};
 pub use broker::{Assignor, Config, Durability, LogFormat};
+pub use environment::key_of;
 pub use group::GroupConfig;
 pub use listeners::Listener;
+pub use load::Sources;
 pub use topic::{CompressionType, TimestampType, TopicConfig};
 pub use value::{Kind, Problem, list_items};

@@ -9,7 +9,23 @@ fn load(text: &str, overrides: &[&str]) -> Result<(Config, Vec<String>), String>
     std::fs::write(&file, text).unwrap();
     let overrides: Vec<String> = overrides.iter().map(ToString::to_string).collect();
     let name = file.path().to_str().unwrap();
-    Config::load(Some(file.path()), &overrides).map_err(|e| e.to_string().replace(name, "FILE"))
+    let sources = Sources {
+        file: Some(file.path()),
+        overrides: &overrides,
+        ..Sources::default()
+    };
+    Config::load(&sources).map_err(|e| e.to_string().replace(name, "FILE"))
+}
+
+/// Over the built-in file. Each word is `NAME=value`.
+fn load_variables(text: &str) -> Result<(Config, Vec<String>), String> {
+    let pairs = text.split_whitespace().filter_map(|it| it.split_once('='));
+    let variables: Vec<_> = pairs.map(|(k, v)| (k.into(), v.into())).collect();
+    let sources = Sources {
+        variables: &variables,
+        ..Sources::default()
+    };
+    Config::load(&sources).map_err(|error| error.to_string())
 }
 
 fn config(text: &str) -> Config {
@@ -20,7 +36,7 @@ fn config(text: &str) -> Config {
 
 #[test]
 fn the_built_in_file_serves_loopback() {
-    let (config, warnings) = Config::load(None, &[]).unwrap();
+    let (config, warnings) = Config::load(&Sources::default()).unwrap();
     assert_eq!(warnings, [""; 0]);
     assert_eq!(
         config.get("listeners").unwrap(),
@@ -113,6 +129,58 @@ fn overrides_win_under_either_name() {
     let (config, _) = load(text, &["log.dir = /override"]).unwrap();
     assert_eq!(config.log_dirs, [Path::new("/override")]);
     assert_eq!(config.node_id, 3);
+}
+
+#[test]
+fn variables_are_spelled_as_in_the_container_image() {
+    let key = |name| environment::key_of(name, "1").unwrap();
+    assert_eq!(key("KAFKA_A_B__C___D"), "a.b_c-d");
+    let (config, warnings) =
+        load_variables("KAFKA_BROKER_ID=4 KAFKA_KLAMM_DURABILITY=process KAFKA_COLOUR=secret")
+            .unwrap();
+    assert_eq!(
+        (config.node_id, config.durability),
+        (4, Durability::Process)
+    );
+    insta::assert_snapshot!(warnings.join("\n"), @r#"ignoring settings that Klamm does not have: "colour" from the variable KAFKA_COLOUR"#);
+    insta::assert_snapshot!(load_variables("KAFKA_NUM_PARTITIONS=0").unwrap_err(), @r#"the variable KAFKA_NUM_PARTITIONS: num.partitions cannot be "0": use 1 or more"#);
+}
+
+#[test]
+fn variables_of_the_jvm_of_clients_and_of_kubernetes_change_nothing() {
+    let loaded = load_variables(
+        "PATH=/bin KAFKA_OPTS=-Dx KAFKA_HEAP_OPTS=-Xmx1G KAFKA_VERSION=4.4.0 KAFKA_JMX_PORT=9101
+         KAFKA_LOG4J_ROOT_LOGLEVEL=WARN KAFKA_BOOTSTRAP_SERVERS=a:1 KAFKA_SASL_PASSWORD=secret
+         KAFKA_PORT=tcp://a:9092 KAFKA_PORT_9092_TCP_ADDR=a KAFKA_SERVICE_HOST=a CLUSTER_ID=
+         KAFKA_SERVICE_PORT_CLIENTS=1 KAFKA_SSL_PORT=tcp://a:9093 KAFKA_SSL_SERVICE_HOST=a",
+    );
+    assert_eq!(loaded, load_variables(""));
+}
+
+#[test]
+fn advertised_variables_stand_in_for_missing_listeners() {
+    let advertised = "KAFKA_ADVERTISED_LISTENERS=PLAINTEXT://kafka:9094";
+    let (config, warnings) = load_variables(advertised).unwrap();
+    assert_eq!(config.get("listeners").unwrap(), "PLAINTEXT://:9094");
+    assert_eq!(config.http_listener, None);
+    assert!(warnings[0].contains("the web page is off"), "{warnings:?}");
+
+    let both = format!("{advertised} KAFKA_LISTENERS=PLAINTEXT://localhost:1");
+    let (config, _) = load_variables(&both).unwrap();
+    assert_eq!(config.get("listeners").unwrap(), "PLAINTEXT://localhost:1");
+    assert!(config.http_listener.is_some());
+}
+
+#[test]
+fn a_heartbeat_must_come_within_the_session() {
+    let errors = [
+        "group.consumer.heartbeat.interval.ms=45000",
+        "group.consumer.session.timeout.ms=5000",
+    ];
+    insta::assert_snapshot!(errors.map(|text| load(text, &[]).unwrap_err()).join("\n"), @r#"
+    FILE line 1: group.consumer.heartbeat.interval.ms cannot be "45000": use less than group.consumer.session.timeout.ms (45000)
+    FILE line 1: group.consumer.session.timeout.ms cannot be "5000": use more than group.consumer.heartbeat.interval.ms (5000)
+    "#);
 }
 
 #[test]

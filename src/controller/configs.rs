@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::Controller;
-use crate::config::{Config, GroupConfig, Kind, TopicConfig, list_items};
+use crate::config::{
+    ADVERTISED_LISTENERS, Config, GroupConfig, Kind, TopicConfig, check_advertised, list_items,
+};
 use crate::metadata::{Record, Resource, Settings, check_topic_name, feature};
 use crate::types::{ErrorCode, Handle, Outcome, Refusal, Reply, Text, Timestamp};
 
@@ -163,6 +165,10 @@ impl Controller {
             result.map_err(|problem| invalid(problem.message(key, value)))?;
         }
         check_agreement(&defaults).map_err(invalid)?;
+        if let Some((key, Some(value))) = changes.iter().find(|it| &*it.0 == ADVERTISED_LISTENERS) {
+            let checked = check_advertised(&self.config, value);
+            checked.map_err(|problem| invalid(problem.message(key, value)))?;
+        }
 
         // Kafka relies on these two rules, and may be the next to open the directory.
         let min_isr = changes.iter().find(|(key, _)| &**key == MIN_ISR);
@@ -260,9 +266,11 @@ fn check_agreement(config: &TopicConfig) -> Result<(), String> {
 
 fn describe(resource: &Resource, changes: &[Change]) -> String {
     let is_broker = resource.kind == Resource::BROKER;
+    let has_effect =
+        |key: &str| key == ADVERTISED_LISTENERS || TopicConfig::setting_with_synonym(key).is_some();
     let describe = |(key, value): &Change| match value {
         None => format!("{key:?} removed"),
-        Some(value) if !is_broker || TopicConfig::setting_with_synonym(key).is_some() => {
+        Some(value) if !is_broker || has_effect(key) => {
             format!("{key}={value:?}")
         }
         Some(_) => format!("{key:?} stored, with no effect on Klamm"),

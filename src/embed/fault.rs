@@ -11,7 +11,7 @@ use crate::faults::{Action, Faults, Rule, RuleId};
 
 const LOOK_EVERY: Duration = Duration::from_millis(1);
 
-/// A rule from [`Broker::add_fault`](crate::Broker::add_fault). Dropping it leaves the rule in place.
+/// A rule from [`Broker::add_fault`](super::Broker::add_fault). Dropping it leaves the rule in place.
 #[derive(Clone)]
 pub struct Fault {
     id: RuleId,

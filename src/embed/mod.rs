@@ -12,6 +12,7 @@ mod witness;
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 pub use fault::Fault;
 pub use step::Step;
@@ -20,6 +21,11 @@ use tempfile::TempDir;
 use self::ports::Ports;
 use self::run::{Ending, Run};
 use crate::config::Config;
+
+/// A child process that any thread is starting holds copies of the old sockets and locks until it
+/// runs its program, so a restart keeps trying for this long.
+const RELEASE_LIMIT: Duration = Duration::from_secs(5);
+const RETRY_PAUSE: Duration = Duration::from_millis(20);
 
 /// A broker that runs on threads of its own, so it needs no async runtime and disturbs none.
 ///
@@ -133,7 +139,13 @@ impl Broker {
     /// is first stopped cleanly.
     pub fn restart(&mut self) -> Result<(), Error> {
         self.stop();
-        self.run = Run::start(self.config.clone())?;
+        let stopped = Instant::now();
+        self.run = loop {
+            match Run::start(self.config.clone()) {
+                Err(_) if stopped.elapsed() < RELEASE_LIMIT => std::thread::sleep(RETRY_PAUSE),
+                started => break started?,
+            }
+        };
         Ok(())
     }
 }

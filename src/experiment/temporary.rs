@@ -12,6 +12,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
+use crate::config::key_of;
+
 /// However slow the machine, a broker that is not ready by then is stuck.
 const START_LIMIT: Duration = Duration::from_secs(120);
 
@@ -75,6 +77,12 @@ impl TemporaryBroker {
         let mut command = Command::new(std::env::current_exe()?);
         for setting in self.settings.iter().chain(&own) {
             command.arg("--override").arg(setting);
+        }
+        // Variables that are meant for another broker must not change what is measured.
+        for (name, value) in std::env::vars_os() {
+            if key_of(&name.to_string_lossy(), &value.to_string_lossy()).is_some() {
+                command.env_remove(name);
+            }
         }
         // A file of its own keeps the shipped settings, and their fixed ports, out of it.
         let file = self.directory.path().join("server.properties");

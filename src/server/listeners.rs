@@ -65,7 +65,12 @@ impl BoundListener {
         };
         let port = self.settings.advertised_port.filter(|port| *port != 0);
         let port = port.unwrap_or(self.address.port());
-        Ok(Endpoint { host, port })
+        let listener = self.settings.name.as_str().into();
+        Ok(Endpoint {
+            listener,
+            host,
+            port,
+        })
     }
 }
 

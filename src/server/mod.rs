@@ -47,6 +47,14 @@ pub struct Addresses {
     pub http: Option<SocketAddr>,
 }
 
+impl Addresses {
+    /// Such as `PLAINTEXT://127.0.0.1:9092`.
+    pub fn listener_urls(&self) -> Vec<String> {
+        let url = |(name, address): &(_, _)| format!("{name}://{address}");
+        self.listeners.iter().map(url).collect()
+    }
+}
+
 pub fn new_system() -> Result<actix_rt::SystemRunner, String> {
     let mut builder = tokio::runtime::Builder::new_current_thread();
     builder.enable_all().max_blocking_threads(POOL_THREADS_MAX);
@@ -69,6 +77,7 @@ impl Server {
         let events = Events::new(http.iter().map(HttpListener::observer).chain(host.observer));
         let rng = fastrand::Rng::new();
         let (environment, machines) = recover(config.clone(), disk, events, rng, system_time())?;
+        warn_of_other_cluster(&config, &environment.cluster_id);
         let broker = ActorBroker::start(environment, machines, host.crash);
         keep_house(&broker);
         let addresses = Addresses {
@@ -92,8 +101,7 @@ impl Server {
 
     /// Logs the line that scripts wait for.
     pub fn announce(&self) {
-        let show = |(name, address): &(_, _)| format!("{name}://{address}");
-        let addresses: Vec<_> = self.addresses.listeners.iter().map(show).collect();
+        let addresses = self.addresses.listener_urls();
         let http = self.addresses.http.map(|it| it.to_string());
         tracing::info!(
             target: ALWAYS,
@@ -112,6 +120,17 @@ impl Server {
         self.limits.stopping.cancel();
         shut_down(&self.broker).await;
         tracing::info!(actor = "broker", event = "broker.stopped", "stopped");
+    }
+}
+
+/// `CLUSTER_ID` is a common name, and may have been set for something else, so this is no refusal.
+fn warn_of_other_cluster(config: &Config, found: &str) {
+    if let Some(given) = config.cluster_id.as_ref().filter(|it| *it != found) {
+        tracing::warn!(
+            actor = "broker",
+            event = "config.warning",
+            "the data belongs to cluster {found}, so the cluster id {given} is not used"
+        );
     }
 }
 

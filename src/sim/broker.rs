@@ -82,6 +82,7 @@ impl SimBroker {
     /// or a closed connection.
     pub async fn serve(self, frame: Bytes) -> Option<Bytes> {
         let advertised = Endpoint {
+            listener: "PLAINTEXT".into(),
             host: "broker".into(),
             port: 9092,
         };

@@ -93,7 +93,8 @@ impl Store {
             }
         }
         if store.cluster_id.is_empty() {
-            store.cluster_id = store.random_id().to_string().into();
+            let random = || store.random_id().to_string();
+            store.cluster_id = config.cluster_id.clone().unwrap_or_else(random).into();
         }
         for index in unformatted {
             let (path, id) = (&store.directories[index].path, store.random_id());

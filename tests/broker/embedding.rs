@@ -1,14 +1,16 @@
 //! The crate's public API: brokers inside this process.
 
 use std::io::{Read, Write};
-use std::net::TcpStream;
-use std::time::{Duration, Instant};
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
 
 use kafka_protocol::messages::fetch_request::FetchTopic;
 use kafka_protocol::messages::*;
 use klamm::Broker;
 
-use crate::support::{Client, PATIENCE, Sender, batch, fetch_request, name, produce_request, text};
+use crate::support::{
+    Client, PATIENCE, Sender, batch, fetch_request, name, produce_request, text, wait_until,
+};
 
 const ID: &str = "checkout";
 const WITH_HTTP: (&str, &str) = ("klamm.http.listener", "127.0.0.1:0");
@@ -17,12 +19,9 @@ fn connect(broker: &Broker) -> Client {
     Client::connect(broker.address())
 }
 
-fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
-    let started = Instant::now();
-    while !holds() {
-        assert!(started.elapsed() < PATIENCE, "never saw {what}");
-        std::thread::sleep(Duration::from_millis(2));
-    }
+/// A child process that another test is starting holds this one's sockets and locks for a moment.
+fn wait_for_refusal(address: SocketAddr) {
+    wait_until("a closed port", || TcpStream::connect(address).is_err());
 }
 
 /// Writes to both partitions of a new topic, and returns the request that would commit.
@@ -139,7 +138,7 @@ fn a_crash_fault_ends_only_its_own_broker_and_a_restart_finishes_the_commit() {
 
     assert!(!broker.is_running());
     assert_eq!(client.read_frame(), None);
-    assert!(TcpStream::connect(broker.address()).is_err());
+    wait_for_refusal(broker.address());
     assert_eq!(broker.timeline(ID).pop().unwrap().kind, "fault");
     let error = idle.wait(PATIENCE).unwrap_err().to_string();
     assert!(error.contains("before the broker went down"), "{error}");
@@ -195,7 +194,7 @@ fn restarts_keep_the_ports_and_the_data() {
             false => broker.crash(),
         }
         assert!(is_clean || !is_flushed(offset + 1));
-        assert!(TcpStream::connect(addresses.1.unwrap()).is_err());
+        wait_for_refusal(addresses.1.unwrap());
 
         broker.restart().unwrap();
         assert_eq!((broker.address(), broker.http_address()), addresses);
@@ -212,6 +211,9 @@ fn a_directory_of_ones_own_outlives_the_broker() {
     let mut client = connect(&broker);
     let commit = open_transaction(&mut client);
     drop(broker);
+    let lock = std::fs::File::open(directory.path().join(".lock")).unwrap();
+    wait_until("a free directory", || lock.try_lock().is_ok());
+    lock.unlock().unwrap();
     let broker = Broker::start_with(&settings).unwrap();
     assert_eq!(connect(&broker).call(5, &commit).error_code, 0);
     wait_for_commit(&broker);

@@ -2,6 +2,7 @@
 
 mod capture;
 mod connections;
+mod containers;
 mod dump;
 mod embedding;
 mod experiment;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -19,8 +19,21 @@ pub const PATIENCE: Duration = Duration::from_secs(120);
 /// Beyond this many unread lines, the broker's log has a stalled reader.
 const UNREAD_LINES_MAX: usize = 2000;
 
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < PATIENCE, "never saw {what}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
 pub fn klamm() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_klamm"));
+    for (name, _) in std::env::vars_os() {
+        if name == "CLUSTER_ID" || name.to_string_lossy().starts_with("KAFKA_") {
+            command.env_remove(name);
+        }
+    }
     command.env_remove("RUST_LOG").stdin(Stdio::null());
     command
 }
@@ -30,7 +43,7 @@ pub fn klamm() -> Command {
 pub struct Setup {
     home: Arc<TempDir>,
     arguments: Vec<String>,
-    rust_log: Option<&'static str>,
+    variables: Vec<(String, String)>,
 }
 
 impl Setup {
@@ -46,7 +59,7 @@ impl Setup {
         Self {
             home: TempDir::new().unwrap().into(),
             arguments: Vec::new(),
-            rust_log: None,
+            variables: Vec::new(),
         }
     }
 
@@ -60,9 +73,18 @@ impl Setup {
         self
     }
 
-    pub fn rust_log(mut self, filter: &'static str) -> Self {
-        self.rust_log = Some(filter);
+    pub fn ready_file(mut self, path: &str) -> Self {
+        self.arguments.extend(["--ready-file".into(), path.into()]);
         self
+    }
+
+    pub fn variable(mut self, name: &str, value: &str) -> Self {
+        self.variables.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn rust_log(self, filter: &str) -> Self {
+        self.variable("RUST_LOG", filter)
     }
 
     pub fn home(&self) -> &Path {
@@ -77,7 +99,7 @@ impl Setup {
     fn command(&self) -> Command {
         let mut command = klamm();
         command.args(&self.arguments).current_dir(self.home());
-        command.envs(self.rust_log.map(|filter| ("RUST_LOG", filter)));
+        command.envs(self.variables.iter().cloned());
         command
     }
 
