@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use crate::dump::{self, Line, Log};
+use crate::events::escape;
 
 #[derive(clap::Args)]
 pub struct DumpArguments {
@@ -28,7 +29,7 @@ pub fn run(arguments: &DumpArguments) -> ExitCode {
     match printed {
         Ok(()) => ExitCode::from(u8::from(is_damaged)),
         Err(problem) => {
-            eprintln!("klamm: {}", dump::escape(problem));
+            eprintln!("klamm: {}", escape(problem));
             ExitCode::from(2)
         }
     }

@@ -58,7 +58,12 @@ fn print_completions(shell: clap_complete::Shell) -> Result<(), String> {
     // Into memory, since the generator panics when a write fails.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut CommandLine::command(), "klamm", &mut script);
-    match std::io::stdout().write_all(&script) {
+    print(&script)
+}
+
+/// A reader that has had enough, as `head` does, is no failure.
+fn print(text: &[u8]) -> Result<(), String> {
+    match std::io::stdout().write_all(text) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.to_string()),
         _ => Ok(()),
     }

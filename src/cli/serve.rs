@@ -7,7 +7,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::ready_file::ReadyFile;
 use crate::config::{Config, Sources};
-use crate::events::{flush_log, start_log};
+use crate::events::{escape, flush_log, start_log};
 use crate::server::{Host, Server, new_system};
 
 const OPEN_LOGS_MAX: usize = 16_384;
@@ -20,6 +20,10 @@ pub struct Arguments {
     /// Changes one setting, over the file and any KAFKA_* variable; may be given many times
     #[arg(long = "override", value_name = "KEY=VALUE")]
     overrides: Vec<String>,
+
+    /// Checks the settings, prints those that were given, and starts no broker
+    #[arg(long, conflicts_with = "ready_file")]
+    check: bool,
 
     /// Writes the bound addresses to this file once the broker is ready, one a line
     #[arg(long, value_name = "PATH")]
@@ -38,6 +42,9 @@ pub fn run(arguments: Arguments) -> Result<(), String> {
         overrides: &arguments.overrides,
     });
     let (config, warnings) = loaded.map_err(|error| error.to_string())?;
+    if arguments.check {
+        return print_settings(&config, &warnings);
+    }
     start_log(config.log_format)?;
     abort_on_panic();
     raise_descriptor_limit();
@@ -80,6 +87,17 @@ pub fn run(arguments: Arguments) -> Result<(), String> {
     // Dropping it would wait for the syncs that the stop has given up on.
     std::mem::forget(system);
     outcome
+}
+
+fn print_settings(config: &Config, warnings: &[String]) -> Result<(), String> {
+    for warning in warnings {
+        eprintln!("klamm: {warning}");
+    }
+    let line = |(key, given): (&String, &String)| {
+        let value = config.get(key).unwrap_or(given.clone());
+        escape(format!("{key}={value}")) + "\n"
+    };
+    super::print(config.given.iter().map(line).collect::<String>().as_bytes())
 }
 
 fn kill_this_process() {

@@ -1,118 +1,16 @@
-//! From a file, the environment and overrides to a checked `Config`.
+//! From the entries of all sources to a checked `Config`.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
-use std::path::Path;
 use std::sync::Arc;
 
+use super::sources::{ConfigError, Entries, Entry, Sources};
 use super::value::{Kind, Secret, list_items};
-use super::{
-    ADVERTISED_LISTENERS, Config, TopicConfig, environment, foreign, listeners, properties,
-};
-
-const BUILT_IN: &[u8] = include_bytes!("../../config/server.properties");
-/// How the place of an entry starts.
-const BUILT_IN_NAME: &str = "the built-in config/server.properties";
-const VARIABLE: &str = "the variable";
-
-/// Older names, each beside the name that wins over it.
-const ALIASES: [(&str, &str); 2] = [("broker.id", "node.id"), ("log.dir", "log.dirs")];
-
-/// One line that names the setting, where it was given, its value and the cure.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct ConfigError(String);
-
-/// Where settings come from, weakest first.
-#[derive(Default)]
-pub struct Sources<'a> {
-    /// `None` for the built-in file.
-    pub file: Option<&'a Path>,
-    /// Any variables; those that are not settings are passed over.
-    pub variables: &'a [(OsString, OsString)],
-    /// Each `key=value`.
-    pub overrides: &'a [String],
-}
-
-/// A setting as it was written.
-struct Entry {
-    key: String,
-    value: String,
-    place: String,
-}
-
-impl Entry {
-    fn error(&self, cure: &str) -> ConfigError {
-        let Self { key, value, place } = self;
-        let shown = match Config::setting(key).is_some_and(|it| it.kind == Kind::Password) {
-            true => "this value".into(),
-            false => format!("{value:?}"),
-        };
-        ConfigError(format!("{place}: {key} cannot be {shown}: {cure}"))
-    }
-}
-
-/// The entries that count, by the name that the tables use.
-#[derive(Default)]
-struct Entries(BTreeMap<String, Entry>);
-
-impl Entries {
-    /// Lays one source over those before it.
-    fn extend(&mut self, source: impl IntoIterator<Item = Entry>) {
-        let mut layer: BTreeMap<_, _> = source.into_iter().map(|e| (e.key.clone(), e)).collect();
-        for (alias, key) in ALIASES {
-            if let Some(entry) = layer.remove(alias) {
-                layer.entry(key.into()).or_insert(entry);
-            }
-        }
-        self.0.append(&mut layer);
-    }
-
-    fn is_built_in(&self, key: &str) -> bool {
-        (self.0.get(key)).is_some_and(|entry| entry.place.starts_with(BUILT_IN_NAME))
-    }
-
-    /// As in the container image, a variable's advertised listeners stand in for missing ones.
-    fn derive_listeners(&mut self) {
-        let is_missing = !self.0.contains_key("listeners") || self.is_built_in("listeners");
-        let advertised = self.0.get(ADVERTISED_LISTENERS);
-        let advertised = advertised.filter(|it| it.place.starts_with(VARIABLE));
-        if let Some(entry) = advertised.filter(|it| is_missing && !it.value.is_empty()) {
-            self.extend([Entry {
-                key: "listeners".into(),
-                value: environment::listeners_for(&entry.value),
-                place: entry.place.clone(),
-            }]);
-        }
-    }
-
-    fn error(&self, key: &str, cure: &str) -> ConfigError {
-        match self.0.get(key) {
-            Some(entry) => entry.error(cure),
-            None => ConfigError(format!("{key}: {cure}")),
-        }
-    }
-}
+use super::{Config, TopicConfig, foreign, listeners};
 
 impl Config {
     /// Also returns warnings, one line each.
     pub fn load(sources: &Sources) -> Result<(Self, Vec<String>), ConfigError> {
-        let mut entries = Entries::default();
-        entries.extend(match sources.file {
-            None => file_entries(BUILT_IN_NAME, BUILT_IN)?,
-            Some(path) => {
-                let name = path.display().to_string();
-                let bytes = std::fs::read(path).map_err(|error| {
-                    ConfigError(format!("cannot read the settings file {name:?}: {error}"))
-                })?;
-                file_entries(&name, &bytes)?
-            }
-        });
-        let variables = sources.variables.iter().filter_map(variable_entry);
-        entries.extend(variables.collect::<Result<Vec<_>, _>>()?);
-        let overrides = sources.overrides.iter().map(|text| override_entry(text));
-        entries.extend(overrides.collect::<Result<Vec<_>, _>>()?);
-        entries.derive_listeners();
+        let entries = Entries::read(sources)?;
         let (mut config, mut warnings) = (build(&entries)?, warnings(&entries));
         if entries.is_built_in("klamm.http.listener") {
             warnings.extend(yield_http_port(&mut config));
@@ -122,9 +20,7 @@ impl Config {
 
     /// The built-in settings under each layer in turn. Unlike in a file, an unknown key is an error.
     pub fn from_layers(layers: &[&[(&str, &str)]]) -> Result<Self, ConfigError> {
-        let mut entries = Entries::default();
-        entries.extend(file_entries(BUILT_IN_NAME, BUILT_IN)?);
-        build_strictly(entries, layers)
+        build_strictly(Entries::read(&Sources::default())?, layers)
     }
 
     /// The same over Kafka's defaults.
@@ -135,13 +31,9 @@ impl Config {
 }
 
 fn build_strictly(mut entries: Entries, layers: &[&[(&str, &str)]]) -> Result<Config, ConfigError> {
-    for pairs in layers {
-        entries.extend(pairs.iter().map(|&(key, value)| Entry {
-            key: key.into(),
-            value: value.into(),
-            place: "settings".into(),
-        }));
-    }
+    layers
+        .iter()
+        .for_each(|pairs| entries.extend_with_pairs(pairs));
     let config = build(&entries)?;
     match entries.0.keys().find(|key| !is_known(key)) {
         Some(key) => Err(ConfigError(format!(
@@ -150,40 +42,6 @@ fn build_strictly(mut entries: Entries, layers: &[&[(&str, &str)]]) -> Result<Co
         ))),
         None => Ok(config),
     }
-}
-
-fn file_entries(name: &str, bytes: &[u8]) -> Result<Vec<Entry>, ConfigError> {
-    let parsed = properties::parse(bytes).map_err(|e| ConfigError(format!("{name} {e}")))?;
-    let entry = |property: properties::Property| Entry {
-        key: property.key,
-        value: property.value,
-        place: format!("{name} line {}", property.line),
-    };
-    Ok(parsed.into_iter().map(entry).collect())
-}
-
-fn variable_entry((name, value): &(OsString, OsString)) -> Option<Result<Entry, ConfigError>> {
-    let key = environment::key_of(name.to_str()?, &value.to_string_lossy())?;
-    let place = format!("{VARIABLE} {}", name.to_str()?.escape_debug());
-    Some(match value.to_str() {
-        Some(value) => Ok(Entry {
-            key,
-            value: value.trim().into(),
-            place,
-        }),
-        None => Err(ConfigError(format!("{place}: write its value in UTF-8"))),
-    })
-}
-
-fn override_entry(text: &str) -> Result<Entry, ConfigError> {
-    let (key, value) = text
-        .split_once('=')
-        .ok_or_else(|| ConfigError(format!("--override {text:?}: write it as key=value")))?;
-    Ok(Entry {
-        key: key.trim().into(),
-        value: value.trim().into(),
-        place: "--override".into(),
-    })
 }
 
 fn build(entries: &Entries) -> Result<Config, ConfigError> {
@@ -299,10 +157,8 @@ fn warnings(entries: &Entries) -> Vec<String> {
         warnings.push(warning.into());
     }
     let unknown = entries.0.iter().filter(|(key, _)| !is_known(key));
-    let describe = |(_, entry): (_, &Entry)| match entry.place.starts_with(VARIABLE) {
-        true => format!("{} from {}", describe_unknown(&entry.key), entry.place),
-        false => describe_unknown(&entry.key),
-    };
+    let describe =
+        |(key, entry): (&String, &Entry)| format!("{} from {}", describe_unknown(key), entry.place);
     let unknown: Vec<String> = unknown.map(describe).collect();
     if !unknown.is_empty() {
         let keys = unknown.join(", ");

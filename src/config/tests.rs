@@ -14,7 +14,9 @@ fn load(text: &str, overrides: &[&str]) -> Result<(Config, Vec<String>), String>
         overrides: &overrides,
         ..Sources::default()
     };
-    Config::load(&sources).map_err(|e| e.to_string().replace(name, "FILE"))
+    let unnamed = |text: &String| text.replace(name, "FILE");
+    let (config, warnings) = Config::load(&sources).map_err(|e| unnamed(&e.to_string()))?;
+    Ok((config, warnings.iter().map(unnamed).collect()))
 }
 
 /// Over the built-in file. Each word is `NAME=value`.
@@ -186,7 +188,7 @@ fn a_heartbeat_must_come_within_the_session() {
 #[test]
 fn unknown_keys_share_one_warning() {
     let (_, warnings) = load("colour=red\nNUM_PARTITIONS=2\nretention.ms=1", &[]).unwrap();
-    insta::assert_snapshot!(warnings.join("\n"), @r#"ignoring settings that Klamm does not have: "NUM_PARTITIONS" (did you mean num.partitions?), "colour", "retention.ms" (did you mean log.retention.ms?)"#);
+    insta::assert_snapshot!(warnings.join("\n"), @r#"ignoring settings that Klamm does not have: "NUM_PARTITIONS" (did you mean num.partitions?) from FILE line 2, "colour" from FILE line 1, "retention.ms" (did you mean log.retention.ms?) from FILE line 3"#);
 }
 
 #[test]

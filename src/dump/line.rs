@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::Fate;
-use crate::events::is_unsafe_to_print;
+use crate::events::escape;
 use crate::types::{Offset, ProducerEpoch, ProducerId, Timestamp, TxnResult};
 
 #[derive(Serialize)]
@@ -100,16 +100,4 @@ impl Line<'_> {
         object["log"] = log.into();
         escape(object.to_string())
     }
-}
-
-/// Writes each character that could steer a terminal as `\uXXXX`, which JSON reads back.
-pub fn escape(text: String) -> String {
-    if !text.contains(is_unsafe_to_print) {
-        return text;
-    }
-    let escaped = text.chars().map(|it| match is_unsafe_to_print(it) {
-        true => format!("\\u{:04x}", u32::from(it)),
-        false => it.to_string(),
-    });
-    escaped.collect()
 }

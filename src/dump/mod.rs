@@ -14,7 +14,7 @@ mod text;
 use std::io;
 
 pub use fate::Fate;
-pub use line::{Line, escape};
+pub use line::Line;
 pub use source::{Log, find};
 
 use self::fate::Markers;

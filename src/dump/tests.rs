@@ -52,7 +52,7 @@ fn dump(path: &Path) -> (String, Vec<Value>) {
     for log in find(path).unwrap() {
         let mut emit = |line: Line<'_>| {
             let forms = [line.to_text(&log.name), line.to_json(&log.name)];
-            assert!(!forms.concat().contains(crate::events::is_unsafe_to_print));
+            assert_eq!(crate::events::escape(forms.concat()), forms.concat());
             text += &format!("{}\n", forms[0]);
             objects.push(serde_json::from_str(&forms[1]).unwrap());
             Ok(())

@@ -5,7 +5,8 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::Value;
 
-use super::line::{Body, Data, Line, Summary, escape};
+use super::line::{Body, Data, Line, Summary};
+use crate::events::escape;
 use crate::types::{Offset, Producer, ProducerId, Timestamp};
 
 const SHOWN_MAX_BYTES: usize = 200;

@@ -11,6 +11,7 @@ use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
+use super::escaping::Escaping;
 use crate::config::LogFormat;
 
 /// Wide enough for `partition/__consumer_offsets-49` from the start.
@@ -171,28 +172,5 @@ impl Visit for Line {
 
     fn record_bool(&mut self, field: &Field, value: bool) {
         self.number_field(field.name(), &value);
-    }
-}
-
-/// Whether a character could end a line, steer a terminal or reorder the text around it.
-pub fn is_unsafe_to_print(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// Keeps users' text from forging a line. The flag also escapes what a JSON string must.
-struct Escaping<'a>(&'a mut String, bool);
-
-impl Write for Escaping<'_> {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        let Self(out, is_json) = self;
-        let is_plain = |byte: u8| (b' '..=b'~').contains(&byte) && byte != b'"' && byte != b'\\';
-        if text.bytes().all(is_plain) {
-            return out.write_str(text);
-        }
-        text.chars().try_for_each(|character| match character {
-            '"' | '\\' if *is_json => write!(out, "\\{character}"),
-            _ if is_unsafe_to_print(character) => write!(out, "\\u{:04x}", u32::from(character)),
-            _ => out.write_char(character),
-        })
     }
 }

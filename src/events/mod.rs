@@ -3,13 +3,15 @@
 //! Everything else logs through `tracing` directly, with an `actor` field, an `event` field at
 //! info level and above, and a message that is complete without the other fields.
 
+mod escaping;
 mod line;
 mod output;
 mod story;
 
 use std::sync::Arc;
 
-pub use line::{is_unsafe_to_print, make_room_for_actor};
+pub use escaping::escape;
+pub use line::make_room_for_actor;
 pub use output::{ALWAYS, flush_log, start_log};
 pub use story::{Listed, Reason, positions};
 

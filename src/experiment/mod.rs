@@ -22,7 +22,7 @@ use self::output::Format;
 use self::plan::Sweep;
 use self::scenario::Scenario;
 use self::sweep::Sweeper;
-use crate::dump::escape;
+use crate::events::escape;
 use crate::types::TxnProtocol;
 
 #[derive(clap::Args)]

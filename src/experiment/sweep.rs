@@ -11,7 +11,7 @@ use super::load::Load;
 use super::output::{self, Format};
 use super::temporary::TemporaryBroker;
 use super::{Options, Stop, Verdict};
-use crate::dump::escape;
+use crate::events::escape;
 use crate::types::{Text, TxnProtocol};
 
 /// How long an experiment that is cut short tries to delete its topics.
@@ -151,5 +151,5 @@ fn pass_on_warning(line: &serde_json::Value) {
 
 /// Standard output is for results alone.
 fn note(text: &str) {
-    let _ = writeln!(io::stderr(), "{}", escape(text.to_owned()));
+    let _ = writeln!(io::stderr(), "{}", escape(text));
 }

@@ -120,6 +120,27 @@ fn variables_win_over_the_file_and_overrides_over_both() {
 }
 
 #[test]
+fn a_check_prints_the_settings_and_starts_nothing() {
+    let home = tempfile::tempdir().unwrap();
+    let mut command = klamm();
+    command.args(["--check", "--override", "listeners=PLAINTEXT://127.0.0.1:0"]);
+    command.envs([
+        ("KAFKA_KLAMM_HTTP_TOKEN", "hunter2"),
+        ("KAFKA_BROKER_ID", "07"),
+    ]);
+    let output = command.current_dir(&home).output().unwrap();
+    let printed = String::from_utf8(output.stdout).unwrap();
+    for line in [
+        "node.id=7",
+        "klamm.http.token=[hidden]",
+        "log.dirs=./klamm-data",
+    ] {
+        assert!(printed.lines().any(|it| it == line), "{printed}");
+    }
+    assert!(output.status.success() && !home.path().join("klamm-data").exists());
+}
+
+#[test]
 fn the_advertised_address_can_be_changed_while_running() {
     let mut broker = compose().start();
     let mut client = broker.connect();

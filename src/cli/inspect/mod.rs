@@ -8,6 +8,7 @@ mod txn;
 mod why;
 
 use self::http::Http;
+use crate::events::escape;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -42,7 +43,7 @@ pub fn run(command: Command) -> Result<(), String> {
         Command::Why { topic, group, http } => why::run(&topic, group.as_deref(), &http),
         Command::Fault { command, http } => fault::run(command, &http),
     };
-    outcome.map_err(|failure| print::harmless(&failure.to_string()))
+    outcome.map_err(|failure| escape(failure.to_string()))
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -3,21 +3,12 @@
 use std::io::Write;
 use std::time::{Duration, SystemTime};
 
-use crate::events::is_unsafe_to_print;
-
-/// The escapes are JSON's, so that JSON stays valid.
-pub fn harmless(text: &str) -> String {
-    let escape = |character: char| match is_unsafe_to_print(character) {
-        true => format!("\\u{:04x}", u32::from(character)),
-        false => character.into(),
-    };
-    text.chars().map(escape).collect()
-}
+use crate::events::escape;
 
 pub fn lines(lines: impl IntoIterator<Item = impl AsRef<str>>) {
     let mut out = std::io::stdout().lock();
     for line in lines {
-        if writeln!(out, "{}", harmless(line.as_ref())).is_err() {
+        if writeln!(out, "{}", escape(line)).is_err() {
             // The reader has had enough, as `head` does.
             std::process::exit(0);
         }
@@ -31,8 +22,8 @@ pub fn json(text: serde_json::Result<String>) {
 /// Aligned lines. `header` names the columns, with `|` between them.
 pub fn table(header: &str, rows: impl IntoIterator<Item = Vec<String>>) -> Vec<String> {
     let header = header.split('|').map(Into::into).collect();
-    let escape = |row: Vec<String>| row.iter().map(|cell| harmless(cell)).collect();
-    let rows: Vec<Vec<String>> = std::iter::once(header).chain(rows).map(escape).collect();
+    let escaped = |row: Vec<String>| row.iter().map(escape).collect();
+    let rows: Vec<Vec<String>> = std::iter::once(header).chain(rows).map(escaped).collect();
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
     let widths: Vec<_> = (0..rows[0].len()).filter_map(width).collect();
     let align = |row: &Vec<String>| {

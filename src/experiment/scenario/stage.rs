@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use serde_json::Value;
 
 use crate::dump::{self, Fate, Line};
+use crate::events::escape;
 use crate::experiment::client::{Client, Cluster, Failure, Reader, TxnProducer, Write as Batch};
 use crate::experiment::temporary::TemporaryBroker;
 use crate::experiment::{Options, Stop};
@@ -194,7 +195,7 @@ impl Stage {
         if line["level"] == "INFO" && !SHOWN_EVENTS.iter().any(|it| event.starts_with(it)) {
             return Ok(());
         }
-        self.print(&dump::escape(format!("   | {actor:21} {message}")))
+        self.print(&escape(format!("   | {actor:21} {message}")))
     }
 
     pub async fn await_crash(&mut self) -> Played {
