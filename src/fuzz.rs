@@ -120,6 +120,7 @@ fn batch(input: &[u8]) {
         allowed_timestamps: Timestamp(i64::MIN)..=Timestamp(i64::MAX),
         append_time: None,
         compression: Compression::ALL.get(input.len() % 8).copied(),
+        levels: Default::default(),
     };
     for batch in sealed(input).0 {
         let _ = batch.marker();

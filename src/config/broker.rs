@@ -45,7 +45,7 @@ settings! {
     "transaction.state.log.num.partitions" transaction_state_log_num_partitions: i32 = 50, in 1.., "Partitions of `__transaction_state` when it is created.";
     "transaction.state.log.segment.bytes" transaction_state_log_segment_bytes: i32 = 100 << 20, in 1 << 20.., "`segment.bytes` of `__transaction_state` when it is created.";
     "transactional.id.expiration.ms" transactional_id_expiration_ms: i32 = 604_800_000, in 1.., "An unused transactional id is forgotten after this long.";
-    "transaction.remove.expired.transaction.cleanup.interval.ms" transaction_remove_expired_transaction_cleanup_interval_ms: i32 = 3_600_000, in 1.., "How often expired transactional ids are looked for.";
+    "transaction.remove.expired.transaction.cleanup.interval.ms" transaction_remove_expired_transaction_cleanup_interval_ms: i32 = 3_600_000, in 1.., "No effect: each id expires on a timer of its own.";
     "transaction.partition.verification.enable" transaction_partition_verification_enable: bool = true, "Whether a transactional write is checked with the coordinator first.";
     "producer.id.expiration.ms" producer_id_expiration_ms: i32 = 86_400_000, in 1.., "A partition forgets a silent producer after this long.";
     "producer.id.expiration.check.interval.ms" producer_id_expiration_check_interval_ms: i32 = 600_000, in 1.., "How often expired producers are looked for.";

@@ -22,9 +22,9 @@ settings! {
     "max.message.bytes" max_message_bytes: i32 = 1_048_588, in 0.., from ["message.max.bytes"], "The largest batch, as stored.";
     "max.decompressed.message.bytes" max_decompressed_message_bytes: i32 = MAX_ARRAY_BYTES, in 1..=MAX_ARRAY_BYTES, from ["max.decompressed.message.bytes"], "The largest record in a compressed batch.";
     "compression.type" compression_type: CompressionType = CompressionType::Producer, from ["compression.type"], "The codec of stored batches; `producer` stores them as sent.";
-    "compression.gzip.level" compression_gzip_level: i32 = -1, from ["compression.gzip.level"], "The level when the broker compresses with gzip: 1 to 9, or -1 for the default.";
+    "compression.gzip.level" compression_gzip_level: i32 = -1, from ["compression.gzip.level"], "The level when `compression.type` makes the broker use gzip: 1 to 9, or -1 for the default.";
     "compression.lz4.level" compression_lz4_level: i32 = 9, in 1..=17, from ["compression.lz4.level"], "No effect: the lz4 encoder has one level.";
-    "compression.zstd.level" compression_zstd_level: i32 = 3, in -131_072..=22, from ["compression.zstd.level"], "The level when the broker compresses with zstd.";
+    "compression.zstd.level" compression_zstd_level: i32 = 3, in -131_072..=22, from ["compression.zstd.level"], "The level when `compression.type` makes the broker use zstd.";
     "message.timestamp.type" message_timestamp_type: TimestampType = TimestampType::CreateTime, from ["log.message.timestamp.type"], "Whether records keep the producer's time or get the broker's.";
     "message.timestamp.before.max.ms" message_timestamp_before_max_ms: i64 = i64::MAX, in 0.., from ["log.message.timestamp.before.max.ms"], "How far a record's time may lie in the past.";
     "message.timestamp.after.max.ms" message_timestamp_after_max_ms: i64 = 3_600_000, in 0.., from ["log.message.timestamp.after.max.ms"], "How far a record's time may lie in the future.";

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::batch::attribute;
-use super::{Batch, BatchError, BatchHeader, Compression, HEADER_BYTES, Record};
+use super::{Batch, BatchError, BatchHeader, Compression, HEADER_BYTES, Levels, Record};
 use crate::types::{LeaderEpoch, Marker, Offset, Producer, Timestamp, TxnResult};
 
 pub struct BatchBuilder {
@@ -99,7 +99,7 @@ impl BatchBuilder {
             body: self.records.into(),
         };
         if self.compression != Compression::None {
-            batch.set_records(&batch.body.clone(), self.compression);
+            batch.set_records(&batch.body.clone(), self.compression, Levels::default());
         }
         batch.seal();
         batch
@@ -150,10 +150,10 @@ impl Batch {
     }
 
     /// The batch must be sealed afterwards.
-    pub(super) fn set_records(&mut self, records: &[u8], compression: Compression) {
+    pub(super) fn set_records(&mut self, records: &[u8], compression: Compression, levels: Levels) {
         self.header.attributes &= !attribute::COMPRESSION;
         self.header.attributes |= compression as i16;
-        self.body = Bytes::from(compression.compress(records));
+        self.body = Bytes::from(compression.compress(records, levels));
     }
 }
 

@@ -21,6 +21,20 @@ pub enum Compression {
     Zstd = 4,
 }
 
+/// How hard the codecs work that have a choice.
+#[derive(Clone, Copy, Debug)]
+pub struct Levels {
+    /// From 1 to 9, or -1 for the codec's default.
+    pub gzip: i32,
+    pub zstd: i32,
+}
+
+impl Default for Levels {
+    fn default() -> Self {
+        Self { gzip: -1, zstd: 3 }
+    }
+}
+
 impl Compression {
     pub const ALL: [Self; 5] = [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd];
 
@@ -46,12 +60,14 @@ impl Compression {
         }
     }
 
-    pub(super) fn compress(self, input: &[u8]) -> Vec<u8> {
+    pub(super) fn compress(self, input: &[u8], levels: Levels) -> Vec<u8> {
         let compress = || -> io::Result<Vec<u8>> {
             match self {
                 Self::None => Ok(input.to_vec()),
                 Self::Gzip => {
-                    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+                    let level = u32::try_from(levels.gzip).map(flate2::Compression::new);
+                    let mut encoder =
+                        flate2::write::GzEncoder::new(Vec::new(), level.unwrap_or_default());
                     encoder.write_all(input)?;
                     encoder.finish()
                 }
@@ -63,7 +79,7 @@ impl Compression {
                     encoder.write_all(input)?;
                     Ok(encoder.finish()?)
                 }
-                Self::Zstd => zstd::bulk::compress(input, 0),
+                Self::Zstd => zstd::bulk::compress(input, levels.zstd),
             }
         };
         compress().expect("compressing into memory cannot fail")

@@ -8,6 +8,6 @@ mod validate;
 
 pub use batch::{Batch, BatchError, BatchHeader, HEADER_BYTES};
 pub use builder::BatchBuilder;
-pub use compression::Compression;
+pub use compression::{Compression, Levels};
 pub use records::{Record, RecordData};
 pub use validate::{Rejection, Rules, validate};

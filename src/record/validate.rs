@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::batch::attribute;
-use super::{Batch, BatchError, BatchHeader, Compression};
+use super::{Batch, BatchError, BatchHeader, Compression, Levels};
 use crate::types::{ErrorCode, Refusal, Timestamp};
 
 /// A reply names at most this many bad records, however many a batch holds.
@@ -22,6 +22,7 @@ pub struct Rules {
     pub append_time: Option<Timestamp>,
     /// The codec to store the batch in, where the topic names one.
     pub compression: Option<Compression>,
+    pub levels: Levels,
 }
 
 #[derive(Debug)]
@@ -108,7 +109,7 @@ pub fn validate(mut batch: Batch, rules: &Rules) -> Result<Batch, Rejection> {
     if let Some(wanted) = rules.compression
         && wanted != sent.compression()?
     {
-        batch.set_records(data.bytes(), wanted);
+        batch.set_records(data.bytes(), wanted, rules.levels);
     }
     if batch.header != sent {
         batch.seal();
@@ -160,6 +161,7 @@ mod tests {
             allowed_timestamps: Timestamp(0)..=Timestamp(2000),
             append_time: None,
             compression: None,
+            levels: Levels::default(),
         }
     }
 
@@ -228,6 +230,29 @@ mod tests {
         let data = stored.decompress(1000).unwrap();
         let times: Vec<_> = data.records().map(|read| read.unwrap().timestamp).collect();
         assert_eq!(times, [Timestamp(5); 2]);
+    }
+
+    #[test]
+    fn the_topic_can_choose_how_hard_to_compress() {
+        let mut builder = BatchBuilder::new(Timestamp(1000));
+        for number in 0..2000 {
+            builder.push(
+                None,
+                Some(format!("order {} of many", number * 7).as_bytes()),
+            );
+        }
+        let sent = builder.finish();
+        for codec in [Compression::Gzip, Compression::Zstd] {
+            let [fast, small] = [(1, -50), (9, 9)].map(|(gzip, zstd)| {
+                let rules = Rules {
+                    compression: Some(codec),
+                    levels: Levels { gzip, zstd },
+                    ..rules()
+                };
+                validate(sent.clone(), &rules).unwrap().body.len()
+            });
+            assert!(small < fast, "{codec:?}: {small} and {fast}");
+        }
     }
 
     #[test]

@@ -10,7 +10,9 @@ use crate::config::{CompressionType, TimestampType, TopicConfig};
 use crate::metadata::Image;
 use crate::partition::Guard;
 use crate::protocol::messages::produce::{PartitionProduceData, TopicProduceData};
-use crate::record::{Batch, BatchError, BatchHeader, Compression, Rejection, Rules, validate};
+use crate::record::{
+    Batch, BatchError, BatchHeader, Compression, Levels, Rejection, Rules, validate,
+};
 use crate::types::{ErrorCode, LeaderEpoch, PartitionId, TopicPartition, internal};
 
 const ZSTD_SINCE: i16 = 7;
@@ -116,6 +118,10 @@ impl<'a, B: Broker> Checker<'a, B> {
                 CompressionType::Snappy => Some(Compression::Snappy),
                 CompressionType::Lz4 => Some(Compression::Lz4),
                 CompressionType::Zstd => Some(Compression::Zstd),
+            },
+            levels: Levels {
+                gzip: config.compression_gzip_level,
+                zstd: config.compression_zstd_level,
             },
         }
     }
