@@ -38,7 +38,7 @@ impl GroupConfig {
         if !allowed.contains(&value) {
             let (min, max) = allowed.into_inner();
             return Err(format!(
-                "{key} must be in the range {min} to {max} inclusive."
+                "{key} cannot be {value}; this broker allows {min} to {max}"
             ));
         }
         Ok(())

@@ -140,7 +140,7 @@ impl Value for CleanupPolicy {
             return Err(Problem::NotOneOf(Self::NAMES));
         }
         if !text.is_empty() && text.split(',').any(|item| item.trim().is_empty()) {
-            return Err(Problem::Other("values must not be empty".into()));
+            return Err(Problem::Other("remove the stray comma".into()));
         }
         let lists = |policy| list_items(text).any(|item| item == policy);
         Ok(Self {

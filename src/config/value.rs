@@ -227,6 +227,12 @@ macro_rules! choice {
             $($(#[$about])* $variant,)*
         }
 
+        impl $name {
+            pub fn name(self) -> &'static str {
+                <Self as $crate::config::value::Value>::NAMES[self as usize]
+            }
+        }
+
         impl $crate::config::value::Value for $name {
             const KIND: $crate::config::Kind = $crate::config::Kind::String;
             const NAMES: &'static [&'static str] = &[$($word),*];
@@ -239,7 +245,7 @@ macro_rules! choice {
             }
 
             fn show(&self) -> Option<String> {
-                Some(Self::NAMES[*self as usize].into())
+                Some(self.name().into())
             }
         }
     };

@@ -126,8 +126,7 @@ impl Controller {
         let group = GroupConfig::new(&self.config, settings);
         if group.heartbeat_interval_ms >= group.session_timeout_ms {
             return Err(invalid_config(
-                "consumer.session.timeout.ms must be greater than consumer.heartbeat.interval.ms"
-                    .into(),
+                "keep consumer.heartbeat.interval.ms below consumer.session.timeout.ms".into(),
             ));
         }
         let max = self.config.max_groups;
@@ -174,11 +173,13 @@ impl Controller {
         let min_isr = changes.iter().find(|(key, _)| &**key == MIN_ISR);
         let reason = match min_isr {
             _ if self.head.feature_level(feature::ELIGIBLE_LEADERS) == 0 => return Ok(()),
-            Some(_) if !name.is_empty() => format!("Broker-level {MIN_ISR} cannot be altered"),
-            Some((_, None)) => format!("Cluster-level {MIN_ISR} cannot be removed"),
+            Some(_) if !name.is_empty() => format!("set {MIN_ISR} for all brokers, not for one"),
+            Some((_, None)) => format!("give {MIN_ISR} a new value in place of deleting it"),
             _ => return Ok(()),
         };
-        Err(invalid_config(format!("{reason} while ELR is enabled.")))
+        Err(invalid_config(format!(
+            "{reason}: eligible leader replicas depend on it"
+        )))
     }
 }
 
@@ -253,13 +254,11 @@ fn check_agreement(config: &TopicConfig) -> Result<(), String> {
     let (min, max) = (config.min_compaction_lag_ms, config.max_compaction_lag_ms);
     if min > max {
         return Err(format!(
-            "conflict topic config setting min.compaction.lag.ms ({min}) > max.compaction.lag.ms ({max})"
+            "min.compaction.lag.ms ({min}) exceeds max.compaction.lag.ms ({max})"
         ));
     }
     if config.remote_storage_enable {
-        return Err("Tiered Storage functionality is disabled in the broker. \
-                    Topic cannot be configured with remote log storage."
-            .into());
+        return Err("Klamm has no tiered storage; leave remote.storage.enable false".into());
     }
     Ok(())
 }

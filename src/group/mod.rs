@@ -33,9 +33,10 @@ use self::state::Group;
 use self::step::Step;
 use crate::config::Config;
 use crate::events::Events;
-use crate::metadata::Image;
+use crate::metadata::{Image, MetadataChanged};
 use crate::types::{
-    Client, ErrorCode, Machine, Outcome, PartitionId, ProducerId, Reply, Text, Timestamp, internal,
+    Client, ErrorCode, Handle, Machine, Outcome, PartitionId, ProducerId, Reply, Text, Timestamp,
+    internal,
 };
 
 const ACTOR: &str = "group-coordinator";
@@ -212,5 +213,24 @@ impl Machine for GroupCoordinator {
         if self.next_expiry_check.take_if(|due| *due <= now).is_some() {
             self.expire_offsets(now);
         }
+    }
+}
+
+impl Handle<MetadataChanged> for GroupCoordinator {
+    type Output = ();
+
+    fn handle(&mut self, change: MetadataChanged, reply: Reply<()>, now: Timestamp) {
+        let old = std::mem::replace(&mut self.image, change.0);
+        let sizes = |image: &Image| -> Vec<_> {
+            let topics = image.topics();
+            (topics.map(|topic| (topic.id, topic.partition_count()))).collect()
+        };
+        if sizes(&old) != sizes(&self.image) {
+            self.topics_version += 1;
+        }
+        if (old.topics()).any(|topic| self.image.topic_by_id(topic.id).is_none()) {
+            self.delete_orphaned_offsets(now);
+        }
+        reply.ok(());
     }
 }

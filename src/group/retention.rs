@@ -6,7 +6,6 @@ use super::GroupCoordinator;
 use super::records::{OffsetValue, Record};
 use super::state::{Group, Membership};
 use super::step::Step;
-use crate::metadata::{Image, MetadataChanged};
 use crate::types::{ErrorCode, Handle, Reply, Text, Timestamp, TopicId, TopicPartition};
 
 /// Answered with a code for each partition.
@@ -37,25 +36,6 @@ impl Handle<DeleteOffsets> for GroupCoordinator {
             };
             Ok(delete.partitions.iter().map(delete_one).collect())
         });
-    }
-}
-
-impl Handle<MetadataChanged> for GroupCoordinator {
-    type Output = ();
-
-    fn handle(&mut self, change: MetadataChanged, reply: Reply<()>, now: Timestamp) {
-        let old = std::mem::replace(&mut self.image, change.0);
-        let sizes = |image: &Image| -> Vec<_> {
-            let topics = image.topics();
-            (topics.map(|topic| (topic.id, topic.partition_count()))).collect()
-        };
-        if sizes(&old) != sizes(&self.image) {
-            self.topics_version += 1;
-        }
-        if (old.topics()).any(|topic| self.image.topic_by_id(topic.id).is_none()) {
-            self.delete_orphaned_offsets(now);
-        }
-        reply.ok(());
     }
 }
 

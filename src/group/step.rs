@@ -57,9 +57,8 @@ impl Step<'_> {
             return Ok(());
         }
         let group_id = &**self.group_id;
-        let reason = format!(
-            "Group {group_id} cannot be created: the broker has reached klamm.max.groups ({max})."
-        );
+        let reason =
+            format!("group {group_id} cannot be created: klamm.max.groups ({max}) is reached");
         warn!(actor = ACTOR, event = "group.refused", group_id, "{reason}");
         Err(ErrorCode::POLICY_VIOLATION.because(reason))
     }

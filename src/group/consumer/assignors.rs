@@ -15,13 +15,6 @@ pub struct Subscriber {
     pub partitions: Partitions,
 }
 
-pub fn name(assignor: Assignor) -> &'static str {
-    match assignor {
-        Assignor::Uniform => "uniform",
-        Assignor::Range => "range",
-    }
-}
-
 pub fn assign(assignor: Assignor, members: &mut [Subscriber]) {
     match assignor {
         Assignor::Uniform => uniform(members),

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::member::{Current, Member, Progress};
-use super::{Consumer, Partitions, assignors, by_topic, partitions_of, stored, target};
+use super::{Consumer, Partitions, by_topic, partitions_of, stored, target};
 use crate::config::Config;
 use crate::group::records::{MemberValue, Record};
 use crate::group::state::{Group, Membership, not_found};
@@ -86,7 +86,7 @@ fn check(request: &Request, version: i16, config: &Config) -> Outcome<()> {
     if let Some((_, reason)) = faults.into_iter().find(|(is_fault, _)| *is_fault) {
         return Err(ErrorCode::INVALID_REQUEST.because(reason));
     }
-    let offered = || (config.group_consumer_assignors.iter()).map(|kind| assignors::name(*kind));
+    let offered = || (config.group_consumer_assignors.iter()).map(|kind| kind.name());
     if let Some(wanted) = &request.server_assignor
         && offered().all(|name| *name != **wanted)
     {
@@ -167,7 +167,7 @@ impl Consumer {
             let max = step.config.group_consumer_max_size;
             if self.members.len() >= max as usize && !self.members.contains_key(id) {
                 return Err(ErrorCode::GROUP_MAX_SIZE_REACHED.because(format!(
-                    "The consumer group has reached group.consumer.max.size ({max})."
+                    "the group has reached group.consumer.max.size ({max})"
                 )));
             }
             return Ok(());

@@ -232,7 +232,7 @@ impl Consumer {
             group_state: self.state().into(),
             group_epoch: self.epoch,
             assignment_epoch: self.target_epoch,
-            assignor_name: assignors::name(self.assignor(step.config)).into(),
+            assignor_name: self.assignor(step.config).name().into(),
             members: members.collect(),
             ..Default::default()
         }

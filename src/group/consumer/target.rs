@@ -95,7 +95,7 @@ impl Consumer {
     /// The one that most members ask for; on a tie, the first that is configured.
     pub(super) fn assignor(&self, config: &Config) -> Assignor {
         let votes = |assignor: &Assignor| {
-            let name = Some(assignors::name(*assignor));
+            let name = Some(assignor.name());
             let members = self.members.values();
             (members.filter(|member| member.details.server_assignor.as_deref() == name)).count()
         };
