@@ -14,7 +14,7 @@ use crate::metadata::Topic;
 use crate::partition::{Survey, Surveyed};
 use crate::storage::StorageError;
 use crate::txn::TxnDescription;
-use crate::types::{ErrorCode, Offset, ProducerId, Text, TopicPartition, TxnState};
+use crate::types::{Offset, ProducerId, Text, TopicPartition, TxnState, internal};
 
 /// How many batch headers one answer reads, shared among the partitions.
 const SCANNED_BATCHES_MAX: usize = 1_000_000;
@@ -140,17 +140,14 @@ impl Inspector {
             claim: None,
             partitions: None,
         };
-        match self
-            .remote
-            .run(async |broker| broker.ask_groups(message).await)
-            .await
-        {
-            // Without a coordinator's log, no group has committed anything.
-            Err(refusal) if refusal.code == ErrorCode::NOT_COORDINATOR => {
-                Ok(GroupOffsets::default())
+        let read = self.remote.run(async |broker| {
+            match broker.metadata().topic(internal::OFFSETS) {
+                Some(_) => broker.ask_groups(message).await,
+                // Without a coordinator's log, no group has committed anything.
+                None => Ok(GroupOffsets::default()),
             }
-            outcome => outcome.map_err(Problem::unavailable),
-        }
+        });
+        read.await.map_err(Problem::unavailable)
     }
 }
 

@@ -12,3 +12,4 @@ mod scenarios;
 mod stages;
 mod startup;
 mod support;
+mod why;
