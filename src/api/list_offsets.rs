@@ -105,20 +105,25 @@ async fn list(
     {
         Found::Nothing => Ok(None),
         Found::Offset(offset, epoch) => Ok(Some((Timestamp::NONE, offset, epoch))),
-        Found::InBatch {
-            batch,
+        Found::InBatches {
+            batches,
             timestamp,
             offsets,
         } => {
             let max_bytes = broker.config().batch_max_decompressed_bytes as usize;
             let search = move || {
-                let data = batch
-                    .decompress(max_bytes)
-                    .or(Err(ErrorCode::CORRUPT_MESSAGE))?;
-                let mut records = data.records().flatten();
-                let found =
-                    records.find(|it| it.timestamp >= timestamp && offsets.contains(&it.offset));
-                Ok(found.map(|it| (it.timestamp, it.offset, batch.header.leader_epoch)))
+                for batch in batches {
+                    let data = batch
+                        .decompress(max_bytes)
+                        .or(Err(ErrorCode::CORRUPT_MESSAGE))?;
+                    let mut records = data.records().flatten();
+                    let found = records
+                        .find(|it| it.timestamp >= timestamp && offsets.contains(&it.offset));
+                    if let Some(it) = found {
+                        return Ok(Some((it.timestamp, it.offset, batch.header.leader_epoch)));
+                    }
+                }
+                Ok(None)
             };
             broker.offload(search).await
         }

@@ -62,10 +62,10 @@ pub struct ListOffset {
 pub enum Found {
     Nothing,
     Offset(Offset, LeaderEpoch),
-    /// The first of the batch's records within `offsets` at or after `timestamp`, if there is one.
+    /// The first of the batches' records within `offsets` at or after `timestamp`, if there is one.
     /// The caller looks, since that may take a long decompression.
-    InBatch {
-        batch: Batch,
+    InBatches {
+        batches: Vec<Batch>,
         timestamp: Timestamp,
         offsets: std::ops::Range<Offset>,
     },
@@ -79,21 +79,29 @@ impl Handle<ListOffset> for Partition {
         let current_epoch = self.assignment.leader_epoch;
         reply.send(self.read(|log| {
             let start = log.start_offset();
-            let timestamp = match list.seek {
+            let (timestamp, from) = match list.seek {
                 Seek::Latest => return Ok(Found::Offset(end, current_epoch)),
                 Seek::Earliest => {
                     let epoch = log.header_at(start)?.map(|header| header.leader_epoch);
                     return Ok(Found::Offset(start, epoch.unwrap_or(current_epoch)));
                 }
-                Seek::MaxTimestamp => log.max_timestamp(),
-                Seek::Time(timestamp) => timestamp,
+                // As in Kafka, a deleted record counts for as long as its segment does.
+                Seek::MaxTimestamp => (log.max_timestamp(), log.segment_start(start)),
+                Seek::Time(timestamp) => (timestamp, start),
             };
-            let batch = log.batch_at_time(timestamp, start)?;
-            Ok(batch.map_or(Found::Nothing, |batch| Found::InBatch {
-                batch,
+            let Some(first) = log.batch_at_time(timestamp, from)? else {
+                return Ok(Found::Nothing);
+            };
+            // The records that match in the first may all be deleted ones.
+            let second = match first.header.base_offset < from {
+                true => log.batch_at_time(timestamp, first.header.next_offset())?,
+                false => None,
+            };
+            Ok(Found::InBatches {
+                batches: [first].into_iter().chain(second).collect(),
                 timestamp,
-                offsets: start..end,
-            }))
+                offsets: from..end,
+            })
         }));
     }
 }
@@ -139,7 +147,7 @@ impl Partition {
             let shared = self.end_of_epoch(fetch.last_fetched_epoch)?;
             let (epoch, epoch_end) = shared.ok_or(ErrorCode::OFFSET_OUT_OF_RANGE)?;
             if epoch < fetch.last_fetched_epoch || epoch_end < fetch.offset {
-                fetched.diverged = shared;
+                (fetched.diverged, fetched.aborted) = (shared, None);
                 return Ok(fetched);
             }
         }

@@ -296,6 +296,22 @@ fn the_current_leader_epoch_ends_where_the_log_does() {
 }
 
 #[test]
+fn a_reader_whose_log_has_diverged_gets_no_aborted_list() {
+    let sim = start();
+    sim.produce_values(A, &["one"]);
+    let mut request = fetch_request(&[(A, 5)], ReadCommitted);
+    request.topics[0].partitions[0].last_fetched_epoch = 0;
+    let data = sim
+        .call(12, request)
+        .responses
+        .remove(0)
+        .partitions
+        .remove(0);
+    assert_eq!(data.diverging_epoch.end_offset, Offset(1));
+    assert!(data.aborted_transactions.is_none());
+}
+
+#[test]
 fn unknown_partitions_are_answered_last() {
     let request = fetch_request(&[(("a", 7), 0), (B, 0), (A, 0)], ReadUncommitted);
     assert_eq!(sizes(&start().call(12, request)), [(1, 0), (0, 0), (7, 0)]);

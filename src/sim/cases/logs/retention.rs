@@ -3,6 +3,7 @@
 use super::*;
 use crate::api::Broker;
 use crate::partition::{self, Append, ApplyRetention, Fetch, Trim};
+use crate::record::Record;
 use crate::sim::client::{batch_of, fetch_request};
 use crate::types::Isolation::ReadCommitted;
 use crate::types::{
@@ -176,6 +177,45 @@ fn a_transaction_whose_first_records_were_deleted_still_aborts() {
     assert_eq!(sim.fetch(A, 1, ReadCommitted).last_stable_offset, Offset(1));
     writer.end(&sim, TxnResult::Abort).unwrap();
     assert_eq!(sim.read_from(A, 1, ReadCommitted), ["plain"]);
+}
+
+#[test]
+fn the_last_stable_offset_never_falls_below_the_start() {
+    let sim = start(&[]);
+    let mut writer = sim.writer("tx", TxnProtocol::V2);
+    put_in_transaction(&sim, &mut writer, &["a=1", "b=1", "c=1"]);
+    delete_records(&sim, A, 2).unwrap();
+    let end = sim.list_offset(A, Timestamp(-1), ReadCommitted).offset;
+    assert_eq!(end, Offset(2));
+    let data = sim.fetch(A, end.0, ReadCommitted);
+    assert_eq!(
+        (data.error_code, data.last_stable_offset),
+        (ErrorCode::NONE, end)
+    );
+    assert_eq!(data.records.size(), 0);
+}
+
+#[test]
+fn a_search_by_time_goes_on_past_a_batch_whose_match_was_deleted() {
+    let sim = start(&[]);
+    let base = sim.now() - 1000;
+    for times in [[90, 10], [20, 30], [40, 60]] {
+        let mut builder = BatchBuilder::new(base);
+        for (offset, time) in (0..).zip(times) {
+            builder.push_record(&Record {
+                offset: Offset(offset),
+                timestamp: base + time,
+                key: None,
+                value: None,
+                headers: &[0],
+            });
+        }
+        sim.produce(A, &builder.finish()).unwrap();
+    }
+    delete_records(&sim, A, 1).unwrap();
+    let find = |timestamp| sim.list_offset(A, timestamp, ReadCommitted).offset.0;
+    assert_eq!([0, 15, 50, 61].map(|it| find(base + it)), [1, 2, 5, -1]);
+    assert_eq!(find(Timestamp(-3)), 0);
 }
 
 #[test]
