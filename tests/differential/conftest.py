@@ -25,6 +25,8 @@ KAFKA_SETTINGS = {
     "broker.session.timeout.ms": "600000",
     "broker.heartbeat.interval.ms": "2000",
     # These only make it answer sooner.
+    "num.network.threads": "1",
+    "num.io.threads": "2",
     "controller.quorum.append.linger.ms": "0",
     "group.coordinator.append.linger.ms": "0",
     "group.consumer.assignment.interval.ms": "0",

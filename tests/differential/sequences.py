@@ -3,10 +3,12 @@
 The walk keeps only enough of a model to make most requests valid. It expects nothing: Kafka's reply is the oracle.
 """
 
+import itertools
 import random
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from differential import build, page, steps
@@ -42,6 +44,7 @@ class Walk:
         # Markers carry each broker's own time, so the newest record is comparable only where there are none.
         self._unmarked = self._places[-1]
         self._ends = dict.fromkeys(self._places, 1)
+        self._starts = dict.fromkeys(self._places, 0)
         self._groups = [f"{pair.name}-{index}" for index in range(2)]
         ids = [f"{pair.name}-{index}" for index in range(3)]
         self._transactional = [Client(steps.new_producer(pair, it), self._chance(0.5)) for it in ids]
@@ -120,18 +123,21 @@ class Walk:
 
     def _produce(self, client: Client | None, sent: Request) -> Fields:
         self._earlier_writes = [*self._earlier_writes[-20:], (client, sent)]
-        with _ONE_WRITE_AT_A_TIME:
+        with _ONE_WRITE_AT_A_TIME if sent.fields["TransactionalId"] else nullcontext():
             reply = self._pair.send(sent)
-        for topic in self._topics:
-            for answered in reply["Responses"]:
-                if topic.name == answered.get("Name") or topic.id == answered.get("TopicId"):
-                    for result in answered["PartitionResponses"]:
-                        self._note_write(client, sent, (topic, result["Index"]), result)
+        for place, result in self._results(reply["Responses"]):
+            self._note_write(client, sent, place, result)
         return reply
 
+    def _results(self, topics: list[Fields]) -> Iterator[tuple[Place, Fields]]:
+        """The partitions of a reply that were served without an error."""
+        for topic, answered in itertools.product(self._topics, topics):
+            if topic.name == answered.get("Name", answered.get("Topic")) or topic.id == answered.get("TopicId"):
+                for result in answered.get("Partitions", answered.get("PartitionResponses")):
+                    if result["ErrorCode"] == "NONE":
+                        yield (topic, result.get("PartitionIndex", result.get("Index"))), result
+
     def _note_write(self, client: Client | None, sent: Request, place: Place, result: Fields) -> None:
-        if result["ErrorCode"] != "NONE":
-            return
         if sent.fields["Acks"] == 1:
             steps.settle_writes(self._pair, *place)
         (data,) = (it["PartitionData"] for it in sent.fields["TopicData"] if it["Name"] == place[0].name)
@@ -251,9 +257,16 @@ class Walk:
         return self._random.choice([-1, end + 50]) if self._errs() else self._random.randint(0, end + 1)
 
     def _delete_records(self) -> None:
-        # The unmarked partition keeps all, so that its newest record can be asked for.
-        cuts = [(*place, self._an_offset(place) // 3) for place in self._some_places(marked=True)]
-        self._pair.send(build.delete_records(self._version("DeleteRecords"), *cuts))
+        cuts = [(*place, self._an_offset(place) // 3) for place in self._some_places()]
+        reply = self._pair.send(build.delete_records(self._version("DeleteRecords"), *cuts))
+        self._starts.update((place, result["LowWatermark"]) for place, result in self._results(reply["Topics"]))
+
+    def _ask_stable_offsets(self, sent: Request, topics: str, offset: str) -> None:
+        """Klamm must answer as Kafka does, but for raising a last stable offset to the log's start."""
+        kafka, klamm = self._pair.apart("stable-offset", sent)
+        for place, result in self._results(kafka[topics]):
+            result[offset] = max(result[offset], self._starts[place])
+        self._pair.alike(kafka, klamm)
 
     def _fetch(self) -> None:
         reads = [(*place, self._an_offset(place)) for place in self._some_places()]
@@ -262,14 +275,19 @@ class Walk:
             each[self._random.choice(["CurrentLeaderEpoch", "LastFetchedEpoch"])] = self._random.choice([0, 1])
         sent = build.fetch_all(self._version("Fetch"), *reads, **each)
         limit = self._random.choice([1, 500, 1 << 20, 1 << 20])
-        self._pair.send(sent.but(IsolationLevel=int(self._chance(0.7)), MaxBytes=limit))
+        sent = sent.but(IsolationLevel=int(self._chance(0.7)), MaxBytes=limit)
+        self._ask_stable_offsets(sent, "Responses", "LastStableOffset")
 
     def _list_offsets(self) -> None:
         place = self._some_places()[-1]
         timestamps = [build.LATEST, build.EARLIEST, -4, PAST_MS + self._random.randrange(1100)]
         timestamp = self._random.choice([*timestamps, build.MAX_TIMESTAMP] if place == self._unmarked else timestamps)
         sent = build.list_offsets(self._version("ListOffsets"), place[0], timestamp, place[1])
-        self._pair.send(sent.but(IsolationLevel=self._random.randrange(2)))
+        sent = sent.but(IsolationLevel=self._random.randrange(2))
+        if timestamp == build.LATEST:
+            self._ask_stable_offsets(sent, "Topics", "Offset")
+        else:
+            self._pair.send(sent)
 
     def _describe(self) -> None:
         if self._chance(0.5):

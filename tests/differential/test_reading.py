@@ -29,7 +29,8 @@ def test_offsets_and_errors(pair, topic, version):
     for epoch in (-2, 0, 1):
         pair.send(fetch(version, topic, CurrentLeaderEpoch=epoch))
         for offset in (-1, 3, RECORDS_WRITTEN + 1):
-            pair.send(fetch(version, topic, offset, LastFetchedEpoch=epoch))
+            for isolation in (0, READ_COMMITTED):
+                pair.send(fetch(version, topic, offset, LastFetchedEpoch=epoch).but(IsolationLevel=isolation))
     pair.ok(fetch_all(version))
     pair.ok(fetch(version, topic).but(RackId="rack", ClusterId="another"))
 
@@ -190,6 +191,23 @@ def test_deleting_records(pair, topic, version):
     internal = MISSING._replace(name="__consumer_offsets")
     sent = build.delete_records(version, (compacted, 0, 0), (internal, 0, 0))
     pair.expect(sent, "POLICY_VIOLATION", "INVALID_TOPIC_EXCEPTION")
+
+
+def test_searches_among_deleted_records(pair, topic):
+    fill(pair, topic)
+    for start in range(RECORDS_WRITTEN + 1):
+        pair.ok(build.delete_records(2, (topic, 0, start)))
+        for timestamp in (build.MAX_TIMESTAMP, *(PAST_MS + it for it in (0, 25, 55, 80))):
+            pair.ok(list_offsets(7, topic, timestamp))
+
+
+def test_deleting_a_part_of_an_open_transaction_s_batch(pair, topic):
+    producer = steps.new_producer(pair, pair.name)
+    pair.ok(produce(12, topic, producer.batch(0, [Record()] * 3)).but(TransactionalId=pair.name))
+    pair.ok(build.delete_records(2, (topic, 0, 2)))
+    replies = pair.apart("stable-offset", list_offsets(7, topic, build.LATEST).but(IsolationLevel=READ_COMMITTED))
+    assert [reply["Topics"][0]["Partitions"][0]["Offset"] for reply in replies] == [0, 2]
+    pair.expect(fetch(12, topic, 0).but(IsolationLevel=READ_COMMITTED), "OFFSET_OUT_OF_RANGE")
 
 
 @every_version("DescribeLogDirs")

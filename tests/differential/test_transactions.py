@@ -126,6 +126,20 @@ def test_ending(pair, topic, producer, version, commit):
     inspect(pair, topic)
 
 
+@pytest.mark.parametrize(("write_version", "end_version"), [(11, 4), (12, 5)], ids=["V1", "V2"])
+def test_a_transaction_outlasts_its_connections(pair, topic, producer, write_version, end_version):
+    pair.ok(add_partitions(3, producer, (topic, 0)))
+    for sequence in range(2):
+        pair.ok(write(write_version, producer, topic, sequence))
+        pair.close()
+    for _ in range(2):
+        pair.ok(end_txn(end_version, producer, commit=True))
+        steps.settle_transaction(pair, pair.name)
+        pair.close()
+    pair.expect(end_txn(end_version, producer, commit=False), "INVALID_TXN_STATE")
+    inspect(pair, topic)
+
+
 @every_version("Produce", since=3)
 def test_transactional_writes(pair, topic, producer, version):
     pair.send(write(version, producer, topic, 0, partition=1))
