@@ -116,7 +116,9 @@ fn abort_on_panic() {
 
 /// The JVM does the same for Kafka. If it fails, the lower limit is lived with.
 fn raise_descriptor_limit() {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    let current = maximum;
+    /// macOS reports no maximum, and may refuse any limit above this one.
+    const OPEN_MAX: u64 = 10_240;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = maximum.or(current.map(|it| it.max(OPEN_MAX)));
     let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
 }
