@@ -178,3 +178,8 @@ impl Error {
         Self(problem.to_string())
     }
 }
+
+/// Has `cargo test` compile the guide's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/embedding.md")]
+struct Guide;
