@@ -11,10 +11,10 @@ def main() -> None:
         client.command()
     catalog.streams()
 
-    go = catalog.PROGRAMS / "go"
-    difference = run(["gofmt", "-d", "."], cwd=go)
-    assert not difference, difference
-    run(["go", "vet", "."], cwd=go)
+    for module in install.TESTS.glob("*/programs/go"):
+        difference = run(["gofmt", "-d", "."], cwd=module)
+        assert not difference, difference
+        run(["go", "vet", "."], cwd=module)
 
     node = catalog.PROGRAMS / "node"
     modules = install.node_modules(node, development=True)

@@ -124,6 +124,9 @@ class Kafka(Broker):
     jvm_flags: Sequence[str] = install.QUICK_JVM
     """Chosen for a quick start. A measurement of speed must set the flags of Kafka's start script."""
 
+    log_level = "INFO"
+    """At a higher one Kafka does not say when it has started, and an open port must do."""
+
     dynamic_quorum = False
     """Whether to format with `--standalone`, as Kafka's quick start does, in place of naming a fixed voter."""
 
@@ -153,9 +156,15 @@ class Kafka(Broker):
         )
         if not (self.data / "meta.properties").exists():
             format_with_kafka(self.properties, *(["--standalone"] if self.dynamic_quorum else []))
-        flags = [*self.jvm_flags, "-Dlog4j2.level=INFO"]
+        flags = [*self.jvm_flags, f"-Dlog4j2.level={self.log_level}"]
         process = self._runs.start("kafka", [*install.java(kafka_classpath(), "kafka.Kafka", flags), self.properties])
-        wait_for("Kafka to start", lambda: any("Kafka Server started" in line for line in process.lines()), process)
+        wait_for("Kafka to start", self._has_started, process)
+
+    def _has_started(self) -> bool:
+        if self.log_level == "INFO":
+            return any("Kafka Server started" in line for line in self.process.lines())
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
 
 BROKERS: dict[str, type[Broker]] = {"klamm": Klamm, "kafka": Kafka}

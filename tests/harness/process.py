@@ -44,6 +44,7 @@ class Process:
         self.name = stem.name
         self.stdout = Path(f"{stem}.out")
         self.stderr = Path(f"{stem}.err")
+        self.began = time.time()
         with self.stdout.open("wb") as out, self.stderr.open("wb") as err, (stdin or Path(os.devnull)).open() as source:
             self._child = subprocess.Popen(
                 [*_DIE_WITH_PARENT, *command],

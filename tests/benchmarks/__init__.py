@@ -1,0 +1,1 @@
+"""Measurements of speed and size. They print figures, and fail only on a wrong result."""

@@ -1,0 +1,57 @@
+// The benchmark's client, on franz-go. It also holds two of the things measured: kfake, and the bare loops.
+package main
+
+import (
+	"encoding/json"
+	"flag"
+	"log"
+	"os"
+	"time"
+)
+
+var (
+	address    = flag.String("address", "", "the broker, as HOST:PORT")
+	topic      = flag.String("topic", "", "the topic")
+	partitions = flag.Int("partitions", 1, "its partitions")
+	producers  = flag.Int("producers", 1, "producers at work at once")
+	duration   = flag.Duration("duration", time.Second, "how long they work")
+	records    = flag.Int("records", 0, "records to write or to expect")
+	batchBytes = flag.Int("batch-bytes", 1000<<10, "the size of a batch")
+	directory  = flag.String("directory", "", "where to store data")
+	syncWrites = flag.Bool("sync", false, "have kfake sync every batch")
+)
+
+// Each returns what is then printed as JSON.
+var commands = map[string]func() any{
+	"await":         awaitAnswer,
+	"create":        createTopic,
+	"delete":        deleteTopic,
+	"transactions":  runTransactions,
+	"singly":        produceSingly,
+	"bulk":          produceInBulk,
+	"read":          readBack,
+	"kfake":         serveKfake,
+	"floor-receive": receiveBare,
+	"floor-send":    sendBare,
+}
+
+func main() {
+	flag.Parse()
+	command, known := commands[flag.Arg(0)]
+	if !known {
+		log.Fatalf("unknown command %q", flag.Arg(0))
+	}
+	time.AfterFunc(20*time.Minute, func() { log.Fatal("the broker is stuck") })
+	check(json.NewEncoder(os.Stdout).Encode(command()))
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}

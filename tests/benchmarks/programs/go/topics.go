@@ -1,0 +1,46 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+var ctx = context.Background()
+
+func connect(options ...kgo.Opt) *kgo.Client {
+	common := []kgo.Opt{kgo.SeedBrokers(*address), kgo.DisableClientMetrics(), kgo.MetadataMinAge(50 * time.Millisecond)}
+	return must(kgo.NewClient(append(common, options...)...))
+}
+
+// awaitAnswer returns the time, in seconds since the epoch, of the first answer to ApiVersions.
+func awaitAnswer() any {
+	request := new(kmsg.RequestFormatter).AppendRequest(nil, kmsg.NewPtrApiVersionsRequest(), 0)
+	fmt.Println("waiting")
+	for ; ; time.Sleep(200 * time.Microsecond) {
+		if connection, err := net.Dial("tcp", *address); err == nil {
+			must(connection.Write(request))
+			must(io.ReadFull(connection, make([]byte, 8)))
+			return float64(time.Now().UnixMicro()) / 1e6
+		}
+	}
+}
+
+func createTopic() any {
+	wanted := kmsg.CreateTopicsRequestTopic{Topic: *topic, NumPartitions: int32(*partitions), ReplicationFactor: 1}
+	request := kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{wanted}, TimeoutMillis: 120_000}
+	check(kerr.ErrorForCode(must(request.RequestWith(ctx, connect())).Topics[0].ErrorCode))
+	return nil
+}
+
+func deleteTopic() any {
+	request := kmsg.DeleteTopicsRequest{Topics: []kmsg.DeleteTopicsRequestTopic{{Topic: topic}}, TimeoutMillis: 120_000}
+	check(kerr.ErrorForCode(must(request.RequestWith(ctx, connect())).Topics[0].ErrorCode))
+	return nil
+}
