@@ -17,7 +17,6 @@ use crate::controller::Controller;
 use crate::group::GroupCoordinator;
 use crate::metadata::Image;
 use crate::partition::Partition;
-use crate::storage::{StorageError, SyncJob};
 use crate::txn::TxnCoordinator;
 use crate::types::{Answer, ErrorCode, Handle, PartitionId, Timestamp};
 
@@ -165,14 +164,11 @@ impl Broker for ActorBroker {
         }
     }
 
-    fn sync(
+    fn sync<T: Send + 'static>(
         &self,
-        job: SyncJob,
-    ) -> impl Future<Output = (SyncJob, Result<(), StorageError>)> + 'static {
-        on_pool(move || {
-            let result = job.run();
-            (job, result)
-        })
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> impl Future<Output = T> + 'static {
+        on_pool(work)
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::SyncQueue;
 use super::fetch::Sessions;
 use crate::config::Config;
 use crate::controller::Controller;
@@ -13,7 +14,7 @@ use crate::faults::Faults;
 use crate::group::GroupCoordinator;
 use crate::metadata::Image;
 use crate::partition::Partition;
-use crate::storage::{StorageError, Store, SyncJob};
+use crate::storage::Store;
 use crate::txn::TxnCoordinator;
 use crate::types::{Answer, Handle, PartitionId, Text, Timestamp};
 
@@ -24,6 +25,7 @@ pub struct Environment {
     pub events: Events,
     pub faults: Arc<Faults>,
     pub store: Arc<Store>,
+    pub syncs: Mutex<SyncQueue>,
     pub fetch_sessions: Mutex<Sessions>,
 }
 
@@ -98,11 +100,11 @@ pub trait Broker: Clone + 'static {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> impl Future<Output = T> + 'static;
 
-    /// The one way by which anything is made durable while the broker runs.
-    fn sync(
+    /// Runs a sync of logs away from the actors, and ahead of the work that is offloaded.
+    fn sync<T: Send + 'static>(
         &self,
-        job: SyncJob,
-    ) -> impl Future<Output = (SyncJob, Result<(), StorageError>)> + 'static;
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> impl Future<Output = T> + 'static;
 
     /// `None` if `future` is still pending after `limit_ms`.
     async fn within<T>(&self, limit_ms: i64, future: impl Future<Output = T>) -> Option<T> {

@@ -65,7 +65,7 @@ pub use broker::{Broker, Environment, Machines, Message};
 #[cfg(any(test, fuzzing))]
 pub use dispatch::offered;
 pub use dispatch::{Incoming, Response, Started};
-pub use effects::Driven;
+pub use effects::{Driven, SyncQueue};
 pub use fetch::Sessions;
 pub use transactions::ask_patiently;
 

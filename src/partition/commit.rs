@@ -6,7 +6,7 @@ use super::{Appended, Effect, Partition};
 use crate::config::Durability;
 use crate::events::Event;
 use crate::storage::{StorageError, SyncJob};
-use crate::types::{Handle, Marker, Offset, Refusal, Reply, Timestamp};
+use crate::types::{ErrorCode, Handle, Marker, Offset, Refusal, Reply, Timestamp};
 
 pub const SHORTAGE_RETRY_MS: i64 = 250;
 
@@ -78,9 +78,15 @@ impl Handle<Synced> for Partition {
                 }
             }
         }
+        // Syncs that only later appends call for hold nobody up, or a busy log never would answer.
+        let is_done = self.log.as_ref().is_ok_and(|log| !log.owes_sync())
+            && matches!(self.sync, SyncState::Idle);
         self.commit(now);
         if let SyncState::Running(waiters) = finished {
-            waiters.into_iter().for_each(|it| self.after_syncs(it));
+            waiters.into_iter().for_each(|waiter| match is_done {
+                true => waiter.ok(()),
+                false => self.after_syncs(waiter),
+            });
         }
         reply.ok(());
     }
@@ -96,13 +102,13 @@ impl Partition {
         let Ok(log) = &mut self.log else {
             return;
         };
-        let (end, synced) = (log.end_offset(), log.synced_offset());
+        let (end, synced) = (log.end_offset(), log.durable_offset());
         let config = &self.assignment.config;
         let committed = match self.broker_config.durability {
             Durability::Process if !self.flushing.is_due(synced..end, config, now) => end,
             _ => synced,
         };
-        if matches!(self.sync, SyncState::Idle) && (committed < end || log.owes_snapshot()) {
+        if matches!(self.sync, SyncState::Idle) && (committed < end || log.owes_sync()) {
             self.effect = Some(Effect::Sync(log.sync_job()));
             self.sync = SyncState::Running(Vec::new());
         }
@@ -157,11 +163,12 @@ impl Partition {
         };
     }
 
-    /// Sends `reply` as soon as no sync is running.
+    /// Sends `reply` once the running sync has ended, and any that the log owes by then.
     pub(super) fn after_syncs(&mut self, reply: Reply<()>) {
         match &mut self.sync {
             SyncState::Running(waiters) => waiters.push(reply),
-            _ => reply.ok(()),
+            SyncState::Postponed(..) => reply.send(Err(ErrorCode::KAFKA_STORAGE_ERROR.into())),
+            SyncState::Idle => reply.send(self.log().map(drop)),
         }
     }
 }

@@ -23,7 +23,8 @@ impl Handle<Reconfigure> for Partition {
     }
 }
 
-/// Syncs the log and takes a snapshot, if a start would otherwise replay more than `replay_bytes`.
+/// Makes the log independent of the journal, and takes a snapshot if a start would otherwise replay
+/// more than `replay_bytes`.
 #[derive(Debug)]
 pub struct Flush {
     pub replay_bytes: u64,
@@ -33,11 +34,13 @@ impl Handle<Flush> for Partition {
     type Output = ();
 
     fn handle(&mut self, flush: Flush, reply: Reply<()>, now: Timestamp) {
-        if let Ok(log) = &mut self.log
-            && log.bytes_since_snapshot() > flush.replay_bytes
-            && let Err(error) = log.take_snapshot(self.producers.snapshot())
-        {
-            return reply.send(Err(self.storage_failure(&error)));
+        if let Ok(log) = &mut self.log {
+            log.leave_journal();
+            if log.bytes_since_snapshot() > flush.replay_bytes
+                && let Err(error) = log.take_snapshot(self.producers.snapshot())
+            {
+                return reply.send(Err(self.storage_failure(&error)));
+            }
         }
         self.commit(now);
         self.after_syncs(reply);

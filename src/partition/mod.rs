@@ -213,7 +213,7 @@ type Recovered = (Result<Log, StorageError>, Producers);
 fn recover(assignment: &Assignment, store: &Store) -> Recovered {
     let mut producers = Producers::default();
     let opened = store
-        .locate(&assignment.name, assignment.id.topic)
+        .locate(&assignment.name, assignment.id)
         .and_then(|location| Log::open(location, &assignment.config, &mut producers));
     (opened, producers)
 }

@@ -2,17 +2,20 @@
 
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
 
 use crate::api::Broker;
 use crate::metadata::Topic;
 use crate::partition::{ApplyRetention, CheckDirt, Compact, ExpireProducers, Flush};
+use crate::storage::{StorageError, Store};
 use crate::types::PartitionId;
 
 /// A log is given a snapshot once a restart would replay more than this.
 const REPLAY_MAX_BYTES: u64 = 16 << 20;
-/// A stop has two seconds in all. What is not flushed in time is replayed by the next start.
+/// A stop gives up on a disk that has finished no log for this long. The next start replays the rest.
 const FLUSH_LIMIT_MS: i64 = 1200;
+/// A log's flush begins on the actors' thread, so no more are begun than the pool can take.
+const FLUSHING_MAX: usize = 32;
 const CHECKPOINT_LIMIT_MS: i64 = 300;
 /// Retention moves on to the next log after this long. One that waits for disk space must not hold
 /// up those that would free some.
@@ -24,7 +27,7 @@ pub fn keep_house<B: Broker>(broker: &B) {
     every(broker, checkpoint_ms, checkpoint_ms, async |broker: &B| {
         let replay_bytes = REPLAY_MAX_BYTES;
         for id in all_partitions(broker) {
-            broker.ask_partition(id, Flush { replay_bytes });
+            let _ = broker.ask_partition(id, Flush { replay_bytes }).await;
         }
         checkpoint(broker).await;
     });
@@ -74,12 +77,17 @@ async fn compact_due_logs(broker: &impl Broker) -> bool {
     has_compacted
 }
 
-/// Leaves the logs so that the next start replays nothing.
+/// Leaves the logs so that the next start replays nothing, and no journal.
 pub async fn shut_down(broker: &impl Broker) {
     let flush = |id| broker.ask_partition(id, Flush { replay_bytes: 0 });
-    let flushed = join_all(all_partitions(broker).into_iter().map(flush));
-    broker.within(FLUSH_LIMIT_MS, flushed).await;
-    broker.within(CHECKPOINT_LIMIT_MS, checkpoint(broker)).await;
+    let flushes = stream::iter(all_partitions(broker)).map(flush);
+    let mut flushes = flushes.buffer_unordered(FLUSHING_MAX);
+    while let Some(Some(_)) = broker.within(FLUSH_LIMIT_MS, flushes.next()).await {}
+    let close = on_store(broker, |store| {
+        store.checkpoint()?;
+        store.journal.lock().close()
+    });
+    broker.within(CHECKPOINT_LIMIT_MS, close).await;
 }
 
 fn every<B: Broker>(broker: &B, delay_ms: i64, period_ms: i64, chore: impl AsyncFn(&B) + 'static) {
@@ -108,8 +116,12 @@ fn partitions_of(broker: &impl Broker, is_wanted: fn(&Topic) -> bool) -> Vec<Par
 }
 
 async fn checkpoint(broker: &impl Broker) {
+    on_store(broker, Store::checkpoint).await;
+}
+
+async fn on_store(broker: &impl Broker, work: fn(&Store) -> Result<(), StorageError>) {
     let store = broker.environment().store.clone();
-    if let Err(error) = broker.offload(move || store.checkpoint()).await {
+    if let Err(error) = broker.offload(move || work(&store)).await {
         tracing::warn!(actor = "storage", event = "storage.failed", "{error}");
     }
 }

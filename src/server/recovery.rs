@@ -1,6 +1,8 @@
 //! Start-up is replay: the metadata log first, then every partition, then the coordinators' logs.
 
+use std::panic::resume_unwind;
 use std::sync::Arc;
+use std::thread;
 
 use super::metadata_recovery;
 use crate::api::{Environment, Machines, Sessions};
@@ -15,6 +17,10 @@ use crate::record::Batch;
 use crate::storage::{Disk, Store};
 use crate::txn::TxnCoordinator;
 use crate::types::{Timestamp, internal};
+
+/// Opening a log is mostly system calls, and after a crash a sync, so threads pay where there are many.
+const LOGS_PER_THREAD_MIN: usize = 256;
+const THREADS_MAX: usize = 8;
 
 pub fn recover(
     config: Arc<Config>,
@@ -37,9 +43,11 @@ pub fn recover(
     warn_of_strays(&store, &image);
 
     let assignments = image.topics().flat_map(|topic| Assignment::all_of(topic));
-    let mut partitions: Vec<_> = assignments.map(open).collect();
+    let mut partitions = open_all(assignments.collect(), open)?;
+    let offline = partitions.iter().filter(|it| it.log().is_err());
     store
-        .checkpoint()
+        .discard_backlog(&Vec::from_iter(offline.map(Partition::id)))
+        .and_then(|()| store.checkpoint())
         .map_err(|error| format!("log.dirs: {error}"))?;
 
     let mut transactions = TxnCoordinator::new(config.clone(), events.clone(), &image);
@@ -66,6 +74,7 @@ pub fn recover(
     let session_slots = config.max_incremental_fetch_session_cache_slots as usize;
     let environment = Environment {
         cluster_id: store.cluster_id.clone(),
+        syncs: Default::default(),
         fetch_sessions: Sessions::new(session_slots, rng.fork()).into(),
         config,
         events,
@@ -79,6 +88,25 @@ pub fn recover(
         partitions,
     };
     Ok((environment, machines))
+}
+
+fn open_all(
+    assignments: Vec<Assignment>,
+    open: impl Fn(Assignment) -> Partition + Sync,
+) -> Result<Vec<Partition>, String> {
+    let share = (assignments.len().div_ceil(THREADS_MAX)).max(LOGS_PER_THREAD_MIN);
+    let open_share = |share: &[Assignment]| Vec::from_iter(share.iter().cloned().map(&open));
+    let (first, others) = assignments.split_at(share.min(assignments.len()));
+    thread::scope(|scope| {
+        let spawn = |share| thread::Builder::new().spawn_scoped(scope, move || open_share(share));
+        let threads: Result<Vec<_>, _> = others.chunks(share).map(spawn).collect();
+        let threads = threads.map_err(|error| format!("cannot start a thread: {error}"))?;
+        let mut partitions = open_share(first);
+        for thread in threads {
+            partitions.extend(thread.join().unwrap_or_else(|it| resume_unwind(it)));
+        }
+        Ok(partitions)
+    })
 }
 
 fn partitions_of<'a>(

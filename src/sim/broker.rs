@@ -20,7 +20,7 @@ use crate::controller::Controller;
 use crate::group::GroupCoordinator;
 use crate::metadata::Image;
 use crate::partition::Partition;
-use crate::storage::{MemoryFileSystem, StorageError, SyncJob};
+use crate::storage::MemoryFileSystem;
 use crate::txn::TxnCoordinator;
 use crate::types::{Answer, ErrorCode, Handle, PartitionId, Reply, Timestamp};
 
@@ -242,13 +242,10 @@ impl Broker for SimBroker {
         output.map(|output| output.expect("work is dropped only along with its caller"))
     }
 
-    fn sync(
+    fn sync<T: Send + 'static>(
         &self,
-        job: SyncJob,
-    ) -> impl Future<Output = (SyncJob, Result<(), StorageError>)> + 'static {
-        self.offload(self.0.file_system.begin_sync(move || {
-            let result = job.run();
-            (job, result)
-        }))
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> impl Future<Output = T> + 'static {
+        self.offload(self.0.file_system.begin_sync(work))
     }
 }

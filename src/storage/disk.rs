@@ -219,6 +219,14 @@ impl SharedFile {
         Ok(file)
     }
 
+    /// Gives the descriptor back, until the file is next used.
+    pub fn close(&self) {
+        let mut slot = self.slot.lock();
+        if !slot.pinned {
+            slot.open = None;
+        }
+    }
+
     /// Must precede a rename or removal, so that replies on their way out can still read the file.
     pub fn pin_if_shared(self: &Arc<Self>) {
         let mut slot = self.slot.lock();

@@ -53,10 +53,12 @@ pub fn format(
     let text = format!(
         "version=1\ncluster.id={cluster_id}\nnode.id={node_id}\ndirectory.id={directory_id}\n"
     );
-    disk.replace(&directory.join(META_PROPERTIES), text.as_bytes())?;
-    directory
-        .parent()
-        .map_or(Ok(()), |parent| disk.sync(parent))
+    // First, since a later start takes the file for proof that the directory is on disk.
+    let mut parents = directory.ancestors().skip(1);
+    parents.next().map_or(Ok(()), |parent| disk.sync(parent))?;
+    // One that this user cannot sync was not made by it either.
+    parents.for_each(|parent| _ = disk.sync(parent));
+    disk.replace(&directory.join(META_PROPERTIES), text.as_bytes())
 }
 
 /// `None` if the file is missing or torn, as it can be until the partition's first sync.

@@ -5,19 +5,25 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::checkpoint::Progress;
+use super::journal::Entry;
 use super::segment::{Segment, Slice};
 use super::{AbortedTxn, Cursor, Disk, ProducerEntry, Result, SyncJob, names, snapshot};
 use crate::config::TopicConfig;
 use crate::record::{Batch, BatchHeader};
-use crate::types::{Offset, Timestamp};
+use crate::types::{Offset, PartitionId, Timestamp};
 
 pub struct Log {
+    pub(super) id: PartitionId,
     pub(super) disk: Arc<Disk>,
     pub(super) directory: PathBuf,
     pub(super) progress: Arc<Progress>,
     /// Never empty.
     pub(super) segments: Vec<Segment>,
     pub(super) end_offset: Offset,
+    pub(super) durable_offset: Offset,
+    /// A copy of the batches since the last sync began, unless they are more than the journal takes.
+    pub(super) for_journal: Option<Vec<u8>>,
+    pub(super) journal_entry_max_bytes: usize,
     /// The timestamp from which the last segment's age is counted, once it has been needed.
     pub(super) first_timestamp: Option<Timestamp>,
     /// What the next sync must do besides syncing the last segment's file.
@@ -41,8 +47,13 @@ impl Log {
         self.end_offset
     }
 
-    /// Everything before this offset is on disk.
-    pub fn synced_offset(&self) -> Offset {
+    /// Everything before this offset is on disk, in the log's own files or in the journal.
+    pub fn durable_offset(&self) -> Offset {
+        self.durable_offset
+    }
+
+    /// Everything before this offset is on disk in the log's own files.
+    pub(super) fn synced_offset(&self) -> Offset {
         self.progress.recovery_point.get()
     }
 
@@ -75,6 +86,13 @@ impl Log {
         self.active().append(batch, aborted, interval_bytes)?;
         self.end_offset = batch.header.next_offset();
         self.bytes_since_snapshot += batch.header.size_bytes as u64;
+        let room = self.journal_entry_max_bytes;
+        (self.for_journal).take_if(|copy| copy.len() + batch.header.size_bytes > room);
+        if let Some(copy) = &mut self.for_journal {
+            copy.reserve(batch.header.size_bytes);
+            copy.extend_from_slice(&batch.header.encode());
+            copy.extend_from_slice(&batch.body);
+        }
         Ok(())
     }
 
@@ -119,6 +137,7 @@ impl Log {
         let path = |offset| names::path(&self.directory, offset, names::SNAPSHOT);
         let snapshot = (path(self.end_offset), snapshot::encode(producers));
         self.owed.snapshots.push(snapshot);
+        self.owed.is_urgent = true;
         self.owed.cover_directory(self.directory.clone());
 
         // The newest stays until the checkpoint has passed this one; those that begin a segment stay with it.
@@ -137,14 +156,32 @@ impl Log {
         Ok(())
     }
 
-    /// Whether a snapshot waits for a sync, which is then due even where appends need none.
-    pub fn owes_snapshot(&self) -> bool {
-        !self.owed.snapshots.is_empty()
+    /// Has the next sync go to the log's own file, if the journal may stand in for some of it.
+    pub fn leave_journal(&mut self) {
+        if self.journal_entry_max_bytes > 0 && self.synced_offset() < self.end_offset {
+            let file = self.active().file.clone();
+            self.owed.cover_file(&file);
+            self.owed.is_urgent = true;
+        }
+    }
+
+    /// Whether a sync is due even where appends need none.
+    pub fn owes_sync(&self) -> bool {
+        self.owed.is_urgent
     }
 
     /// At most one job may be running. Its success must be reported to `synced`.
     pub fn sync_job(&mut self) -> SyncJob {
         let mut job = std::mem::replace(&mut self.owed, SyncJob::new(self.disk.clone()));
+        let batches = self.for_journal.replace(Vec::new());
+        job.entry = batches
+            .filter(|it| job.is_empty() && !it.is_empty())
+            .map(|batches| Entry {
+                id: self.id,
+                batches,
+                end_offset: self.end_offset,
+                progress: Arc::downgrade(&self.progress),
+            });
         job.cover_file(&self.active().file);
         job.end_offset = self.end_offset;
         self.vouching = self.snapshots.last().copied().unwrap_or_default();
@@ -152,8 +189,11 @@ impl Log {
     }
 
     pub fn synced(&mut self, job: &SyncJob) {
-        self.progress.recovery_point.set(job.end_offset);
-        self.vouched = self.vouching;
+        self.durable_offset = job.end_offset;
+        if job.entry.is_none() {
+            self.progress.recovery_point.set(job.end_offset);
+            self.vouched = self.vouching;
+        }
     }
 
     pub(super) fn segments_from(&self, offset: Offset) -> &[Segment] {

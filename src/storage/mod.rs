@@ -12,6 +12,7 @@ mod error;
 mod file_system;
 mod identity;
 mod index;
+mod journal;
 mod log;
 #[cfg(any(test, fuzzing))]
 mod memory;

@@ -1,9 +1,11 @@
-//! Opens a log: trusts what a snapshot vouches for, replays the rest, and cuts a torn tail.
+//! Opens a log: trusts what a snapshot vouches for, replays the rest, cuts a torn tail, and adds what
+//! only the journal has.
 
 use std::collections::BTreeSet;
 use std::io::IoSlice;
 use std::path::PathBuf;
 
+use super::journal::Journaled;
 use super::segment::Segment;
 use super::store::Location;
 use super::{
@@ -38,12 +40,16 @@ impl Log {
         let listing = swap::recover(&location.disk, &location.directory)?;
         let parsed = listing.iter().filter_map(|name| names::parse(name));
         let log = Self {
+            id: location.id,
             owed: SyncJob::new(location.disk.clone()),
             disk: location.disk,
             directory: location.directory,
             progress: location.progress,
             segments: Vec::new(),
             end_offset: Offset(0),
+            durable_offset: Offset(0),
+            for_journal: Some(Vec::new()),
+            journal_entry_max_bytes: location.journal_entry_max_bytes,
             first_timestamp: None,
             snapshots: Vec::new(),
             vouched: Offset(0),
@@ -53,6 +59,7 @@ impl Log {
         let recovery = Recovery {
             files: parsed.collect(),
             index_interval_bytes: config.index_interval_bytes as u64,
+            journaled: location.journaled,
             log,
         };
         recovery.run(replayer)
@@ -63,6 +70,7 @@ struct Recovery<'a> {
     log: Log,
     files: BTreeSet<(Offset, &'a str)>,
     index_interval_bytes: u64,
+    journaled: Journaled,
 }
 
 impl Recovery<'_> {
@@ -100,7 +108,30 @@ impl Recovery<'_> {
                 break;
             }
         }
+        self.restore_from_journal(replayer)?;
         self.finish(resume_at)
+    }
+
+    /// No batch is journaled after a roll until the roll is durable, so these belong in the last segment.
+    fn restore_from_journal(&mut self, replayer: &mut impl Replayer) -> Result<()> {
+        let (from, log) = (self.log.end_offset, &mut self.log);
+        while let Some(batch) = self.journaled.remove(&log.end_offset) {
+            let aborted = replayer.replay(&batch);
+            (log.active()).append(&batch, aborted, self.index_interval_bytes)?;
+            log.end_offset = batch.header.next_offset();
+            log.bytes_since_snapshot += batch.header.size_bytes as u64;
+        }
+        if log.end_offset > from {
+            tracing::info!(
+                actor = "recovery",
+                event = "log.restored",
+                offset = from.0,
+                "{}: restored offsets {from} to {} from the journal",
+                log.directory.display(),
+                log.end_offset - 1,
+            );
+        }
+        Ok(())
     }
 
     fn offsets_of(&self, wanted: &str) -> Vec<Offset> {
@@ -318,11 +349,14 @@ impl Recovery<'_> {
             offset.set(offset.get().min(end));
         }
         log.vouched = log.snapshots.last().copied().unwrap_or_default();
+        log.durable_offset = synced;
         if end > resume_at {
             let job = log.sync_job();
             job.run()?;
             log.synced(&job);
         }
+        // Most logs are idle, and most indexes are not read again.
+        (log.segments.iter().flat_map(Segment::files)).for_each(|file| file.close());
         Ok(self.log)
     }
 }

@@ -9,9 +9,10 @@ use parking_lot::Mutex;
 use super::checkpoint::{self, CHECKPOINTS, Progress};
 use super::error::During;
 use super::file_system::{Access, File, Space};
+use super::journal::{self, Backlog, Journal, Journaled};
 use super::{Disk, MetadataLog, Result, StorageError, identity};
-use crate::config::Config;
-use crate::types::{Text, TopicId, TopicPartition, Uuid, internal};
+use crate::config::{Config, Durability};
+use crate::types::{PartitionId, Text, TopicId, TopicPartition, Uuid, internal};
 
 /// Kafka's suffixes for directories that are to be removed, and that belong to no topic.
 const DELETED: &str = "-delete";
@@ -27,6 +28,10 @@ pub struct Store {
     partitions: Mutex<BTreeMap<TopicPartition, Placement>>,
     /// The text of each checkpoint file on disk. The lock also keeps writers apart.
     checkpoints: Mutex<BTreeMap<PathBuf, String>>,
+    pub journal: Mutex<Journal>,
+    journal_entry_max_bytes: usize,
+    /// Until start-up has opened every log.
+    backlog: Mutex<Backlog>,
     rng: Mutex<fastrand::Rng>,
 }
 
@@ -44,11 +49,17 @@ struct Placement {
     progress: Arc<Progress>,
 }
 
+/// A partition's directory, and its offsets.
+type Place = (PathBuf, Arc<Progress>);
+
 /// Where one log lives.
 pub struct Location {
+    pub(super) id: PartitionId,
     pub(super) disk: Arc<Disk>,
     pub(super) directory: PathBuf,
     pub(super) progress: Arc<Progress>,
+    pub(super) journaled: Journaled,
+    pub(super) journal_entry_max_bytes: usize,
 }
 
 pub struct DirectoryDescription {
@@ -63,14 +74,21 @@ impl Store {
     pub fn open(
         disk: Arc<Disk>,
         config: &Config,
-        rng: fastrand::Rng,
+        mut rng: fastrand::Rng,
     ) -> std::result::Result<Self, String> {
         let mut paths = config.log_dirs.clone();
         let shared = paths.iter().position(|it| *it == config.metadata_log_dir);
         if shared.is_none() {
             paths.push(config.metadata_log_dir.clone());
         }
+        let journal_bytes = match config.durability {
+            Durability::Sync => config.journal_bytes as u64,
+            Durability::Process => 0,
+        };
         let mut store = Self {
+            journal: Journal::new(disk.clone(), paths[0].clone(), journal_bytes, rng.fork()).into(),
+            journal_entry_max_bytes: journal::entry_max_bytes(journal_bytes),
+            backlog: Mutex::default(),
             disk,
             cluster_id: Text::default(),
             directories: Vec::new(),
@@ -158,6 +176,8 @@ impl Store {
         let partitions = self.partitions.get_mut();
         for name in self.disk.list(&directory.path).map_err(unwritable)? {
             let Some(partition) = TopicPartition::from_directory_name(&name) else {
+                let read = (self.backlog.get_mut()).read(&self.disk, &directory.path, &name);
+                read.map_err(|error| error.to_string())?;
                 continue;
             };
             let placement = Placement {
@@ -208,6 +228,12 @@ impl Store {
         Ok(())
     }
 
+    /// Ends start-up. What the journal holds for the `offline` logs is kept for the next one.
+    pub fn discard_backlog(&self, offline: &[PartitionId]) -> Result<()> {
+        let backlog = std::mem::take(&mut *self.backlog.lock());
+        backlog.discard(&self.disk, &self.directories[0].path, offline)
+    }
+
     pub fn metadata_log(&self) -> MetadataLog {
         let name = TopicPartition::new(internal::METADATA, 0).to_string();
         MetadataLog {
@@ -238,11 +264,27 @@ impl Store {
 
     /// Finds the partition's directory, or makes one. A directory of that name which belongs to
     /// another topic is set aside.
-    pub fn locate(&self, partition: &TopicPartition, topic_id: TopicId) -> Result<Location> {
-        let mut location = self.place(partition);
-        let found = identity::read_topic_id(&self.disk, &location.directory)?;
+    pub fn locate(&self, partition: &TopicPartition, id: PartitionId) -> Result<Location> {
+        let (directory, progress) = self.claim(partition, id.topic)?;
+        Ok(Location {
+            id,
+            disk: self.disk.clone(),
+            directory,
+            progress,
+            journaled: self.backlog.lock().of(id),
+            journal_entry_max_bytes: match id {
+                // Start-up reads this log before it recovers any.
+                PartitionId::METADATA => 0,
+                _ => self.journal_entry_max_bytes,
+            },
+        })
+    }
+
+    fn claim(&self, partition: &TopicPartition, topic_id: TopicId) -> Result<Place> {
+        let mut place = self.place(partition);
+        let found = identity::read_topic_id(&self.disk, &place.0)?;
         if found == Some(topic_id) {
-            return Ok(location);
+            return Ok(place);
         }
         if found.is_some() {
             let stray = self.set_aside(partition, STRAY)?;
@@ -253,15 +295,15 @@ impl Store {
                  now {}",
                 stray.display(),
             );
-            location = self.place(partition);
+            place = self.place(partition);
         }
         // Otherwise a crash could leave it with the offsets of an earlier topic of the same name.
         if self.is_checkpointed(partition) {
             self.checkpoint()?;
         }
-        self.disk.create_directory(&location.directory)?;
-        identity::write_topic_id(&self.disk, &location.directory, topic_id)?;
-        Ok(location)
+        self.disk.create_directory(&place.0)?;
+        identity::write_topic_id(&self.disk, &place.0, topic_id)?;
+        Ok(place)
     }
 
     fn is_checkpointed(&self, partition: &TopicPartition) -> bool {
@@ -270,7 +312,7 @@ impl Store {
     }
 
     /// A new partition goes to the directory that has the fewest.
-    fn place(&self, partition: &TopicPartition) -> Location {
+    fn place(&self, partition: &TopicPartition) -> Place {
         let mut partitions = self.partitions.lock();
         let placement = partitions.entry(partition.clone()).or_insert_with(|| {
             let candidates = self.directories.iter().enumerate();
@@ -287,11 +329,11 @@ impl Store {
                 progress,
             }
         });
-        Location {
-            disk: self.disk.clone(),
-            directory: (self.directories[placement.directory].path).join(partition.to_string()),
-            progress: placement.progress.clone(),
-        }
+        let parent = &self.directories[placement.directory].path;
+        (
+            parent.join(partition.to_string()),
+            placement.progress.clone(),
+        )
     }
 
     /// Removes a partition whose log has been dropped. The rename comes first, so that a crash
@@ -302,7 +344,7 @@ impl Store {
     }
 
     fn set_aside(&self, partition: &TopicPartition, suffix: &str) -> Result<PathBuf> {
-        let path = self.place(partition).directory;
+        let path = self.place(partition).0;
         // As in Kafka, the topic's name is shortened to keep the whole within 255 bytes.
         let (index, unique) = (partition.index, self.random_id().0);
         let name = format!("{:.200}-{index}.{unique:032x}{suffix}", partition.topic);

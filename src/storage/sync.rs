@@ -8,6 +8,7 @@ use bytes::Bytes;
 use super::Result;
 use super::disk::{Disk, SharedFile};
 use super::error::During;
+use super::journal::Entry;
 use crate::types::Offset;
 
 /// It covers the bytes written before it was made, and its steps run in the order of its fields.
@@ -18,6 +19,10 @@ pub struct SyncJob {
     pub(super) snapshots: Vec<(PathBuf, Bytes)>,
     pub(super) obsolete: Vec<PathBuf>,
     pub(super) directories: Vec<PathBuf>,
+    /// It is wanted for its own sake, and not only on behalf of appends.
+    pub(super) is_urgent: bool,
+    /// If there is one, committing it to the journal does as well as running the job.
+    pub entry: Option<Entry>,
     /// The log's end when the job was made.
     pub end_offset: Offset,
 }
@@ -30,8 +35,14 @@ impl SyncJob {
             snapshots: Vec::new(),
             obsolete: Vec::new(),
             directories: Vec::new(),
+            is_urgent: false,
+            entry: None,
             end_offset: Offset::NONE,
         }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.snapshots.is_empty() && self.directories.is_empty()
     }
 
     pub(super) fn cover_file(&mut self, file: &Arc<SharedFile>) {

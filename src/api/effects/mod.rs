@@ -5,7 +5,10 @@ mod controller;
 mod group;
 mod partition;
 mod publish;
+mod syncs;
 mod txn;
+
+pub use syncs::SyncQueue;
 
 use super::Broker;
 use crate::types::Machine;

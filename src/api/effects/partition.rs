@@ -1,22 +1,17 @@
 //! Carries out a partition's effects.
 
 use super::Driven;
+use super::syncs::start_sync;
 use crate::api::Broker;
-use crate::partition::{ChoreStepped, Effect, Partition, Synced};
+use crate::partition::{ChoreStepped, Effect, Partition};
 
 impl Driven for Partition {
     fn carry_out(&self, effect: Effect, broker: &impl Broker) {
-        let (id, owner) = (self.id(), broker.clone());
+        let id = self.id();
         match effect {
-            Effect::Sync(job) => {
-                let syncing = broker.sync(job);
-                broker.spawn(async move {
-                    let (job, result) = syncing.await;
-                    owner.ask_partition(id, Synced { job, result });
-                });
-            }
+            Effect::Sync(job) => start_sync(broker, id, job),
             Effect::Chore(mut chore) => {
-                let store = broker.environment().store.clone();
+                let (store, owner) = (broker.environment().store.clone(), broker.clone());
                 let stepping = broker.offload(move || {
                     let result = chore.run(&store);
                     ChoreStepped { chore, result }

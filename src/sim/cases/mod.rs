@@ -5,6 +5,7 @@ mod describing;
 mod ending;
 mod faults;
 mod groups;
+mod journal;
 mod limits;
 mod logs;
 mod metadata_log;

@@ -53,7 +53,8 @@ fn edit(sim: &Sim, path: impl AsRef<Path>, change: impl FnOnce(&mut Vec<u8>)) ->
 
 #[test]
 fn a_torn_tail_is_cut_and_kept_aside() {
-    let mut sim = start(0, &[]);
+    // The journal would give back a write that was acknowledged.
+    let mut sim = start(0, &[("klamm.journal.bytes", "0")]);
     sim.produce_values(A, &["whole"]);
     let whole_bytes = read(&sim, FIRST_SEGMENT).len();
     sim.produce_values(A, &["torn"]);

@@ -16,6 +16,10 @@ pub fn settings(rng: &mut fastrand::Rng) -> Config {
     let choices: &[(&str, &[&str])] = &[
         ("log.dirs", &["/data", "/data", "/one,/two"]),
         ("klamm.durability", &["sync", "sync", "sync", "process"]),
+        (
+            "klamm.journal.bytes",
+            &["0", "1500", "4000", "4000", "40000"],
+        ),
         ("klamm.transaction.version", &["1", "2"]),
         ("klamm.transaction.wait.ms", &["0", "100"]),
         ("transaction.state.log.num.partitions", &["1", "2"]),
