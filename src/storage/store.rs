@@ -138,12 +138,16 @@ impl Store {
         };
         let cluster_id = identity::read_cluster_id(&self.disk, &path, node_id)?;
         self.directories.push(LogDirectory {
-            path,
+            path: path.clone(),
             takes_topics,
             partition_count: Mutex::default(),
             _lock: lock,
         });
         let partition_count = self.find_partitions()?;
+        if cluster_id.is_some() {
+            // The last run may have died between a rename and its sync.
+            self.disk.sync(&path).map_err(unwritable)?;
+        }
         match cluster_id {
             None if partition_count == 0 => Ok(false),
             None => Err(format!(
@@ -213,8 +217,6 @@ impl Store {
     /// Clears away what the last run left behind. Call it once the directories are known to be servable.
     pub fn take_over(&self) -> Result<()> {
         for directory in &self.directories {
-            // The last run may have died between a rename and its sync.
-            self.disk.sync(&directory.path)?;
             for name in self.disk.list(&directory.path)? {
                 let path = directory.path.join(&name);
                 if name == KAFKA_CLEAN_SHUTDOWN {
