@@ -37,7 +37,8 @@ def timed_start(broker: Broker) -> float:
 def first_start(contender: Contender, directory: Path) -> Figures:
     broker = contender.kind(Path(tempfile.mkdtemp(dir=directory)), contender.settings)
     try:
-        return {("Start", "to first answer, ms"): timed_start(broker), ("Memory", "idle, MB"): memory_mb(broker, "VmRSS")}
+        start_ms = timed_start(broker)
+        return {("Start", "to first answer, ms"): start_ms, ("Memory", "idle, MB"): memory_mb(broker, "VmRSS")}
     finally:
         broker.kill()
 

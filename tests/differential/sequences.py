@@ -133,7 +133,7 @@ class Walk:
         """The partitions of a reply that were served without an error."""
         for topic, answered in itertools.product(self._topics, topics):
             if topic.name == answered.get("Name", answered.get("Topic")) or topic.id == answered.get("TopicId"):
-                for result in answered.get("Partitions", answered.get("PartitionResponses")):
+                for result in answered["Partitions" if "Partitions" in answered else "PartitionResponses"]:
                     if result["ErrorCode"] == "NONE":
                         yield (topic, result.get("PartitionIndex", result.get("Index"))), result
 
