@@ -32,6 +32,7 @@ mod metadata;
 mod partition;
 mod protocol;
 mod record;
+mod security;
 mod server;
 #[cfg(any(test, fuzzing))]
 mod sim;

@@ -18,9 +18,13 @@ pub enum Frame {
 
 #[derive(Debug, thiserror::Error)]
 pub enum FrameError {
-    #[error("a frame announces {size} bytes, and socket.request.max.bytes is {max_bytes}")]
-    Size { size: i32, max_bytes: usize },
-    #[error("it sent {0}, and this is a plaintext Kafka listener")]
+    #[error("a frame announces {size} bytes, and {limit} is {max_bytes}")]
+    Size {
+        size: i32,
+        max_bytes: usize,
+        limit: &'static str,
+    },
+    #[error("it sent {0} in place of a Kafka request")]
     OtherProtocol(&'static str),
     #[error("it stopped sending in the middle of a frame")]
     Truncated,
@@ -30,6 +34,8 @@ pub enum FrameError {
 
 pub struct FrameCodec {
     max_bytes: usize,
+    /// A lower limit, for as long as the client has not authenticated.
+    pub(super) stranger_max_bytes: Option<usize>,
     has_announced: bool,
 }
 
@@ -37,17 +43,30 @@ impl FrameCodec {
     pub fn new(max_bytes: usize) -> Self {
         Self {
             max_bytes,
+            stranger_max_bytes: None,
             has_announced: false,
         }
     }
 
     fn size(&self, prefix: [u8; SIZE_BYTES]) -> Result<usize, FrameError> {
-        let (size, max_bytes) = (i32::from_be_bytes(prefix), self.max_bytes);
+        let size = i32::from_be_bytes(prefix);
+        let (max_bytes, limit) = match self.stranger_max_bytes {
+            // Small frames take nothing from the budget that authenticated clients share.
+            Some(max) => (
+                max.min(SMALL_FRAME_BYTES),
+                "the limit before authentication",
+            ),
+            None => (self.max_bytes, "socket.request.max.bytes"),
+        };
         match (usize::try_from(size), &prefix) {
             (Ok(size), _) if size <= max_bytes => Ok(size),
             (_, [0x16, 0x03, ..]) => Err(FrameError::OtherProtocol("a TLS handshake")),
             (_, b"GET " | b"POST" | b"HEAD") => Err(FrameError::OtherProtocol("an HTTP request")),
-            _ => Err(FrameError::Size { size, max_bytes }),
+            _ => Err(FrameError::Size {
+                size,
+                max_bytes,
+                limit,
+            }),
         }
     }
 }

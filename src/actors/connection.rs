@@ -5,6 +5,7 @@
 use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, WrapFuture};
@@ -13,16 +14,20 @@ use bytes::Bytes;
 use futures_util::future::{LocalBoxFuture, OptionFuture, ready};
 use futures_util::stream::FuturesOrdered;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
+use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::sync::OwnedSemaphorePermit;
+use tokio_rustls::TlsAcceptor;
 use tokio_util::codec::FramedRead;
 use tracing::{Instrument, debug, debug_span, warn};
 
 use super::codec::{Frame, FrameCodec, FrameError};
-use super::output::write_frames;
+use super::output::{Output, write_frames};
 use super::{ActorBroker, ConnectionLimits};
-use crate::api::{Broker, Endpoint, Incoming, Response, Started};
+use crate::api::{Arrival, Broker, Endpoint, Incoming, Response, Session, Started};
+use crate::config::SaslSettings;
+use crate::security::{Sasl, Tls, random_nonce};
+use crate::types::Principal;
 
 const ACTOR: &str = "connection";
 /// How many Produce requests of one connection may wait for a sync.
@@ -30,11 +35,19 @@ const COMMITTING_MAX: usize = 64;
 /// A client that has stopped sending may only have closed its own half, as `nc` does.
 const HALF_CLOSED_LIMIT: Duration = Duration::from_secs(30);
 
+/// What a listener asks of a client, and tells it.
+#[derive(Clone)]
+pub struct Entrance {
+    pub advertised: Endpoint,
+    pub tls: Option<Tls>,
+    pub sasl: Option<Arc<SaslSettings>>,
+}
+
 #[derive(Clone)]
 struct Connection {
     id: u64,
     peer: SocketAddr,
-    advertised: Endpoint,
+    entrance: Entrance,
     broker: ActorBroker,
     limits: ConnectionLimits,
 }
@@ -56,7 +69,7 @@ impl ConnectionActor {
     pub fn new(
         id: u64,
         (socket, peer): (TcpStream, SocketAddr),
-        advertised: Endpoint,
+        entrance: Entrance,
         broker: ActorBroker,
         limits: ConnectionLimits,
         slot: OwnedSemaphorePermit,
@@ -65,7 +78,7 @@ impl ConnectionActor {
             connection: Connection {
                 id,
                 peer,
-                advertised,
+                entrance,
                 broker,
                 limits,
             },
@@ -79,7 +92,7 @@ impl Actor for ConnectionActor {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
-        let Some(mut socket) = self.socket.take() else {
+        let Some(socket) = self.socket.take() else {
             return;
         };
         let connection = self.connection.clone();
@@ -93,7 +106,7 @@ impl Actor for ConnectionActor {
             let served = connection
                 .limits
                 .stopping
-                .run_until_cancelled(connection.serve(&mut socket));
+                .run_until_cancelled(connection.run(socket));
             match served
                 .await
                 .unwrap_or(Closing::Normally("the broker is stopping"))
@@ -122,12 +135,59 @@ impl Actor for ConnectionActor {
 }
 
 /// A request with the share of the byte budget that its frame holds.
-type Received = (Incoming, Option<OwnedSemaphorePermit>);
+type Received = (Arrival, Option<OwnedSemaphorePermit>);
+
+struct Input<R> {
+    frames: FramedRead<R, FrameCodec>,
+    session: Session,
+    /// Set while the client is authenticating.
+    sasl_deadline: Option<Instant>,
+}
 
 impl Connection {
-    async fn serve(&self, socket: &mut TcpStream) -> Closing {
-        let (reader, mut writer) = socket.split();
-        let mut requests = pin!(self.requests(reader));
+    async fn run(&self, mut socket: TcpStream) -> Closing {
+        match &self.entrance.tls {
+            // Boxed, so that a plaintext connection sets no room aside for it.
+            Some(tls) => Box::pin(self.run_tls(socket, tls)).await,
+            None => {
+                let (reader, mut writer) = socket.split();
+                self.serve(reader, &mut writer, Principal::default()).await
+            }
+        }
+    }
+
+    async fn run_tls(&self, socket: TcpStream, tls: &Tls) -> Closing {
+        let handshake = TlsAcceptor::from(tls.server.clone()).accept(socket);
+        let stream = match timeout(self.handshake_limit(), handshake).await {
+            Ok(Ok(stream)) => stream,
+            Ok(Err(error)) if error.kind() == ErrorKind::InvalidData => {
+                return Closing::Because(format!("its TLS handshake failed: {error}"));
+            }
+            Ok(Err(_)) => return Closing::Normally("the client left"),
+            Err(_) => return too_slow("TLS"),
+        };
+        let principal = tls.principal(stream.get_ref().1.peer_certificates());
+        let (reader, mut writer) = tokio::io::split(stream);
+        let closing = match principal {
+            Ok(principal) => self.serve(reader, &mut writer, principal).await,
+            Err(reason) => Closing::Because(reason),
+        };
+        // Says goodbye if that needs no waiting.
+        let _ = writer.shutdown().now_or_never();
+        closing
+    }
+
+    fn handshake_limit(&self) -> Duration {
+        milliseconds(self.broker.config().handshake_timeout_ms.into())
+    }
+
+    async fn serve(
+        &self,
+        reader: impl AsyncRead + Unpin,
+        writer: &mut impl Output,
+        principal: Principal,
+    ) -> Closing {
+        let mut requests = pin!(self.requests(reader, principal));
         // A request moves through these three in turn.
         let mut next: Option<Received> = None;
         let mut starting: Option<LocalBoxFuture<'_, Started>> = None;
@@ -139,10 +199,11 @@ impl Connection {
         let mut idle = pin!(sleep_until(last_reply + idle_limit));
 
         loop {
-            let has_turn = |(request, _): &mut Received| match request.may_overlap() {
-                true => replies.len() < COMMITTING_MAX,
-                false => replies.is_empty(),
-            };
+            let has_turn =
+                |(it, _): &mut Received| match it.request().is_some_and(Incoming::may_overlap) {
+                    true => replies.len() < COMMITTING_MAX,
+                    false => replies.is_empty(),
+                };
             if starting.is_none() {
                 starting = next.take_if(has_turn).map(|it| self.start(it));
             }
@@ -161,7 +222,7 @@ impl Connection {
                 Some(first) = replies.next() => {
                     let ready_too = std::iter::from_fn(|| replies.next().now_or_never().flatten());
                     let responses = std::iter::once(first).chain(ready_too).collect();
-                    if let Err(closing) = send(&mut writer, responses, idle_limit).await {
+                    if let Err(closing) = send(writer, responses, idle_limit).await {
                         return closing;
                     }
                     last_reply = Instant::now();
@@ -187,11 +248,11 @@ impl Connection {
         }
     }
 
-    fn start(&self, (request, budget): Received) -> LocalBoxFuture<'_, Started> {
-        let correlation_id = request.correlation_id();
+    fn start(&self, (arrival, budget): Received) -> LocalBoxFuture<'_, Started> {
+        let correlation_id = arrival.request().map(Incoming::correlation_id);
         let span = debug_span!("request", connection = self.id, correlation_id);
         Box::pin(async move {
-            let started = request.start(&self.broker).instrument(span.clone()).await;
+            let started = arrival.start(&self.broker).instrument(span.clone()).await;
             drop(budget);
             match started {
                 Started::Committing(response) if !span.is_disabled() => {
@@ -203,28 +264,53 @@ impl Connection {
     }
 
     /// A stream, because that keeps a half-read frame when another branch of the loop runs.
-    fn requests(&self, reader: ReadHalf<'_>) -> impl Stream<Item = Result<Received, Closing>> {
-        let config = self.broker.config();
-        let codec = FrameCodec::new(config.socket_request_max_bytes as usize);
-        stream::unfold(
-            FramedRead::new(reader, codec),
-            move |mut frames| async move {
-                let received = self
-                    .read_frame(&mut frames)
-                    .await
-                    .and_then(|(frame, budget)| {
-                        let request = Incoming::accept(frame, self.peer, &self.advertised, config);
-                        Ok((request.map_err(Closing::Because)?, budget))
-                    });
-                Some((received, frames))
+    fn requests(
+        &self,
+        reader: impl AsyncRead + Unpin,
+        principal: Principal,
+    ) -> impl Stream<Item = Result<Received, Closing>> {
+        let codec = FrameCodec::new(self.broker.config().socket_request_max_bytes as usize);
+        let sasl = self.entrance.sasl.clone();
+        let input = Input {
+            frames: FramedRead::new(reader, codec),
+            session: Session {
+                peer: self.peer,
+                advertised: self.entrance.advertised.clone(),
+                principal,
+                sasl: sasl.map(|settings| Box::new(Sasl::new(settings, random_nonce))),
             },
-        )
+            sasl_deadline: None,
+        };
+        stream::unfold(Box::new(input), move |mut input| async move {
+            Some((self.receive(&mut input).await, input))
+        })
+    }
+
+    async fn receive(
+        &self,
+        input: &mut Input<impl AsyncRead + Unpin>,
+    ) -> Result<Received, Closing> {
+        let stranger_max_bytes = input.session.frame_limit_bytes();
+        input.frames.decoder_mut().stranger_max_bytes = stranger_max_bytes;
+        let (frame, budget) = if stranger_max_bytes.is_none() {
+            input.sasl_deadline = None;
+            self.read_frame(&mut input.frames).await?
+        } else {
+            let now = Instant::now();
+            let deadline = *input
+                .sasl_deadline
+                .get_or_insert(now + self.handshake_limit());
+            let reading = Box::pin(timeout(deadline - now, self.read_frame(&mut input.frames)));
+            reading.await.map_err(|_| too_slow("SASL"))??
+        };
+        let arrival = input.session.receive(frame, &self.broker);
+        Ok((arrival.map_err(Closing::Because)?, budget))
     }
 
     /// A frame that has begun reserves its whole size and has a deadline, so half-sent ones cannot deadlock.
     async fn read_frame(
         &self,
-        frames: &mut FramedRead<ReadHalf<'_>, FrameCodec>,
+        frames: &mut FramedRead<impl AsyncRead + Unpin, FrameCodec>,
     ) -> Result<(Bytes, Option<OwnedSemaphorePermit>), Closing> {
         let mut frame = frames.next().await;
         let mut budget = None;
@@ -259,7 +345,7 @@ impl Connection {
 }
 
 async fn send(
-    writer: &mut WriteHalf<'_>,
+    writer: &mut impl Output,
     responses: Vec<Response>,
     limit: Duration,
 ) -> Result<(), Closing> {
@@ -270,6 +356,11 @@ async fn send(
             Response::Frame(frame) => frames.push(frame),
             Response::Nothing => {}
             Response::Close(reason) => {
+                outcome = Err(Closing::Because(reason));
+                break;
+            }
+            Response::Last(frame, reason) => {
+                frames.push(frame);
                 outcome = Err(Closing::Because(reason));
                 break;
             }
@@ -292,6 +383,12 @@ async fn send(
             "it read no reply for connections.max.idle.ms".into(),
         )),
     }
+}
+
+fn too_slow(step: &str) -> Closing {
+    Closing::Because(format!(
+        "it did not finish {step} within klamm.handshake.timeout.ms"
+    ))
 }
 
 /// A negative limit is none.

@@ -13,7 +13,7 @@ mod output;
 pub use broker::{ActorBroker, system_time};
 #[cfg(any(test, fuzzing))]
 pub use codec::{Frame, FrameCodec};
-pub use connection::ConnectionActor;
+pub use connection::{ConnectionActor, Entrance};
 pub use limits::ConnectionLimits;
 
 use self::machine::MachineActor;

@@ -2,8 +2,9 @@
 
 use std::io;
 
-use tokio::io::AsyncWriteExt;
-use tokio::net::tcp::WriteHalf;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio_rustls::server::TlsStream;
 
 use crate::protocol::{Encoded, FileRange, Piece};
 
@@ -12,14 +13,31 @@ const SENDFILE_MIN_BYTES: usize = 32 << 10;
 /// Also the most that a reply holds in memory of its record data.
 const GATHERED_MAX_BYTES: usize = 128 << 10;
 
-pub async fn write_frames(socket: &mut WriteHalf<'_>, frames: Vec<Encoded>) -> io::Result<()> {
+pub trait Output: AsyncWrite + Unpin {
+    /// The socket, if bytes go onto it as they are.
+    fn bare(&self) -> Option<&TcpStream>;
+}
+
+impl Output for tokio::net::tcp::WriteHalf<'_> {
+    fn bare(&self) -> Option<&TcpStream> {
+        Some(self.as_ref())
+    }
+}
+
+impl Output for tokio::io::WriteHalf<TlsStream<TcpStream>> {
+    fn bare(&self) -> Option<&TcpStream> {
+        None
+    }
+}
+
+pub async fn write_frames(socket: &mut impl Output, frames: Vec<Encoded>) -> io::Result<()> {
     let mut gathered = Vec::new();
     for piece in frames.into_iter().flat_map(|frame| frame.pieces) {
         match piece {
             Piece::Bytes(bytes) if gathered.is_empty() => gathered = bytes.into(),
             Piece::Bytes(bytes) => gathered.extend_from_slice(&bytes),
             Piece::File(mut range) => {
-                if range.size >= SENDFILE_MIN_BYTES {
+                if range.size >= SENDFILE_MIN_BYTES && socket.bare().is_some() {
                     flush(socket, &mut gathered).await?;
                     send_file(socket, &mut range).await?;
                 }
@@ -27,17 +45,19 @@ pub async fn write_frames(socket: &mut WriteHalf<'_>, frames: Vec<Encoded>) -> i
             }
         }
     }
-    flush(socket, &mut gathered).await
+    flush(socket, &mut gathered).await?;
+    // TLS keeps back what the socket had no room for.
+    socket.flush().await
 }
 
-async fn flush(socket: &mut WriteHalf<'_>, gathered: &mut Vec<u8>) -> io::Result<()> {
+async fn flush(socket: &mut impl Output, gathered: &mut Vec<u8>) -> io::Result<()> {
     socket.write_all(gathered).await?;
     gathered.clear();
     Ok(())
 }
 
 async fn copy_file(
-    socket: &mut WriteHalf<'_>,
+    socket: &mut impl Output,
     mut range: FileRange,
     gathered: &mut Vec<u8>,
 ) -> io::Result<()> {
@@ -55,9 +75,8 @@ async fn copy_file(
 
 /// Leaves in `range` what cannot be sent this way.
 #[cfg(target_os = "linux")]
-async fn send_file(socket: &WriteHalf<'_>, range: &mut FileRange) -> io::Result<()> {
-    let socket: &tokio::net::TcpStream = socket.as_ref();
-    while range.size > 0 {
+async fn send_file(output: &impl Output, range: &mut FileRange) -> io::Result<()> {
+    while let Some(socket) = output.bare().filter(|_| range.size > 0) {
         let send = || {
             range.file.with_descriptor(&mut |file| {
                 let mut position = range.position;
@@ -82,6 +101,6 @@ async fn send_file(socket: &WriteHalf<'_>, range: &mut FileRange) -> io::Result<
 }
 
 #[cfg(not(target_os = "linux"))]
-async fn send_file(_socket: &WriteHalf<'_>, _range: &mut FileRange) -> io::Result<()> {
+async fn send_file(_output: &impl Output, _range: &mut FileRange) -> io::Result<()> {
     Ok(())
 }

@@ -13,7 +13,7 @@ use crate::config::Config;
 use crate::faults::Point::{AfterRequest, BeforeRequest};
 use crate::protocol::messages::produce::ProduceRequest;
 use crate::protocol::{Encoded, Reader, Request, RequestHeader, encode_response, messages};
-use crate::types::{ApiKey, Client};
+use crate::types::{ApiKey, Client, Principal};
 
 macro_rules! serve_apis {
     ($($module:ident::$request:ident,)*) => {
@@ -51,6 +51,7 @@ serve_apis! {
     add_partitions_to_txn::AddPartitionsToTxnRequest,
     alter_configs::AlterConfigsRequest,
     alter_partition_reassignments::AlterPartitionReassignmentsRequest,
+    alter_user_scram_credentials::AlterUserScramCredentialsRequest,
     api_versions::ApiVersionsRequest,
     consumer_group_describe::ConsumerGroupDescribeRequest,
     consumer_group_heartbeat::ConsumerGroupHeartbeatRequest,
@@ -70,6 +71,7 @@ serve_apis! {
     describe_quorum::DescribeQuorumRequest,
     describe_topic_partitions::DescribeTopicPartitionsRequest,
     describe_transactions::DescribeTransactionsRequest,
+    describe_user_scram_credentials::DescribeUserScramCredentialsRequest,
     elect_leaders::ElectLeadersRequest,
     end_txn::EndTxnRequest,
     fetch::FetchRequest,
@@ -90,6 +92,8 @@ serve_apis! {
     offset_fetch::OffsetFetchRequest,
     offset_for_leader_epoch::OffsetForLeaderEpochRequest,
     produce::ProduceRequest,
+    sasl_authenticate::SaslAuthenticateRequest,
+    sasl_handshake::SaslHandshakeRequest,
     sync_group::SyncGroupRequest,
     txn_offset_commit::TxnOffsetCommitRequest,
     write_txn_markers::WriteTxnMarkersRequest,
@@ -115,6 +119,8 @@ pub enum Response {
     Nothing,
     /// With the reason, for the log.
     Close(String),
+    /// Sends the frame, and then closes.
+    Last(Encoded, String),
 }
 
 pub enum Started {
@@ -153,6 +159,7 @@ impl Incoming {
                 id: header.client_id.clone().unwrap_or_default(),
                 address: peer,
             },
+            principal: Principal::default(),
             advertised: advertised.clone(),
         };
         Ok(Self {
@@ -161,6 +168,15 @@ impl Incoming {
             body,
             context,
         })
+    }
+
+    pub(super) fn sent_by(mut self, principal: &Principal) -> Self {
+        self.context.principal = principal.clone();
+        self
+    }
+
+    pub(super) fn key(&self) -> ApiKey {
+        self.key
     }
 
     pub fn correlation_id(&self) -> i32 {
@@ -184,14 +200,17 @@ impl Incoming {
         }
     }
 
-    fn decode<R: Request>(self) -> Result<(R, Context), Response> {
+    /// An error is the reason to close the connection.
+    pub(super) fn decode<R: Request>(self) -> Result<(R, Context), String> {
         let (key, version) = (self.key, self.header.version);
         let request = self.header.decode_body(self.body);
-        let malformed = |error| Response::Close(format!("malformed {key} v{version}: {error}"));
+        let malformed = |error| format!("malformed {key} v{version}: {error}");
         let request: R = request.map_err(malformed)?;
         let client = &self.context.client.id;
         tracing::debug!(actor = "connection", "{key} v{version} from {client}");
-        tracing::trace!(actor = "connection", "{request:?}");
+        if !may_hold_secrets(key) {
+            tracing::trace!(actor = "connection", "{request:?}");
+        }
         Ok((request, self.context))
     }
 
@@ -199,7 +218,7 @@ impl Incoming {
         let correlation_id = self.correlation_id();
         let (request, context) = match self.decode::<R>() {
             Ok(decoded) => decoded,
-            Err(close) => return close,
+            Err(reason) => return Response::Close(reason),
         };
         let exchange = report_request(broker, &request, &context, correlation_id);
         let watched = Watched::if_armed(broker, &request, &context);
@@ -225,7 +244,7 @@ impl Incoming {
         }
         let (request, context) = match self.decode::<ProduceRequest>() {
             Ok(decoded) => decoded,
-            Err(close) => return Started::Done(close),
+            Err(reason) => return Started::Done(Response::Close(reason)),
         };
         let expects_reply = request.acks != 0;
         let exchange = report_request(broker, &request, &context, correlation_id);
@@ -259,6 +278,16 @@ impl Incoming {
             }
         }))
     }
+}
+
+fn may_hold_secrets(key: ApiKey) -> bool {
+    matches!(
+        key,
+        ApiKey::SaslAuthenticate
+            | ApiKey::AlterUserScramCredentials
+            | ApiKey::AlterConfigs
+            | ApiKey::IncrementalAlterConfigs
+    )
 }
 
 fn respond<R: Request>(response: &R::Response, context: &Context, correlation_id: i32) -> Response {

@@ -10,6 +10,7 @@ mod groups;
 mod internal_topics;
 mod lookup;
 mod markers;
+mod session;
 mod settings;
 mod transactions;
 mod verification;
@@ -19,6 +20,7 @@ mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod advertised;
 mod alter_configs;
+mod alter_user_scram_credentials;
 mod api_versions;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
@@ -35,6 +37,7 @@ mod describe_producers;
 mod describe_quorum;
 mod describe_topic_partitions;
 mod describe_transactions;
+mod describe_user_scram_credentials;
 mod elect_leaders;
 mod end_txn;
 mod fetch;
@@ -55,6 +58,7 @@ mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
 mod reassignments;
+mod sasl;
 mod sync_group;
 mod txn_offset_commit;
 mod write_txn_markers;
@@ -67,10 +71,11 @@ pub use dispatch::offered;
 pub use dispatch::{Incoming, Response, Started};
 pub use effects::{Driven, SyncQueue};
 pub use fetch::Sessions;
+pub use session::{Arrival, Session};
 pub use transactions::ask_patiently;
 
 use crate::protocol::Request;
-use crate::types::{Client, ErrorCode, Text};
+use crate::types::{Client, ErrorCode, Principal, Text};
 
 /// A request that the broker serves. `dispatch` lists them all.
 pub trait Api: Request + Clone {
@@ -87,6 +92,7 @@ pub trait Api: Request + Clone {
 pub struct Context {
     pub version: i16,
     pub client: Client,
+    pub principal: Principal,
     /// As the broker was started. Replies take it through `advertised`, since it can be changed.
     pub advertised: Endpoint,
 }

@@ -5,9 +5,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::listeners::{Listener, ProtocolMap};
+use super::security::{ClientAuth, TlsVersion};
 use super::table::{Setting, settings};
 use super::topic::TopicConfig;
+use super::users::ScramUsers;
 use super::value::{Kind, Problem, Secret, Value, choice};
+use super::{PrincipalRules, foreign};
 use crate::types::ApiKey;
 
 settings! {
@@ -26,8 +29,23 @@ settings! {
 
     "listeners" listeners: Vec<Listener> = vec![Listener::plaintext()], "Addresses to bind, as `NAME://host:port`. No host means every interface, and port 0 a free port.";
     "advertised.listeners" advertised_listeners: Vec<Listener> = vec![], "The address given to each listener's clients. Without one: the listener's host, or else the address that the client connected to.";
-    "listener.security.protocol.map" listener_security_protocol_map: ProtocolMap = ProtocolMap::default(), "`NAME:PLAINTEXT` for each listener with a name of your own.";
+    "listener.security.protocol.map" listener_security_protocol_map: ProtocolMap = ProtocolMap::default(), "`NAME:PROTOCOL` for each listener with a name of your own: `PLAINTEXT`, `SSL`, `SASL_PLAINTEXT` or `SASL_SSL`.";
     "controller.listener.names" controller_listener_names: Vec<String> = vec![], "Listeners that are not bound, since one node has no controller traffic.";
+
+    "ssl.keystore.type" ssl_keystore_type: String = "JKS".into(), "Must be `PEM` where `ssl.keystore.location` is used.";
+    "ssl.keystore.location" ssl_keystore_location: Option<PathBuf> = None, "A file with the broker's private key, not encrypted, and its certificate chain.";
+    "ssl.keystore.key" ssl_keystore_key: Option<Secret> = None, "The private key as text, in place of that file.";
+    "ssl.keystore.certificate.chain" ssl_keystore_certificate_chain: Option<Secret> = None, "The certificate chain as text, with the broker's own first.";
+    "ssl.client.auth" ssl_client_auth: ClientAuth = ClientAuth::None, "Whether a client's certificate is `required`, `requested` or not asked for.";
+    "ssl.truststore.type" ssl_truststore_type: String = "JKS".into(), "Must be `PEM` where `ssl.truststore.location` is used.";
+    "ssl.truststore.location" ssl_truststore_location: Option<PathBuf> = None, "A file with the authorities that sign clients' certificates.";
+    "ssl.truststore.certificates" ssl_truststore_certificates: Option<Secret> = None, "Those authorities as text, in place of that file.";
+    "ssl.principal.mapping.rules" ssl_principal_mapping_rules: PrincipalRules = PrincipalRules::default(), "How the subject of a client's certificate becomes a user name.";
+    "ssl.enabled.protocols" ssl_enabled_protocols: Vec<TlsVersion> = vec![TlsVersion::V12, TlsVersion::V13], "The TLS versions offered.";
+    "sasl.enabled.mechanisms" sasl_enabled_mechanisms: Vec<String> = vec!["GSSAPI".into()], "A SASL listener needs this set to one or more of `PLAIN`, `SCRAM-SHA-256` and `SCRAM-SHA-512`.";
+    "sasl.server.max.receive.size" sasl_server_max_receive_size: i32 = 512 << 10, in 1.., "The largest request before authentication. Klamm takes at most 64 KiB in any case.";
+    "connections.max.reauth.ms" connections_max_reauth_ms: i64 = 0, "If positive, a SASL client must authenticate again within this time.";
+    "connection.failed.authentication.delay.ms" connection_failed_authentication_delay_ms: i32 = 100, in 0.., "How long a client waits to learn that SASL has failed.";
 
     "socket.request.max.bytes" socket_request_max_bytes: i32 = 100 << 20, in 1.., "The largest request.";
     "queued.max.request.bytes" queued_max_request_bytes: i64 = 256 << 20, "Request bytes held in memory before reading pauses. Kafka's -1 (no limit) means this default.";
@@ -93,15 +111,18 @@ settings! {
     "klamm.max.groups" max_groups: i32 = 100_000, in 0.., "The most groups. A request that would create another gets POLICY_VIOLATION.";
     "klamm.request.max.decoded.bytes" request_max_decoded_bytes: i64 = 64 << 20, in 1.., "The most memory that decoding one request may take.";
     "klamm.batch.max.decompressed.bytes" batch_max_decompressed_bytes: i64 = 128 << 20, in 1.., "The largest batch after decompression.";
+    "klamm.scram.initial.users" scram_initial_users: ScramUsers = ScramUsers::default(), "Users to create if start-up finds no SCRAM credential, each as `SCRAM-SHA-256=[name=alice,password=secret]`.";
+    "klamm.handshake.timeout.ms" handshake_timeout_ms: i32 = 30_000, in 1.., "How long a client may take over the TLS handshake, and then over SASL.";
     "klamm.request.receive.timeout.ms" request_receive_timeout_ms: i32 = 30_000, in 1.., "How long a client may take to send the rest of a request that it has begun.";
 }
 
 impl Config {
-    /// Whether Klamm has this broker setting and reads it only at start-up. What can change at run
-    /// time is the advertised address, and each topic setting's default under its strongest name.
+    /// Whether this broker setting is read only at start-up, as all about security are. What can
+    /// change is the advertised address, and each topic setting's default under its strongest name.
     pub fn is_read_only(key: &str) -> bool {
         match TopicConfig::setting_with_synonym(key) {
             Some(setting) => setting.synonyms[0] != key,
+            None if foreign::is_security(key) => true,
             None => Self::setting(key).is_some() && key != super::ADVERTISED_LISTENERS,
         }
     }

@@ -45,19 +45,22 @@ const MEANINGLESS: &[&str] = &[
     "replica.",
     "replication.quota.",
     "request.timeout.ms",
+    "sasl.mechanism.controller.protocol",
+    "sasl.mechanism.inter.broker.protocol",
     "security.inter.broker.protocol",
     "share.",
     "socket.connection.setup.",
     "socket.listen.backlog.size",
     "socket.receive.buffer.bytes",
     "socket.send.buffer.bytes",
+    "ssl.endpoint.identification.algorithm",
     "transaction.abort.timed.out.transaction.cleanup.interval.ms",
     "transaction.state.log.load.buffer.size",
     "transaction.state.log.min.isr",
     "transaction.state.log.replication.factor",
 ];
 
-/// Settings that would leave someone believing the broker to be protected.
+/// Ignoring one of these would leave someone believing the broker to be protected.
 const SECURITY: &[&str] = &[
     "allow.everyone.if.no.acl.found",
     "alter.config.policy.class.name",
@@ -76,13 +79,32 @@ pub fn is_meaningless(key: &str) -> bool {
     is_listed(MEANINGLESS, key)
 }
 
-pub fn asks_for_security(key: &str, value: &str) -> bool {
+/// Whether or not Klamm has it.
+pub fn is_security(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
-    let secures_listener =
-        key.starts_with("listener.name.") && (key.contains(".ssl.") || key.contains(".sasl."));
-    let secures_peers =
-        key == "security.inter.broker.protocol" && !value.eq_ignore_ascii_case("PLAINTEXT");
-    !value.is_empty() && (is_listed(SECURITY, &key) || secures_listener || secures_peers)
+    let secures_listener = key.starts_with("listener.name.")
+        && SECURITY.iter().any(|it| key.contains(&format!(".{it}")));
+    is_listed(SECURITY, &key) || secures_listener
+}
+
+/// Whether a listener may have a value of its own for one of Klamm's settings.
+pub fn is_per_listener(key: &str) -> bool {
+    is_listed(&["ssl.", "sasl.", "connections.max.reauth.ms"], key)
+}
+
+/// For a security setting that no listener has taken.
+pub fn cure_for_security(key: &str) -> &'static str {
+    if key.ends_with("store.password") {
+        "PEM has no store password; remove it"
+    } else if key.ends_with("ssl.key.password") {
+        "decrypt the key with `openssl pkey -in encrypted.pem -out key.pem`, and remove this"
+    } else if key.ends_with("sasl.jaas.config") {
+        "start the key with listener.name.LISTENER.MECHANISM., for a SASL listener and PLAIN or SCRAM"
+    } else if key.starts_with("listener.name.") {
+        "there is no such listener, or Klamm does not support this security setting"
+    } else {
+        "Klamm does not support this security setting; remove it to run without that protection"
+    }
 }
 
 fn is_listed(list: &[&str], key: &str) -> bool {

@@ -1,9 +1,10 @@
 //! Which addresses are bound, and which are given to clients.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
-use super::Config;
 use super::value::{Kind, Problem, Value, list_items};
+use super::{Config, SaslSettings, TlsSettings};
 
 const PROTOCOLS: [&str; 4] = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
 
@@ -19,6 +20,8 @@ pub struct Listener {
     pub advertised_host: Option<String>,
     /// `None` for the port that was bound.
     pub advertised_port: Option<u16>,
+    pub tls: Option<Arc<TlsSettings>>,
+    pub sasl: Option<Arc<SaslSettings>>,
 }
 
 impl Listener {
@@ -35,6 +38,8 @@ impl Listener {
             advertised_port: (port != 0).then_some(port),
             host,
             port,
+            tls: None,
+            sasl: None,
         }
     }
 }
@@ -75,7 +80,7 @@ pub struct ProtocolMap(Vec<(String, String)>);
 
 impl ProtocolMap {
     /// A listener that is named after a protocol needs no entry.
-    fn protocol<'a>(&'a self, listener: &'a str) -> Option<&'a str> {
+    pub(super) fn protocol<'a>(&'a self, listener: &'a str) -> Option<&'a str> {
         let entry = self.0.iter().find(|(name, _)| name == listener);
         let mapped = entry.map(|(_, protocol)| protocol.as_str());
         mapped.or(PROTOCOLS.contains(&listener).then_some(listener))
@@ -147,12 +152,11 @@ fn check_bound(listeners: &[Listener], protocols: &ProtocolMap) -> Result<(), St
                 return Err(format!("port {port} is listed twice; give each its own"));
             }
         }
-        let cure = match protocols.protocol(name) {
-            Some("PLAINTEXT") => continue,
-            Some(protocol) => format!("{protocol} is not supported; use PLAINTEXT for {name}"),
-            None => format!("add {name}:PLAINTEXT to listener.security.protocol.map"),
-        };
-        return Err(cure);
+        if protocols.protocol(name).is_none() {
+            return Err(format!(
+                "add {name}:PLAINTEXT, or another protocol, to listener.security.protocol.map"
+            ));
+        }
     }
     Ok(())
 }

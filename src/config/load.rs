@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::sources::{ConfigError, Entries, Entry, Sources};
 use super::value::{Kind, Secret, list_items};
-use super::{Config, TopicConfig, foreign, listeners};
+use super::{Config, TopicConfig, foreign, listeners, security};
 
 impl Config {
     /// Also returns warnings, one line each.
@@ -58,17 +58,12 @@ fn build(entries: &Entries) -> Result<Config, ConfigError> {
                 value
             };
             config.given.insert(key.clone(), shown);
-        } else if foreign::asks_for_security(key, &entry.value) {
-            // The value may be a password, so it is not shown.
-            return Err(ConfigError(format!(
-                "{}: {key:?} is a security setting that Klamm does not support; \
-                 remove it to run without that protection",
-                entry.place
-            )));
         }
     }
     config.topic_defaults = Arc::new(topic_defaults(entries, &mut config.given)?);
     listeners::resolve(&mut config).map_err(|(key, cure)| entries.error(key, &cure))?;
+    let values = entries.0.iter().map(|(key, entry)| (&**key, &*entry.value));
+    security::resolve(&mut config, values).map_err(|(key, cure)| entries.error(&key, &cure))?;
     resolve_directories(&mut config).map_err(|cure| entries.error("log.dirs", cure))?;
     check_heartbeat(&config, entries)?;
     if let Some(id) = &config.cluster_id
@@ -147,6 +142,7 @@ fn is_known(key: &str) -> bool {
     Config::setting(key).is_some()
         || TopicConfig::setting_with_synonym(key).is_some()
         || foreign::is_meaningless(key)
+        || foreign::is_security(key)
 }
 
 fn warnings(entries: &Entries) -> Vec<String> {

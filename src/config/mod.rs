@@ -10,10 +10,13 @@ mod foreign;
 mod group;
 mod listeners;
 mod load;
+mod principal_rules;
 pub mod properties;
+mod security;
 mod sources;
 mod table;
 mod topic;
+mod users;
 mod value;
 
 #[cfg(test)]
@@ -25,6 +28,11 @@ pub use broker::{Assignor, Config, Durability, LogFormat};
 pub use environment::key_of;
 pub use group::GroupConfig;
 pub use listeners::Listener;
+pub use principal_rules::PrincipalRules;
+pub use security::{
+    ClientAuth, Mechanism, Pem, PemSource, SaslSettings, TlsSettings, TlsVersion,
+    cure_for_java_store,
+};
 pub use sources::Sources;
 pub use topic::{CompressionType, TimestampType, TopicConfig};
-pub use value::{Kind, Problem, list_items};
+pub use value::{Kind, Problem, Secret, list_items};

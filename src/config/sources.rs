@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::fmt;
 use std::path::Path;
 
-use super::{ADVERTISED_LISTENERS, Config, Kind, environment, properties};
+use super::{ADVERTISED_LISTENERS, Config, Kind, environment, foreign, properties};
 
 const BUILT_IN: &[u8] = include_bytes!("../../config/server.properties");
 
@@ -68,9 +68,13 @@ impl Entry {
 
     pub fn error(&self, cure: &str) -> ConfigError {
         let Self { key, value, place } = self;
-        let shown = match Config::setting(key).is_some_and(|it| it.kind == Kind::Password) {
-            true => "this value".into(),
-            false => format!("{value:?}"),
+        let shown = match Config::setting(key) {
+            Some(setting) if setting.kind == Kind::Password => "this value".into(),
+            // Anyone's text, and perhaps a password.
+            None if foreign::is_security(key) => {
+                return ConfigError(format!("{place}: {key:?}: {cure}"));
+            }
+            _ => format!("{value:?}"),
         };
         ConfigError(format!("{place}: {key} cannot be {shown}: {cure}"))
     }

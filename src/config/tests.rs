@@ -77,6 +77,8 @@ fn a_usual_kafka_file_loads_without_a_warning() {
         port: 9092,
         advertised_host: Some("kafka".into()),
         advertised_port: Some(29092),
+        tls: None,
+        sasl: None,
     };
     assert_eq!(config.listeners, [listener]);
 }
@@ -211,12 +213,10 @@ fn an_error_names_the_line_the_value_and_the_cure() {
         "log.dirs=/a,/a/",
         "log.dirs=\"/a\"",
         "listeners=localhost:9092",
-        "listeners=SSL://:9092",
         "listeners=OUTSIDE://:9092",
         "listeners=PLAINTEXT://:1,PLAINTEXT://:2",
         "advertised.listeners=OUTSIDE://a:1",
         "advertised.listeners=PLAINTEXT://0.0.0.0:1",
-        "ssl.key.password=secret",
     ];
     let errors = files.map(|text| load(text, &[]).unwrap_err());
     insta::assert_snapshot!(errors.join("\n"), @r#"
@@ -231,12 +231,75 @@ fn an_error_names_the_line_the_value_and_the_cure() {
     FILE line 1: log.dirs cannot be "/a,/a/": name each directory once
     FILE line 1: log.dirs cannot be "\"/a\"": write the path without quotes
     FILE line 1: listeners cannot be "localhost:9092": list each as NAME://host:port with a port up to 65535, as in PLAINTEXT://localhost:9092
-    FILE line 1: listeners cannot be "SSL://:9092": SSL is not supported; use PLAINTEXT for SSL
-    FILE line 1: listeners cannot be "OUTSIDE://:9092": add OUTSIDE:PLAINTEXT to listener.security.protocol.map
+    FILE line 1: listeners cannot be "OUTSIDE://:9092": add OUTSIDE:PLAINTEXT, or another protocol, to listener.security.protocol.map
     FILE line 1: listeners cannot be "PLAINTEXT://:1,PLAINTEXT://:2": PLAINTEXT is listed twice; give each its own name
     FILE line 1: advertised.listeners cannot be "OUTSIDE://a:1": add OUTSIDE to listeners, or remove it here
     FILE line 1: advertised.listeners cannot be "PLAINTEXT://0.0.0.0:1": give PLAINTEXT a host that clients can reach
-    FILE line 1: "ssl.key.password" is a security setting that Klamm does not support; remove it to run without that protection
+    "#);
+}
+
+#[test]
+fn a_listener_has_the_brokers_security_settings_under_its_own() {
+    let config = config(
+        "listeners=SSL://:1,A://:2,SASL_SSL://:3,CONTROLLER://:4
+         listener.security.protocol.map=A:SSL
+         controller.listener.names=CONTROLLER
+         listener.name.controller.gssapi.sasl.jaas.config=unused
+         security.inter.broker.protocol=SSL
+         ssl.keystore.type=pem
+         ssl.keystore.location=/all.pem
+         ssl.truststore.certificates=-----END
+         ssl.client.auth=required
+         listener.name.a.ssl.client.auth=Requested
+         sasl.enabled.mechanisms=scram-sha-512,SCRAM-SHA-256
+         connections.max.reauth.ms=7
+         listener.name.sasl_ssl.scram-sha-512.connections.max.reauth.ms=9",
+    );
+    let client_auth = |listener: &Listener| listener.tls.as_ref().unwrap().client_auth;
+    assert_eq!(
+        config.listeners.iter().map(client_auth).collect::<Vec<_>>(),
+        [
+            ClientAuth::Required,
+            ClientAuth::Requested,
+            ClientAuth::None
+        ]
+    );
+    assert_eq!(
+        config.listeners[2].sasl.as_ref().unwrap().mechanisms,
+        [(Mechanism::ScramSha256, 7), (Mechanism::ScramSha512, 9)]
+    );
+}
+
+#[test]
+fn a_security_setting_is_honoured_or_refused_and_no_secret_is_shown() {
+    let files = [
+        "listeners=SSL://:1",
+        "listeners=SSL://:1\nssl.keystore.location=/k.jks\nssl.keystore.password=sesame",
+        "listeners=SSL://:1\nssl.keystore.key=-----BEGIN sesame",
+        "listeners=SSL://:1\nssl.keystore.type=PEM\nssl.keystore.location=/k\nssl.client.auth=required",
+        "listeners=SASL_PLAINTEXT://:1",
+        "listeners=SASL_PLAINTEXT://:1\nsasl.enabled.mechanisms=PLAIN",
+        "listeners=SASL_PLAINTEXT://:1\nsasl.enabled.mechanisms=PLAIN\n\
+         listener.name.sasl_plaintext.plain.sasl.jaas.config=my.Module required user_a=sesame;",
+        "listener.name.typo.ssl.client.auth=required",
+        "ssl.key.password=sesame",
+        "SSL.Cipher.Suites=sesame",
+        "klamm.scram.initial.users=alice:sesame",
+    ];
+    let errors = files.map(|text| load(text, &[]).unwrap_err()).join("\n");
+    assert!(!errors.contains("sesame"));
+    insta::assert_snapshot!(errors, @r#"
+    FILE line 1: listeners cannot be "SSL://:1": SSL uses TLS, so set ssl.keystore.type=PEM and either ssl.keystore.location or ssl.keystore.key and ssl.keystore.certificate.chain
+    FILE line 2: ssl.keystore.location cannot be "/k.jks": Klamm reads only PEM, with ssl.keystore.type=PEM; convert a Java store with `keytool -importkeystore -srckeystore "/k.jks" -destkeystore converted.p12 && openssl pkcs12 -in converted.p12 -nodes -out keystore.pem`
+    FILE line 2: ssl.keystore.key cannot be this value: give PEM text, and end each line but the last with \
+    FILE line 4: ssl.client.auth cannot be "required": set ssl.truststore.type=PEM and ssl.truststore.location or ssl.truststore.certificates, to say who signs clients' certificates
+    sasl.enabled.mechanisms: SASL_PLAINTEXT uses SASL, so list one or more of PLAIN, SCRAM-SHA-256, SCRAM-SHA-512
+    listener.name.sasl_plaintext.plain.sasl.jaas.config: PLAIN is enabled, so give its users here, as user_NAME="PASSWORD"
+    FILE line 3: "listener.name.sasl_plaintext.plain.sasl.jaas.config": write it as `org.apache.kafka.common.security.plain.PlainLoginModule required key="value" ...;`, on one logical line
+    FILE line 1: "listener.name.typo.ssl.client.auth": there is no such listener, or Klamm does not support this security setting
+    FILE line 1: "ssl.key.password": decrypt the key with `openssl pkey -in encrypted.pem -out key.pem`, and remove this
+    FILE line 1: "SSL.Cipher.Suites": Klamm does not support this security setting; remove it to run without that protection
+    FILE line 1: klamm.scram.initial.users cannot be this value: list each as SCRAM-SHA-256=[name=alice,password=secret], or with SCRAM-SHA-512
     "#);
 }
 

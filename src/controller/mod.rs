@@ -6,6 +6,7 @@
 //! the next request would not see.
 
 mod configs;
+mod credentials;
 mod partitions;
 mod producer_ids;
 mod start;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use tracing::{error, info};
 
 pub use configs::{AlterConfigs, Alteration, Edit};
+pub use credentials::{AlterCredentials, CredentialChange};
 pub use partitions::{CreatePartitions, check_replicas};
 pub use producer_ids::AllocateProducerIds;
 pub use topics::{CreateTopics, DeleteTopics};

@@ -37,11 +37,16 @@ impl Controller {
             self.bootstrap(replayed.bootstrap, now);
         }
         self.take_over_partitions(now);
-        Ok(())
+        self.add_initial_users(now)
     }
 
     fn bootstrap(&mut self, mut records: Vec<Record>, now: Timestamp) {
-        records.retain(|record| matches!(record, Record::FeatureLevel(_) | Record::Foreign(_)));
+        records.retain(|record| {
+            matches!(
+                record,
+                Record::FeatureLevel(_) | Record::Credential(_) | Record::Foreign(_)
+            )
+        });
         if records.is_empty() {
             let levels = [
                 (feature::METADATA, feature::METADATA_LEVEL),

@@ -44,7 +44,7 @@ const KINDS: [&str; 30] = [
 
 type Described = Result<Option<(&'static str, Value)>, DecodeError>;
 
-/// A record that Klamm does not act on is only named, which also keeps credentials out.
+/// A record that Klamm does not act on is only named, and no salt or key is shown.
 pub fn describe(record: &record::Record<'_>) -> Described {
     let value = record.value.unwrap_or_default();
     let entry = match Entry::decode(value) {
@@ -63,6 +63,10 @@ pub fn describe(record: &record::Record<'_>) -> Described {
         Entry::Record(Record::Config(it)) => it.to_json(version),
         Entry::Record(Record::FeatureLevel(it)) => it.to_json(version),
         Entry::Record(Record::ProducerIds(it)) => it.to_json(version),
+        Entry::Record(Record::Credential(it)) => {
+            json!({"name": it.name, "mechanism": it.mechanism, "iterations": it.iterations})
+        }
+        Entry::Record(Record::RemoveCredential(it)) => it.to_json(version),
         Entry::Record(Record::AbortTransaction(it)) => it.to_json(version),
         Entry::RegisterBroker(id) | Entry::UnregisterBroker(id) => json!({"broker_id": id}),
         _ => json!({}),

@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::records::{ConfigRecord, PartitionChangeRecord, PartitionRecord, SAME_LEADER};
 use super::topic::Placement;
-use super::{Record, Topic, check_topic_name};
+use super::{Credentials, Record, Topic, check_topic_name};
 use crate::config::{Config, GroupConfig, TopicConfig};
 use crate::types::{LeaderEpoch, Offset, PartitionId, Text, TopicId, TopicPartition};
 
@@ -67,6 +67,7 @@ pub struct Image {
     /// The leader epoch of the metadata log itself.
     pub log_epoch: LeaderEpoch,
     pub next_producer_id: i64,
+    pub credentials: Arc<Credentials>,
     pub(super) config: Arc<Config>,
     by_name: BTreeMap<Text, Arc<Topic>>,
     by_id: BTreeMap<TopicId, Arc<Topic>>,
@@ -85,6 +86,7 @@ impl Image {
             offset: Offset::NONE,
             log_epoch: LeaderEpoch(1),
             next_producer_id: 0,
+            credentials: Arc::default(),
             topic_defaults: config.topic_defaults.clone(),
             config,
             by_name: BTreeMap::new(),
@@ -163,6 +165,12 @@ impl Image {
                 level => drop(self.features.insert(record.name.clone(), level)),
             },
             Record::ProducerIds(record) => self.next_producer_id = record.next_producer_id,
+            Record::Credential(record) => {
+                Arc::make_mut(&mut self.credentials).insert(record.clone())
+            }
+            Record::RemoveCredential(record) => {
+                Arc::make_mut(&mut self.credentials).remove(&record.name, record.mechanism);
+            }
             Record::Foreign(bytes) => Arc::make_mut(&mut self.foreign_records).push(bytes.clone()),
             // Only a replay meets an open transaction, and it rolls that back itself.
             Record::AbortTransaction(_) => {}

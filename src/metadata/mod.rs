@@ -1,5 +1,6 @@
 //! The cluster's metadata: KRaft records, and the immutable image that they add up to.
 
+mod credentials;
 mod describe;
 mod image;
 pub mod records;
@@ -11,6 +12,7 @@ mod topic;
 
 use std::sync::Arc;
 
+pub use credentials::Credentials;
 pub use describe::{describe, describe_control};
 pub use image::{Image, Resource, Settings, feature};
 pub use records::Record;

@@ -94,6 +94,20 @@ wire! {
         next_producer_id: i64,
     }
 
+    pub struct UserScramCredentialRecord {
+        name: Text,
+        mechanism: i8,
+        salt: Bytes,
+        stored_key: Bytes,
+        server_key: Bytes,
+        iterations: i32,
+    }
+
+    pub struct RemoveUserScramCredentialRecord {
+        name: Text,
+        mechanism: i8,
+    }
+
     pub struct AbortTransactionRecord {
         reason: Option<Text> [tag 0],
     }
@@ -109,9 +123,11 @@ pub enum Record {
     Config(ConfigRecord),
     FeatureLevel(FeatureLevelRecord),
     ProducerIds(ProducerIdsRecord),
+    Credential(UserScramCredentialRecord),
+    RemoveCredential(RemoveUserScramCredentialRecord),
     /// Undoes everything since the transaction began.
     AbortTransaction(AbortTransactionRecord),
-    /// An ACL, credential, quota or token, still encoded. Klamm keeps these for Kafka.
+    /// An ACL, quota or token, still encoded. Klamm keeps these for Kafka.
     Foreign(Bytes),
 }
 
@@ -154,8 +170,9 @@ impl Entry {
             (FEATURE_LEVEL, 0) => Record::FeatureLevel(reader.read()?),
             (PRODUCER_IDS, 0) => Record::ProducerIds(reader.read()?),
             (ABORT_TRANSACTION, 0) => Record::AbortTransaction(reader.read()?),
+            (SCRAM_CREDENTIAL, 0) => Record::Credential(reader.read()?),
+            (REMOVE_SCRAM_CREDENTIAL, 0) => Record::RemoveCredential(reader.read()?),
             (ACL | REMOVE_ACL | CLIENT_QUOTA, 0)
-            | (SCRAM_CREDENTIAL | REMOVE_SCRAM_CREDENTIAL, 0)
             | (DELEGATION_TOKEN | REMOVE_DELEGATION_TOKEN, 0) => {
                 Record::Foreign(Bytes::copy_from_slice(value))
             }
@@ -187,6 +204,8 @@ impl Record {
             Self::Config(record) => frame(kind::CONFIG, 0, record),
             Self::FeatureLevel(record) => frame(kind::FEATURE_LEVEL, 0, record),
             Self::ProducerIds(record) => frame(kind::PRODUCER_IDS, 0, record),
+            Self::Credential(record) => frame(kind::SCRAM_CREDENTIAL, 0, record),
+            Self::RemoveCredential(record) => frame(kind::REMOVE_SCRAM_CREDENTIAL, 0, record),
             Self::AbortTransaction(record) => frame(kind::ABORT_TRANSACTION, 0, record),
             Self::Foreign(bytes) => bytes.clone(),
         }

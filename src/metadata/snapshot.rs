@@ -108,6 +108,7 @@ impl Image {
                 ..ProducerIdsRecord::default()
             }));
         }
+        records.extend(self.credentials.iter().cloned().map(Record::Credential));
         records.extend(self.foreign_records.iter().cloned().map(Record::Foreign));
         records
     }

@@ -68,6 +68,14 @@ pub fn encode_response<R: Request>(
     writer.into_frame()
 }
 
+/// A SASL token as it is sent after version 0 of the handshake: a frame with no header.
+pub fn encode_token(token: &[u8]) -> Encoded {
+    let mut writer = Writer::new(Layout::new(0, NEVER_FLEXIBLE));
+    writer.put(&[0; 4]);
+    writer.put(token);
+    writer.into_frame()
+}
+
 pub fn encode_request<R: Request>(
     request: &R,
     version: i16,

@@ -14,7 +14,9 @@ pub mod testing;
 mod writer;
 
 pub use fields::{Field, Wire};
-pub use frame::{Request, RequestHeader, decode_response, encode_request, encode_response};
+pub use frame::{
+    Request, RequestHeader, decode_response, encode_request, encode_response, encode_token,
+};
 pub(crate) use macros::{request, wire};
 pub use reader::{DecodeError, Reader};
 pub use records::{FileRange, RangeSource, Records};

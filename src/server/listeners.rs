@@ -9,9 +9,10 @@ use std::time::Duration;
 use actix::Actor;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
-use crate::actors::{ActorBroker, ConnectionActor, ConnectionLimits};
+use crate::actors::{ActorBroker, ConnectionActor, ConnectionLimits, Entrance};
 use crate::api::{Broker, Endpoint};
 use crate::config::{Listener, resolve};
+use crate::security::Tls;
 
 const BACKLOG: u32 = 4096;
 /// Accepting fails at once for as long as there are no descriptors, so it pauses between tries.
@@ -19,6 +20,7 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub struct BoundListener {
     settings: Listener,
+    tls: Option<Tls>,
     socket: TcpListener,
     address: SocketAddr,
 }
@@ -26,6 +28,7 @@ pub struct BoundListener {
 impl BoundListener {
     pub fn bind(settings: &Listener) -> Result<Self, String> {
         let (name, port) = (&settings.name, settings.port);
+        let tls = settings.tls.as_ref().map(Tls::load).transpose()?;
         let bound = match &settings.host {
             Some(host) => resolve((&**host, port)).and_then(listen),
             None => {
@@ -46,6 +49,7 @@ impl BoundListener {
         })?;
         Ok(Self {
             settings: settings.clone(),
+            tls,
             socket,
             address,
         })
@@ -151,10 +155,14 @@ impl Acceptor {
             }
         };
         socket.set_nodelay(true)?;
-        let advertised = listener.advertised_to(&socket)?;
+        let entrance = Entrance {
+            advertised: listener.advertised_to(&socket)?,
+            tls: listener.tls.clone(),
+            sasl: listener.settings.sasl.clone(),
+        };
         self.last_id.set(self.last_id.get() + 1);
         let (id, broker, limits) = (self.last_id.get(), self.broker.clone(), self.limits.clone());
-        ConnectionActor::new(id, (socket, peer), advertised, broker, limits, slot).start();
+        ConnectionActor::new(id, (socket, peer), entrance, broker, limits, slot).start();
         Ok(())
     }
 }

@@ -5,6 +5,7 @@ mod error_code;
 mod ids;
 mod machine;
 mod numbers;
+mod principal;
 mod refusal;
 mod transaction;
 
@@ -13,6 +14,7 @@ pub use error_code::ErrorCode;
 pub use ids::{Client, PartitionId, TopicId, TopicPartition, Uuid, internal};
 pub use machine::{Answer, Handle, Machine, Reply};
 pub use numbers::{LeaderEpoch, Offset, Producer, ProducerEpoch, ProducerId, Timestamp};
+pub use principal::Principal;
 pub use refusal::{Outcome, Refusal, code_of};
 pub use transaction::{Isolation, Marker, TxnProtocol, TxnResult, TxnState};
 

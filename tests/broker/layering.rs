@@ -13,6 +13,7 @@ const ORDER: &[&str] = &[
     "faults",
     "storage",
     "metadata",
+    "security",
     "partition",
     "txn",
     "group",
@@ -33,6 +34,7 @@ const ORDER: &[&str] = &[
 const DETERMINISTIC: &[&str] = &[
     "storage",
     "metadata",
+    "security",
     "partition",
     "txn",
     "group",

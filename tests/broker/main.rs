@@ -9,6 +9,7 @@ mod experiment;
 mod layering;
 mod log;
 mod scenarios;
+mod security;
 mod stages;
 mod startup;
 mod support;

@@ -18,6 +18,7 @@ UNCOMPARED = {
     "BatchIndexErrorMessage": accepted("texts"),
     "Documentation": accepted("texts"),
     "ApiVersions.FinalizedFeaturesEpoch": accepted("metadata-log"),
+    "DescribeQuorum.Topics.Partitions.LeaderEpoch": accepted("metadata-log"),
     "DescribeQuorum.Topics.Partitions.HighWatermark": accepted("metadata-log"),
     "DescribeQuorum.Topics.Partitions.CurrentVoters.LogEndOffset": accepted("metadata-log"),
     "DescribeQuorum.Nodes.Listeners": accepted("controller-listener"),

@@ -15,6 +15,7 @@ HASH_ORDERED = {
     "AddPartitionsToTxn.ResultsByTransaction",
     "AddPartitionsToTxn.ResultsByTransaction.TopicResults",
     "AddPartitionsToTxn.ResultsByTransaction.TopicResults.ResultsByPartition",
+    "AlterUserScramCredentials.Results",
     "ApiVersions.FinalizedFeatures",
     "ApiVersions.SupportedFeatures",
     "ConsumerGroupDescribe.Groups.Members",
@@ -25,9 +26,12 @@ HASH_ORDERED = {
     "ConsumerGroupDescribe.Groups.Members.TargetAssignment.TopicPartitions.Partitions",
     "ConsumerGroupHeartbeat.Assignment.TopicPartitions",
     "ConsumerGroupHeartbeat.Assignment.TopicPartitions.Partitions",
+    "DeleteAcls.FilterResults.MatchingAcls",
     "DeleteRecords.Topics",
     "DeleteRecords.Topics.Partitions",
     "DeleteTopics.Responses",
+    "DescribeAcls.Resources",
+    "DescribeAcls.Resources.Acls",
     "DescribeConfigs.Results.Configs",
     "DescribeGroups.Groups.Members",
     "DescribeLogDirs.Results.Topics",
@@ -35,6 +39,8 @@ HASH_ORDERED = {
     "DescribeProducers.Topics.Partitions.ActiveProducers",
     "DescribeTransactions.TransactionStates.Topics",
     "DescribeTransactions.TransactionStates.Topics.Partitions",
+    "DescribeUserScramCredentials.Results",
+    "DescribeUserScramCredentials.Results.CredentialInfos",
     "ElectLeaders.ReplicaElectionResults",
     "JoinGroup.Members",
     "ListConfigResources.ConfigResources",
@@ -50,6 +56,7 @@ HASH_ORDERED = {
     "OffsetFetch.Topics.Partitions",
     "Produce.Responses",
     "Produce.Responses.PartitionResponses",
+    "SaslHandshake.Mechanisms",
     "WriteTxnMarkers.Markers",
     "WriteTxnMarkers.Markers.Topics",
     "WriteTxnMarkers.Markers.Topics.Partitions",
@@ -59,6 +66,7 @@ HASH_ORDERED = {
 _IDENTIFYING = (
     *("Name", "Topic", "TopicName", "GroupId", "TransactionalId", "ResourceType", "ResourceName"),
     *("Index", "Partition", "PartitionIndex", "PartitionId", "TopicId", "ProducerId", "MemberId", "ErrorCode"),
+    *("User", "Mechanism", "PatternType", "Principal", "Host", "Operation", "PermissionType"),
 )
 
 
