@@ -160,7 +160,8 @@ impl Partition {
             checked.map_err(|refusal| self.refuse(producer, refusal, now))?;
         }
         let segment_bytes = self.assignment.config.segment_bytes;
-        if sent.size_bytes > segment_bytes as usize {
+        // A coordinator has changed its state already, so its batch gets a segment of its own.
+        if append.origin == Origin::Client && sent.size_bytes > segment_bytes as usize {
             let reason = format!("the batch is larger than segment.bytes ({segment_bytes})");
             return Err(ErrorCode::RECORD_LIST_TOO_LARGE.because(reason));
         }

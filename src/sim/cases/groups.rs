@@ -224,3 +224,14 @@ fn a_consumer_group_hands_over_a_partition_with_a_power_cut_at_every_step() {
         );
     }
 }
+
+#[test]
+fn a_group_larger_than_a_segment_is_stored() {
+    let mut sim = Sim::new(&[("offsets.topic.segment.bytes", "1048576")]);
+    let joined = sim.call(3, join_request(""));
+    let mut request = sync_request(&joined);
+    request.assignments[0].assignment = vec![7; 1 << 20].into();
+    assert_eq!(sim.call(3, request).error_code, ErrorCode::NONE);
+    sim.cut_power();
+    assert_eq!(sim.call(3, sync_request(&joined)).assignment.len(), 1 << 20);
+}
