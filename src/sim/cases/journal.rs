@@ -86,6 +86,17 @@ fn a_start_restores_what_only_the_journal_has_whatever_its_mode() {
 }
 
 #[test]
+fn what_a_topic_left_behind_is_not_taken_for_the_journal() {
+    let mut sim = start(&[]);
+    for suffix in ["delete", "stray"] {
+        let left = format!("/data/klamm.journal.x-0.{:032x}-{suffix}", 1);
+        sim.file_system.create_directory(left.as_ref()).unwrap();
+    }
+    sim.crash();
+    assert_eq!(sim.read_committed(A), ["first"]);
+}
+
+#[test]
 fn a_clean_stop_leaves_no_journal() {
     let mut sim = start(&[]);
     sim.produce_values(A, &["second"]);

@@ -23,7 +23,8 @@ pub struct Backlog {
 impl Backlog {
     /// Takes in the file, if it is one of the journal's.
     pub fn read(&mut self, disk: &Disk, directory: &Path, name: &str) -> Result<()> {
-        if !name.starts_with(PREFIX) {
+        // A topic may have such a name too, and every directory of a topic has a hyphen.
+        if !name.starts_with(PREFIX) || name.contains('-') {
             return Ok(());
         }
         let path = directory.join(name);
