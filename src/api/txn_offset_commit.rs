@@ -65,10 +65,7 @@ async fn commit(
     let write = TxnWrite {
         transactional_id: request.transactional_id.clone(),
         producer: Producer::new(request.producer_id, request.producer_epoch),
-        protocol: match context.version {
-            V2_SINCE.. => TxnProtocol::V2,
-            _ => TxnProtocol::V1,
-        },
+        protocol: TxnProtocol::of_request(context.version, V2_SINCE),
         cause: Cause::TxnOffsetCommit,
     };
     let partition = TopicPartition::new(topic.name.clone(), index);

@@ -1,5 +1,6 @@
 //! Starts and stops a broker.
 
+mod descriptors;
 mod housekeeping;
 mod listeners;
 mod metadata_recovery;
@@ -10,8 +11,8 @@ use std::sync::Arc;
 
 pub use housekeeping::{keep_house, shut_down};
 pub use recovery::recover;
-use rustix::process::{Resource, getrlimit};
 
+use self::descriptors::Descriptors;
 use self::listeners::BoundListener;
 use crate::actors::{ActorBroker, ConnectionLimits, system_time};
 use crate::api::Broker;
@@ -131,27 +132,5 @@ fn warn_of_other_cluster(config: &Config, found: &str) {
             event = "config.warning",
             "the data belongs to cluster {found}, so the cluster id {given} is not used"
         );
-    }
-}
-
-/// Neither clients nor logs can take the descriptors that the other needs.
-struct Descriptors {
-    for_logs: usize,
-    for_connections: usize,
-}
-
-impl Descriptors {
-    /// For listeners, locks, and the files that the pool opens for a moment.
-    const SPARE: usize = 64;
-
-    fn share_out(open_logs_max: usize) -> Self {
-        let limit = getrlimit(Resource::Nofile).current;
-        let limit = limit.map_or(usize::MAX, |limit| limit as usize);
-        let for_logs = (limit / 4).clamp(4, open_logs_max);
-        let for_connections = limit.saturating_sub(for_logs + Self::SPARE).max(1);
-        Self {
-            for_logs,
-            for_connections,
-        }
     }
 }
