@@ -3,9 +3,12 @@
 use std::net::Shutdown;
 
 use kafka_protocol::messages::fetch_request::FetchTopic;
-use kafka_protocol::messages::{ApiVersionsRequest, FetchRequest, MetadataRequest, ProduceRequest};
+use kafka_protocol::messages::{
+    ApiVersionsRequest, EndTxnRequest, FetchRequest, InitProducerIdRequest, MetadataRequest,
+    ProduceRequest, TransactionalId,
+};
 
-use crate::support::{Sender, Setup, batch, fetch_request, name, produce_request};
+use crate::support::{Sender, Setup, batch, fetch_request, name, produce_request, text};
 
 fn framed(body: &[u8]) -> Vec<u8> {
     [&(body.len() as u32).to_be_bytes(), body].concat()
@@ -116,6 +119,55 @@ fn pipelined_requests_take_effect_and_are_answered_in_order() {
         .responses
         .remove(0);
     assert!(fetched.partitions[0].records.as_deref() == Some(&stored[..]));
+}
+
+#[test]
+fn a_transaction_outlives_its_connections() {
+    let setup = Setup::new().set("klamm.transaction.wait.ms=60000");
+    let mut broker = setup.rust_log("klamm=debug").start();
+    let mut client = broker.connect();
+    client.create_topic("orders", 1);
+    let id = TransactionalId(text("tx"));
+    let init = InitProducerIdRequest::default()
+        .with_transactional_id(Some(id.clone()))
+        .with_transaction_timeout_ms(600_000);
+    let producer = client.call(5, &init);
+    let sender = Sender::Transactional(producer.producer_id.0, producer.producer_epoch);
+    let records = batch(sender, 0, 1, &[b"open"]);
+    let write =
+        produce_request("orders", 0, -1, records.clone()).with_transactional_id(Some(id.clone()));
+    client.call(12, &write);
+    drop(client);
+    broker.wait_for_line("closed connection 1:");
+
+    let commit = EndTxnRequest::default()
+        .with_transactional_id(id)
+        .with_producer_id(producer.producer_id)
+        .with_producer_epoch(producer.producer_epoch)
+        .with_committed(true);
+    for _ in 0..2 {
+        assert_eq!(broker.connect().call(5, &commit).error_code, 0);
+    }
+    assert!(broker.connect().fetch("orders", 0).starts_with(&records));
+}
+
+#[test]
+fn a_fetch_with_nothing_to_give_has_empty_records_and_never_null() {
+    let broker = Setup::new().start();
+    let mut client = broker.connect();
+    client.create_topic("empty", 1);
+    for version in 4..=12 {
+        for (partition, offset, error_code) in [(0, 0, 0), (0, 9, 1), (1, 0, 3)] {
+            let mut request =
+                fetch_request(FetchTopic::default().with_topic(name("empty")), partition);
+            request.topics[0].partitions[0].fetch_offset = offset;
+            let data = &client.call(version, &request).responses[0].partitions[0];
+            assert_eq!(
+                (data.error_code, data.records.as_deref()),
+                (error_code, Some(&[][..]))
+            );
+        }
+    }
 }
 
 #[test]

@@ -337,6 +337,21 @@ fn a_commit_outlives_its_topic() {
 }
 
 #[test]
+fn a_commit_completes_over_a_new_topic_that_it_never_wrote_to() {
+    for protocol in [V1, V2] {
+        let (sim, mut writer) = start(protocol);
+        writer.write(&sim, A, "lost with its topic").unwrap();
+        sim.delete_topic("a");
+        sim.create_topic("a", 1, &[]);
+        writer.end(&sim, Commit).unwrap();
+        writer.sequences.clear();
+        writer.write(&sim, A, "next").unwrap();
+        writer.end(&sim, Commit).unwrap();
+        assert_eq!(sim.read_committed(A), ["next"]);
+    }
+}
+
+#[test]
 fn a_fenced_producer_gets_the_error_that_its_version_knows() {
     let (sim, mut zombie) = start(V1);
     zombie.write(&sim, A, "fenced").unwrap();
@@ -345,15 +360,17 @@ fn a_fenced_producer_gets_the_error_that_its_version_knows() {
         true => ErrorCode::PRODUCER_FENCED,
         false => ErrorCode::INVALID_PRODUCER_EPOCH,
     };
-    for version in 3..=12 {
-        let result = sim.produce_at(version, zombie.produce_request(&sim, A, "late"));
+    for version in 3..=13 {
+        let mut request = zombie.produce_request(&sim, A, "late");
+        request.topic_data[0].topic_id = sim.broker.metadata().topic(A.0).unwrap().id;
+        let result = sim.produce_at(version, request);
         assert_eq!(result.error_code, ErrorCode::INVALID_PRODUCER_EPOCH);
     }
     for version in 3..=5 {
         let response = sim.call(version, init_request(Some("tx"), zombie.producer));
         assert_eq!(response.error_code, expected(version, 4));
     }
-    for version in 0..=3 {
+    for version in 0..=5 {
         let add_offsets = AddOffsetsToTxnRequest {
             transactional_id: zombie.id.clone(),
             producer_id: zombie.producer.id,
@@ -361,8 +378,8 @@ fn a_fenced_producer_gets_the_error_that_its_version_knows() {
             group_id: "group".into(),
         };
         let codes = [
-            zombie.add_at(&sim, version, A),
-            sim.call(version, add_offsets).error_code,
+            zombie.add_at(&sim, version.min(3), A),
+            sim.call(version.min(4), add_offsets).error_code,
             sim.call(version, zombie.end_request(Commit)).error_code,
         ];
         assert_eq!(codes, [expected(version, 2); 3]);
