@@ -40,9 +40,9 @@ def test_topics_grows_lists_and_deletes(tools, observer, name):
     ("arguments", "reason"),
     [
         ("--create --topic {}", "already exists"),
-        ("--create --topic {}-new --replication-factor 2", "only 1 broker(s) are registered"),
+        ("--create --topic {}-new --replication-factor 2", "InvalidReplicationFactorException"),
         ("--create --topic {}-new --config cleanup.policy=never", "cleanup.policy"),
-        ("--alter --topic {} --partitions 1", "currently has 2 partition(s)"),
+        ("--alter --topic {} --partitions 1", "InvalidPartitionsException"),
     ],
 )
 def test_topics_shows_why_it_is_refused(tools, observer, name, arguments, reason):
@@ -65,7 +65,8 @@ def test_configs_changes_a_topic(tools, observer, name):
     assert "  retention.ms=604800000 " in tools.run(f"{topic} --describe --all")
     with pytest.raises(AssertionError, match="MSG_SIZE_TOO_LARGE"):
         observer.write(name, [("key", "x" * 1000)])
-    assert "Invalid value soon" in tools.refusal(f"{topic} --alter --add-config retention.ms=soon")
+    refusal = tools.refusal(f"{topic} --alter --add-config retention.ms=soon")
+    assert re.search("InvalidConfigurationException: .*soon", refusal)
 
 
 @pytest.mark.full
