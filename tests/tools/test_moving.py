@@ -18,6 +18,7 @@ pytestmark = pytest.mark.klamm_only
 
 FEW_PARTITIONS = {"offsets.topic.num.partitions": "2"}
 FREQUENT_SNAPSHOTS = {"metadata.log.max.record.bytes.between.snapshots": "1000"}
+FREQUENT_CHECKPOINTS = {"log.flush.start.offset.checkpoint.interval.ms": "200", "log.initial.task.delay.ms": "0"}
 SHARED = "shared"
 
 
@@ -65,6 +66,9 @@ def write_everything(broker, observer, visit):
     observer.write(own, [("key", str(number)) for number in range(10)])
     [deletion] = observer.admin.delete_records([TopicPartition(own, 0, 3)]).values()
     assert deletion.result().low_watermark == 3
+    # Kafka answers before it has written this down, so a kill could undo it.
+    starts = broker.data / "log-start-offset-checkpoint"
+    wait_for("the log's start to be written down", lambda: f"{own} 0 3" in starts.read_text().splitlines())
 
     # A name that is used again must not bring the earlier topic's records back.
     if visit > 1:
@@ -163,7 +167,7 @@ class OpenTransactions:
     ],
 )
 def test_a_directory_moves_to_the_other_broker_and_back(tmp_path, processes, home, away, snapshots, leave):
-    settings = FEW_PARTITIONS | (FREQUENT_SNAPSHOTS if snapshots else {})
+    settings = FEW_PARTITIONS | FREQUENT_CHECKPOINTS | (FREQUENT_SNAPSHOTS if snapshots else {})
     first, second = home(tmp_path / "home", settings), away(tmp_path / "away", settings)
     data = second.data = first.data
     left_behind, transactions, producer_ids = None, None, []
@@ -186,6 +190,28 @@ def test_a_directory_moves_to_the_other_broker_and_back(tmp_path, processes, hom
                 wait_for("a metadata snapshot", lambda earlier=earlier_snapshots: snapshots_in(data) - earlier)
             leave(broker)
     assert producer_ids == sorted(set(producer_ids)), "a producer id was given out twice"
+
+
+@pytest.mark.full
+def test_after_a_power_cut_klamm_gives_back_what_only_its_journal_has(tmp_path):
+    klamm, kafka = Klamm(tmp_path / "klamm"), Kafka(tmp_path / "kafka")
+    data = kafka.data = klamm.data
+    segment = data / "events-0" / f"{0:020}.log"
+    with klamm:
+        observer = Observer(klamm)
+        observer.create_topic("events", 1)
+        # A new log's first write is synced in place.
+        observer.write("events", [("key", "in the segment")])
+        synced_bytes = segment.stat().st_size
+        observer.write("events", [("key", "in the journal")])
+        klamm.kill()
+        os.truncate(segment, synced_bytes)
+        assert list(data.glob("klamm.journal.*"))
+        klamm.start()
+    assert klamm.events("log.restored")
+    assert not list(data.glob("klamm.journal.*"))
+    with kafka:
+        assert [record.value for record in Observer(kafka).read("events")] == ["in the segment", "in the journal"]
 
 
 def contents(data):
