@@ -6,11 +6,24 @@ use super::transactions::{ask_patiently, caller, code_for};
 use super::{Api, Broker, Context};
 use crate::events::Cause;
 use crate::protocol::messages::add_offsets_to_txn::*;
+use crate::security::Target;
 use crate::txn::AddPartitions;
-use crate::types::{ErrorCode, Producer, TopicPartition, TxnProtocol, internal};
+use crate::types::{
+    ErrorCode, Operation, Outcome, Producer, TopicPartition, TxnProtocol, internal,
+};
 
 impl Api for AddOffsetsToTxnRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=4;
+
+    fn authorize(&self, context: &Context) -> Outcome<()> {
+        context.access.require(
+            Operation::Write,
+            Target::TransactionalId(&self.transactional_id),
+        )?;
+        context
+            .access
+            .require(Operation::Read, Target::Group(&self.group_id))
+    }
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> AddOffsetsToTxnResponse {
         // The client looks for the group's coordinator afterwards, so the topic may not exist yet.

@@ -7,13 +7,24 @@ use super::transactions::{ask_patiently, caller, code_for};
 use super::{Api, Broker, Context};
 use crate::events::Cause;
 use crate::protocol::messages::add_partitions_to_txn::*;
+use crate::security::Target;
 use crate::txn::{AddPartitions, VerifyPartitions};
-use crate::types::{ErrorCode, Producer, TopicPartition, TxnProtocol, code_of};
+use crate::types::{
+    ErrorCode, Operation, Outcome, Producer, TopicPartition, TxnProtocol, code_of, internal,
+};
 
 const BATCHED_SINCE: i16 = 4;
 
 impl Api for AddPartitionsToTxnRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;
+
+    fn authorize(&self, context: &Context) -> Outcome<()> {
+        let id = Target::TransactionalId(&self.v3_and_below_transactional_id);
+        match context.version {
+            BATCHED_SINCE.. => (context.access).require(Operation::ClusterAction, Target::Cluster),
+            _ => context.access.require(Operation::Write, id),
+        }
+    }
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> AddPartitionsToTxnResponse {
         let mut response = AddPartitionsToTxnResponse::default();
@@ -61,12 +72,20 @@ async fn add(
     });
     let partitions: Vec<_> = named.collect();
     let image = broker.metadata();
-    let exists = |partition| image.partition_id(partition).is_some();
-    if !partitions.iter().all(exists) {
-        let code = |partition| match exists(partition) {
-            true => ErrorCode::OPERATION_NOT_ATTEMPTED,
-            false => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
-        };
+    let fault = |partition: &TopicPartition| {
+        if context.version < BATCHED_SINCE {
+            let denial = context
+                .access
+                .require(Operation::Write, Target::Topic(&partition.topic));
+            if denial.is_err() || internal::is_internal(&partition.topic) {
+                return Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED);
+            }
+        }
+        let is_missing = image.partition_id(partition).is_none();
+        is_missing.then_some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+    };
+    if partitions.iter().any(|it| fault(it).is_some()) {
+        let code = |partition| fault(partition).unwrap_or(ErrorCode::OPERATION_NOT_ATTEMPTED);
         return partitions.iter().map(code).collect();
     }
 

@@ -4,15 +4,41 @@ use std::collections::BTreeSet;
 
 use super::{Broker, Message};
 use crate::controller::Controller;
-use crate::types::{ErrorCode, Handle, Outcome, Text};
+use crate::metadata::Resource;
+use crate::security::{Access, Target};
+use crate::types::{ErrorCode, Handle, Operation, Outcome, Refusal, Text};
 
-/// With no authorizer everyone may do everything. Each bit is one of Kafka's ACL operations.
-pub const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-pub const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+/// What the client may do to `target` if it asked, or else Kafka's value for "left out".
+pub fn operations_if(asked: bool, access: &Access, target: Target<'_>) -> i32 {
+    match target {
+        _ if !asked => i32::MIN,
+        Target::Cluster if !access.allows(Operation::Describe, target) => 0,
+        _ => access.operations(target),
+    }
+}
 
-/// `operations` if the client asked for them, or else Kafka's value for "left out".
-pub fn operations_if(asked: bool, operations: i32) -> i32 {
-    if asked { operations } else { i32::MIN }
+/// Removes the items that `require` refuses, and returns them with its refusals.
+pub fn take_denied<T>(
+    items: &mut Vec<T>,
+    require: impl Fn(&T) -> Outcome<()>,
+) -> Vec<(T, Refusal)> {
+    let mut denied = Vec::new();
+    for item in std::mem::take(items) {
+        match require(&item) {
+            Ok(()) => items.push(item),
+            Err(denial) => denied.push((item, denial)),
+        }
+    }
+    denied
+}
+
+/// What guards the settings of a resource.
+pub fn settings_target(kind: i8, name: &str) -> Target<'_> {
+    match kind {
+        Resource::TOPIC => Target::Topic(name),
+        Resource::GROUP => Target::Group(name),
+        _ => Target::Cluster,
+    }
 }
 
 /// The `error_code` and `error_message` of a reply.

@@ -2,14 +2,14 @@
 
 use std::ops::RangeInclusive;
 
-use super::admin::{ask_for_each, error_fields, take_repeated};
+use super::admin::{ask_for_each, error_fields, settings_target, take_repeated};
 use super::{Api, Broker, Context};
 use crate::controller::{AlterConfigs, Alteration, Edit};
 use crate::metadata::Resource;
 use crate::protocol::messages::alter_configs::{
     AlterConfigsRequest, AlterConfigsResourceResponse, AlterConfigsResponse,
 };
-use crate::types::{ErrorCode, Outcome, Text};
+use crate::types::{ErrorCode, Operation, Outcome, Text};
 
 /// The numbers of the operations in IncrementalAlterConfigs.
 const SET: i8 = 0;
@@ -23,8 +23,8 @@ pub(super) type Requested = (Resource, Vec<(Text, i8, Option<Text>)>);
 impl Api for AlterConfigsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
 
-    async fn serve(self, broker: &impl Broker, _: &Context) -> AlterConfigsResponse {
-        alter(broker, requested(&self), true, self.validate_only).await
+    async fn serve(self, broker: &impl Broker, context: &Context) -> AlterConfigsResponse {
+        alter(broker, context, requested(&self), true, self.validate_only).await
     }
 
     fn refuse(&self, _: &Context, code: ErrorCode) -> AlterConfigsResponse {
@@ -47,6 +47,7 @@ fn requested(request: &AlterConfigsRequest) -> Vec<Requested> {
 /// Answers in the order of the request.
 pub(super) async fn alter(
     broker: &impl Broker,
+    context: &Context,
     requested: Vec<Requested>,
     replaces_all: bool,
     validate_only: bool,
@@ -61,12 +62,15 @@ pub(super) async fn alter(
             }
             false => edits(configs),
         };
-        let checked = checked.map(|edits| {
+        let checked = checked.and_then(|edits| {
+            let target = settings_target(resource.kind, &resource.name);
+            context.access.require(Operation::AlterConfigs, target)?;
             alterations.push(Alteration {
                 resource: resource.clone(),
                 replaces_all,
                 edits,
             });
+            Ok(())
         });
         (resource, checked)
     };

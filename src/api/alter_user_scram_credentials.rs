@@ -7,10 +7,15 @@ use super::admin::{ask_for_each, error_fields};
 use super::{Api, Broker, Context};
 use crate::controller::{AlterCredentials, CredentialChange};
 use crate::protocol::messages::alter_user_scram_credentials::*;
-use crate::types::{ErrorCode, Outcome, Text};
+use crate::security::Target;
+use crate::types::{ErrorCode, Operation, Outcome, Text};
 
 impl Api for AlterUserScramCredentialsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
+
+    fn authorize(&self, context: &Context) -> Outcome<()> {
+        context.access.require(Operation::Alter, Target::Cluster)
+    }
 
     async fn serve(self, broker: &impl Broker, _: &Context) -> Self::Response {
         let removed = self.deletions.into_iter().map(CredentialChange::Remove);

@@ -2,34 +2,45 @@
 
 use std::ops::RangeInclusive;
 
-use super::admin::operations_if;
-use super::groups::{GROUP_OPERATIONS, ask, drop_repeats};
+use super::admin::{operations_if, take_denied};
+use super::groups::{ask, drop_repeats};
 use super::{Api, Broker, Context};
 use crate::group::DescribeConsumerGroup;
 use crate::protocol::messages::consumer_group_describe::{
     ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, DescribedGroup,
 };
-use crate::types::{ErrorCode, Refusal, Text};
+use crate::security::{Access, Target};
+use crate::types::{ErrorCode, Operation, Outcome, Refusal, Text};
 
 impl Api for ConsumerGroupDescribeRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=1;
 
-    async fn serve(mut self, broker: &impl Broker, _: &Context) -> Self::Response {
-        let operations = operations_if(self.include_authorized_operations, GROUP_OPERATIONS);
+    async fn serve(mut self, broker: &impl Broker, context: &Context) -> Self::Response {
+        let (access, wants_operations) = (&context.access, self.include_authorized_operations);
         drop_repeats(&mut self.group_ids);
         let mut response = ConsumerGroupDescribeResponse::default();
+        let require = |id: &Text| access.require(Operation::Describe, Target::Group(id));
+        for (group_id, denial) in take_denied(&mut self.group_ids, require) {
+            response.groups.push(refused(&group_id, denial));
+        }
         for group_id in &self.group_ids {
             let outcome = match group_id.is_empty() {
                 true => Err(ErrorCode::INVALID_GROUP_ID.into()),
                 false => ask(broker, DescribeConsumerGroup(group_id.clone())).await,
             };
-            response.groups.push(match outcome {
-                Ok(group) => DescribedGroup {
-                    authorized_operations: operations,
-                    ..group
-                },
-                Err(refusal) => refused(group_id, refusal),
-            });
+            response
+                .groups
+                .push(match outcome.and_then(|it| if_visible(it, access)) {
+                    Ok(group) => DescribedGroup {
+                        authorized_operations: operations_if(
+                            wants_operations,
+                            access,
+                            Target::Group(group_id),
+                        ),
+                        ..group
+                    },
+                    Err(refusal) => refused(group_id, refusal),
+                });
         }
         response
     }
@@ -41,6 +52,16 @@ impl Api for ConsumerGroupDescribeRequest {
             groups: groups.map(|id| refused(id, code.into())).collect(),
         }
     }
+}
+
+/// A group shows only to a client that may describe every topic assigned in it.
+fn if_visible(group: DescribedGroup, access: &Access) -> Outcome<DescribedGroup> {
+    let members = group.members.iter();
+    let assignments = members.flat_map(|it| [&it.assignment, &it.target_assignment]);
+    for topic in assignments.flat_map(|it| &it.topic_partitions) {
+        access.require(Operation::Describe, Target::Topic(&topic.topic_name))?;
+    }
+    Ok(group)
 }
 
 fn refused(group_id: &Text, refusal: Refusal) -> DescribedGroup {

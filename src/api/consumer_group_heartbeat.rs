@@ -8,10 +8,18 @@ use super::{Api, Broker, Context};
 use crate::protocol::messages::consumer_group_heartbeat::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse,
 };
-use crate::types::{ErrorCode, Refusal};
+use crate::security::Target;
+use crate::types::{ErrorCode, Operation, Outcome, Refusal};
 
 impl Api for ConsumerGroupHeartbeatRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=1;
+
+    fn authorize(&self, context: &Context) -> Outcome<()> {
+        let access = &context.access;
+        access.require(Operation::Read, Target::Group(&self.group_id))?;
+        let mut topics = self.subscribed_topic_names.iter().flatten();
+        topics.try_for_each(|name| access.require(Operation::Describe, Target::Topic(name)))
+    }
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> Self::Response {
         let outcome = ask(broker, asked(Arc::new(self), context)).await;

@@ -2,18 +2,19 @@
 
 use std::ops::RangeInclusive;
 
-use super::admin::{ask_for_each, error_fields, take_repeated};
+use super::admin::{ask_for_each, error_fields, take_denied, take_repeated};
 use super::{Api, Broker, Context};
 use crate::controller::CreatePartitions;
 use crate::protocol::messages::create_partitions::{
     CreatePartitionsRequest, CreatePartitionsResponse, CreatePartitionsTopicResult,
 };
-use crate::types::{ErrorCode, Outcome, Text};
+use crate::security::Target;
+use crate::types::{ErrorCode, Operation, Outcome, Text};
 
 impl Api for CreatePartitionsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=3;
 
-    async fn serve(self, broker: &impl Broker, _: &Context) -> CreatePartitionsResponse {
+    async fn serve(self, broker: &impl Broker, context: &Context) -> CreatePartitionsResponse {
         let Self {
             mut topics,
             validate_only,
@@ -23,6 +24,12 @@ impl Api for CreatePartitionsRequest {
         let duplicate =
             Err(ErrorCode::INVALID_REQUEST.because("the request names this topic twice"));
         let repeated = repeated.into_iter().map(|name| (name, duplicate.clone()));
+        let denied = take_denied(&mut topics, |topic| {
+            (context.access).require(Operation::Alter, Target::Topic(&topic.name))
+        });
+        let denied = denied
+            .into_iter()
+            .map(|(topic, denial)| (topic.name, Err(denial)));
 
         let names: Vec<Text> = topics.iter().map(|topic| topic.name.clone()).collect();
         let request = CreatePartitions {
@@ -30,7 +37,11 @@ impl Api for CreatePartitionsRequest {
             validate_only,
         };
         let outcomes = ask_for_each(broker, names.len(), request).await;
-        response(repeated.chain(names.into_iter().zip(outcomes)))
+        response(
+            repeated
+                .chain(denied)
+                .chain(names.into_iter().zip(outcomes)),
+        )
     }
 
     fn refuse(&self, _: &Context, code: ErrorCode) -> CreatePartitionsResponse {

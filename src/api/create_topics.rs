@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::admin::{ask_for_each, error_fields, take_repeated};
+use super::admin::{ask_for_each, error_fields, take_denied, take_repeated};
 use super::settings::Describer;
 use super::{Api, Broker, Context};
 use crate::controller::CreateTopics;
@@ -11,18 +11,30 @@ use crate::metadata::Topic;
 use crate::protocol::messages::create_topics::{
     CreatableTopicConfigs, CreatableTopicResult, CreateTopicsRequest, CreateTopicsResponse,
 };
-use crate::types::{ErrorCode, Outcome, Text};
+use crate::security::Target;
+use crate::types::{ErrorCode, Operation, Outcome, Text};
 
 impl Api for CreateTopicsRequest {
     const VERSIONS: RangeInclusive<i16> = 2..=7;
 
-    async fn serve(self, broker: &impl Broker, _: &Context) -> CreateTopicsResponse {
+    async fn serve(self, broker: &impl Broker, context: &Context) -> CreateTopicsResponse {
         let Self {
             mut topics,
             validate_only,
             ..
         } = self;
         let repeated = take_repeated(&mut topics, |topic| topic.name.clone());
+        let access = &context.access;
+        let denied = take_denied(&mut topics, |topic| {
+            access.require_either(
+                Operation::Create,
+                Operation::Create,
+                Target::Topic(&topic.name),
+            )
+        });
+        let denied = denied
+            .into_iter()
+            .map(|(topic, denial)| (topic.name, Err(denial)));
         let names: Vec<Text> = topics.iter().map(|topic| topic.name.clone()).collect();
         let outcomes = ask_for_each(
             broker,
@@ -39,9 +51,20 @@ impl Api for CreateTopicsRequest {
         let repeated = repeated.into_iter().map(|name| (name, duplicate.clone()));
         let image = broker.metadata();
         let describer = Describer::new(broker.config(), &image);
-        let outcomes = names.into_iter().zip(outcomes).chain(repeated);
+        let outcomes = names
+            .into_iter()
+            .zip(outcomes)
+            .chain(repeated)
+            .chain(denied);
         let result = |(name, outcome): (Text, Outcome<Arc<Topic>>)| match &outcome {
-            Ok(topic) => created(topic, &describer),
+            Ok(topic) if access.allows(Operation::DescribeConfigs, Target::Topic(&name)) => {
+                created(topic, &describer)
+            }
+            Ok(topic) => CreatableTopicResult {
+                topic_id: topic.id,
+                topic_config_error_code: ErrorCode::TOPIC_AUTHORIZATION_FAILED,
+                ..failed(name, (ErrorCode::NONE, None))
+            },
             Err(_) => failed(name, error_fields(&outcome)),
         };
         CreateTopicsResponse {

@@ -2,24 +2,30 @@
 
 use std::ops::RangeInclusive;
 
+use super::admin::take_denied;
 use super::groups::{ask, drop_repeats};
 use super::{Api, Broker, Context};
 use crate::group::DeleteGroup;
 use crate::protocol::messages::delete_groups::{
     DeletableGroupResult, DeleteGroupsRequest, DeleteGroupsResponse,
 };
-use crate::types::{ErrorCode, Text, code_of};
+use crate::security::Target;
+use crate::types::{ErrorCode, Operation, Text, code_of};
 
 impl Api for DeleteGroupsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=3;
 
-    async fn serve(mut self, broker: &impl Broker, _: &Context) -> DeleteGroupsResponse {
+    async fn serve(mut self, broker: &impl Broker, context: &Context) -> DeleteGroupsResponse {
         drop_repeats(&mut self.groups_names);
+        let require = |id: &Text| context.access.require(Operation::Delete, Target::Group(id));
+        let denied = take_denied(&mut self.groups_names, require);
         let mut response = DeleteGroupsResponse::default();
         for group_id in &self.groups_names {
             let outcome = ask(broker, DeleteGroup(group_id.clone())).await;
             response.results.push(result(group_id, code_of(&outcome)));
         }
+        let denied = denied.iter().map(|(id, denial)| result(id, denial.code));
+        response.results.extend(denied);
         response
     }
 

@@ -7,7 +7,8 @@ use super::lookup::{TopicKey, find_partition};
 use super::{Api, Broker, Context};
 use crate::partition::DeleteRecords;
 use crate::protocol::messages::delete_records::*;
-use crate::types::{ErrorCode, LeaderEpoch, Offset, Outcome, Text, internal};
+use crate::security::Target;
+use crate::types::{ErrorCode, LeaderEpoch, Offset, Operation, Outcome, Text, internal};
 
 /// Stands for the high watermark.
 const ALL_RECORDS: Offset = Offset(-1);
@@ -15,10 +16,10 @@ const ALL_RECORDS: Offset = Offset(-1);
 impl Api for DeleteRecordsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
 
-    async fn serve(self, broker: &impl Broker, _: &Context) -> DeleteRecordsResponse {
+    async fn serve(self, broker: &impl Broker, context: &Context) -> DeleteRecordsResponse {
         let mut starts = BTreeMap::new();
         for ((topic, index), offset) in self.offsets() {
-            let start = delete(broker, &topic, index, offset).await;
+            let start = delete(broker, context, &topic, index, offset).await;
             starts.insert((topic, index), start.map_err(|refusal| refusal.code));
         }
         let store = broker.environment().store.clone();
@@ -49,7 +50,16 @@ impl DeleteRecordsRequest {
     }
 }
 
-async fn delete(broker: &impl Broker, topic: &str, index: i32, offset: Offset) -> Outcome<Offset> {
+async fn delete(
+    broker: &impl Broker,
+    context: &Context,
+    topic: &str,
+    index: i32,
+    offset: Offset,
+) -> Outcome<Offset> {
+    context
+        .access
+        .require(Operation::Delete, Target::Topic(topic))?;
     let image = broker.metadata();
     let (_, id) = find_partition(&image, TopicKey::Name(topic), index, LeaderEpoch::NONE)?;
     if internal::is_internal(topic) {

@@ -10,7 +10,8 @@ use crate::metadata::Image;
 use crate::protocol::messages::delete_topics::{
     DeletableTopicResult, DeleteTopicsRequest, DeleteTopicsResponse,
 };
-use crate::types::{ErrorCode, Outcome, Text, TopicId};
+use crate::security::{Access, Target};
+use crate::types::{ErrorCode, Operation, Outcome, Text, TopicId};
 
 const DELETION_DISABLED_SINCE: i16 = 3;
 
@@ -28,7 +29,8 @@ impl Api for DeleteTopicsRequest {
             };
             return self.refuse(context, code);
         }
-        let (found, mut responses) = resolve(named(&self).collect(), &broker.metadata());
+        let (found, mut responses) =
+            resolve(named(&self).collect(), &broker.metadata(), &context.access);
         let request = DeleteTopics(found.keys().copied().collect());
         let outcomes = ask_for_each(broker, found.len(), request).await;
         let deleted = found.into_iter().zip(outcomes);
@@ -55,10 +57,11 @@ fn named(request: &DeleteTopicsRequest) -> impl Iterator<Item = Named> {
     old.chain(new.map(|topic| (topic.name.clone(), topic.topic_id)))
 }
 
-/// The topics that are named exactly once and exist, and the results for all the others.
+/// The topics that are named exactly once, exist and may be deleted, and the results for all the others.
 fn resolve(
     mut topics: Vec<Named>,
     image: &Image,
+    access: &Access,
 ) -> (BTreeMap<TopicId, Text>, Vec<DeletableTopicResult>) {
     let invalid = |reason| Err(ErrorCode::INVALID_REQUEST.because(reason));
     let mut results = Vec::new();
@@ -73,6 +76,10 @@ fn resolve(
     let mut found = BTreeMap::new();
     let mut named_both_ways = BTreeSet::new();
     for topic in topics {
+        if let Some(denied) = denial(&topic, image, access) {
+            results.push(denied);
+            continue;
+        }
         let lookup = match &topic {
             (None, TopicId::ZERO) => {
                 Err(ErrorCode::INVALID_REQUEST.because("a topic needs a name or an id"))
@@ -99,6 +106,27 @@ fn resolve(
         results.push(result((found.remove(&id), id), invalid(reason)));
     }
     (found, results)
+}
+
+/// Only a client that may describe a topic learns its name, or that it does not exist.
+fn denial(topic: &Named, image: &Image, access: &Access) -> Option<DeletableTopicResult> {
+    let name = match topic {
+        (Some(name), TopicId::ZERO) => name,
+        (None, id) => &image.topic_by_id(*id)?.name,
+        _ => return None,
+    };
+    let target = Target::Topic(name);
+    let is_visible = access.allows(Operation::Describe, target);
+    if is_visible && image.topic(name).is_none() {
+        return None;
+    }
+    let require = |operation| access.require_either(Operation::Delete, operation, target);
+    let denial = match topic.0 {
+        Some(_) => require(Operation::Delete).and_then(|()| require(Operation::Describe)),
+        None => require(Operation::Delete),
+    };
+    let shown = (is_visible || topic.0.is_some()).then(|| name.clone());
+    denial.is_err().then(|| result((shown, topic.1), denial))
 }
 
 fn result((name, topic_id): Named, outcome: Outcome<()>) -> DeletableTopicResult {

@@ -2,12 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use super::admin::{CLUSTER_OPERATIONS, operations_if};
+use super::admin::operations_if;
 use super::advertised::advertised;
 use super::{Api, Broker, Context};
 use crate::protocol::messages::describe_cluster::{
     DescribeClusterBroker, DescribeClusterRequest, DescribeClusterResponse,
 };
+use crate::security::Target;
 use crate::types::{ErrorCode, Refusal, Text};
 
 const BROKER_ENDPOINT: i8 = 1;
@@ -32,7 +33,8 @@ impl Api for DescribeClusterRequest {
                 }],
                 cluster_authorized_operations: operations_if(
                     self.include_cluster_authorized_operations,
-                    CLUSTER_OPERATIONS,
+                    &context.access,
+                    Target::Cluster,
                 ),
                 ..DescribeClusterResponse::default()
             },

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::admin::error_fields;
+use super::admin::{error_fields, settings_target};
 use super::settings::Describer;
 use super::{Api, Broker, Context};
 use crate::metadata::{Image, Resource, check_topic_name};
@@ -10,7 +10,7 @@ use crate::protocol::messages::describe_configs::{
     DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResourceResult as Described,
     DescribeConfigsResponse, DescribeConfigsResult,
 };
-use crate::types::{ErrorCode, Outcome};
+use crate::types::{ErrorCode, Operation, Outcome};
 
 /// A request may name one resource any number of times, and each answer is far larger than that
 /// name. This is room for about 25,000 topics.
@@ -23,8 +23,13 @@ impl Api for DescribeConfigsRequest {
         let (image, config) = (broker.metadata(), broker.config());
         let describer = Describer::new(config, &image);
         let mut response = DescribeConfigsResponse::default();
-        let mut size_bytes = 0;
+        let (mut size_bytes, mut denied) = (0, Vec::new());
         for resource in &self.resources {
+            let target = settings_target(resource.resource_type, &resource.resource_name);
+            if let Err(denial) = context.access.require(Operation::DescribeConfigs, target) {
+                denied.push(result(resource, Err(denial)));
+                continue;
+            }
             let mut outcome = describe(resource, &describer, &image, config.node_id);
             if let Ok(settings) = &mut outcome {
                 size_bytes += settings.iter().map(memory_bytes).sum::<usize>();
@@ -35,6 +40,7 @@ impl Api for DescribeConfigsRequest {
             }
             response.results.push(result(resource, outcome));
         }
+        response.results.extend(denied);
         response
     }
 

@@ -2,14 +2,15 @@
 
 use std::ops::RangeInclusive;
 
-use super::admin::operations_if;
-use super::groups::{GROUP_OPERATIONS, ask, drop_repeats};
+use super::admin::{operations_if, take_denied};
+use super::groups::{ask, drop_repeats};
 use super::{Api, Broker, Context};
 use crate::group::DescribeClassicGroup;
 use crate::protocol::messages::describe_groups::{
     DescribeGroupsRequest, DescribeGroupsResponse, DescribedGroup,
 };
-use crate::types::{ErrorCode, Refusal, Text};
+use crate::security::Target;
+use crate::types::{ErrorCode, Operation, Refusal, Text};
 
 const NOT_FOUND_SINCE: i16 = 6;
 
@@ -17,9 +18,13 @@ impl Api for DescribeGroupsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=6;
 
     async fn serve(mut self, broker: &impl Broker, context: &Context) -> DescribeGroupsResponse {
-        let operations = operations_if(self.include_authorized_operations, GROUP_OPERATIONS);
+        let (access, wants_operations) = (&context.access, self.include_authorized_operations);
         drop_repeats(&mut self.groups);
         let mut response = DescribeGroupsResponse::default();
+        let require = |id: &Text| access.require(Operation::Describe, Target::Group(id));
+        for (group_id, denial) in take_denied(&mut self.groups, require) {
+            response.groups.push(refused(&group_id, denial.code.into()));
+        }
         for group_id in &self.groups {
             let outcome = ask(broker, DescribeClassicGroup(group_id.clone())).await;
             let mut group = outcome.unwrap_or_else(|refusal| refused(group_id, refusal));
@@ -30,7 +35,8 @@ impl Api for DescribeGroupsRequest {
                 }
             }
             if !group.error_code.is_error() {
-                group.authorized_operations = operations;
+                group.authorized_operations =
+                    operations_if(wants_operations, access, Target::Group(group_id));
             }
             response.groups.push(group);
         }

@@ -7,11 +7,16 @@ use super::{Api, Broker, Context};
 use crate::metadata::Image;
 use crate::partition::DescribePartition;
 use crate::protocol::messages::describe_log_dirs::*;
+use crate::security::Target;
 use crate::storage::DirectoryDescription;
-use crate::types::{ErrorCode, TopicPartition};
+use crate::types::{ErrorCode, Operation, Outcome, TopicPartition};
 
 impl Api for DescribeLogDirsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=5;
+
+    fn authorize(&self, context: &Context) -> Outcome<()> {
+        context.access.require(Operation::Describe, Target::Cluster)
+    }
 
     async fn serve(self, broker: &impl Broker, _: &Context) -> DescribeLogDirsResponse {
         let (image, store) = (broker.metadata(), broker.environment().store.clone());

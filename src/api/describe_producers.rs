@@ -6,8 +6,9 @@ use super::{Api, Broker, Context};
 use crate::metadata::{Topic, check_topic_name};
 use crate::partition::DescribeProducers;
 use crate::protocol::messages::describe_producers::*;
+use crate::security::Target;
 use crate::storage::ProducerEntry;
-use crate::types::{ErrorCode, Outcome};
+use crate::types::{ErrorCode, Operation, Outcome};
 
 impl Api for DescribeProducersRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
@@ -16,6 +17,9 @@ impl Api for DescribeProducersRequest {
         let (image, mut response) = (broker.metadata(), self.refuse(context, ErrorCode::NONE));
         for TopicResponse { name, partitions } in &mut response.topics {
             let topic = check_topic_name(name).and_then(|()| {
+                context
+                    .access
+                    .require(Operation::Read, Target::Topic(name))?;
                 let unknown = || ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.because("no such topic");
                 image.topic(name).ok_or_else(unknown)
             });

@@ -7,10 +7,15 @@ use crate::protocol::messages::describe_quorum::{
     DescribeQuorumRequest, DescribeQuorumResponse, Node, PartitionData, PartitionDataResult,
     ReplicaState, TopicData, TopicDataResult,
 };
-use crate::types::{ErrorCode, Text, internal};
+use crate::security::Target;
+use crate::types::{ErrorCode, Operation, Outcome, Text, internal};
 
 impl Api for DescribeQuorumRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
+
+    fn authorize(&self, context: &Context) -> Outcome<()> {
+        context.access.require(Operation::Describe, Target::Cluster)
+    }
 
     async fn serve(self, broker: &impl Broker, _: &Context) -> DescribeQuorumResponse {
         let is_metadata_log = |topic: &TopicData| {

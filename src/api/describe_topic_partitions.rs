@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::{Range, RangeInclusive};
 
-use super::admin::TOPIC_OPERATIONS;
+use super::admin::take_denied;
 use super::metadata::missing_topic_code;
 use super::{Api, Broker, Context};
 use crate::metadata::Topic;
@@ -12,7 +12,8 @@ use crate::protocol::messages::describe_topic_partitions::{
     DescribeTopicPartitionsResponsePartition as PartitionResult,
     DescribeTopicPartitionsResponseTopic as TopicResult, TopicRequest,
 };
-use crate::types::{ErrorCode, Text, internal};
+use crate::security::Target;
+use crate::types::{ErrorCode, Operation, Text, internal};
 
 impl Api for DescribeTopicPartitionsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
@@ -34,8 +35,21 @@ impl Api for DescribeTopicPartitionsRequest {
             .response_partition_limit
             .clamp(1, config.max_request_partition_size_limit);
 
+        let access = &context.access;
+        let mut names: Vec<_> = names
+            .range::<&Text, _>(&start.topic_name..)
+            .copied()
+            .collect();
+        if self.topics.is_empty() {
+            names.retain(|name| access.allows(Operation::Describe, Target::Topic(name)));
+        }
+        let denied = take_denied(&mut names, |name| {
+            access.require(Operation::Describe, Target::Topic(name))
+        });
+
         let mut response = DescribeTopicPartitionsResponse::default();
-        for &name in names.range::<&Text, _>(&start.topic_name..) {
+        for name in names {
+            let operations = access.operations(Target::Topic(name));
             let cursor_at = |partition_index| Cursor {
                 topic_name: name.clone(),
                 partition_index,
@@ -47,7 +61,7 @@ impl Api for DescribeTopicPartitionsRequest {
             let Some(topic) = image.topic(name) else {
                 response.topics.push(TopicResult {
                     is_internal: internal::is_internal(name),
-                    topic_authorized_operations: TOPIC_OPERATIONS,
+                    topic_authorized_operations: operations,
                     ..failed(name, missing_topic_code(name))
                 });
                 continue;
@@ -61,13 +75,17 @@ impl Api for DescribeTopicPartitionsRequest {
             let end = first + room.min(count - first);
             response
                 .topics
-                .push(describe(topic, first..end, config.node_id));
+                .push(describe(topic, first..end, config.node_id, operations));
             room -= end - first;
             if end < count {
                 response.next_cursor = Some(cursor_at(end));
                 break;
             }
         }
+        let denied = denied
+            .iter()
+            .map(|(name, denial)| failed(name, denial.code));
+        response.topics.extend(denied);
         response
     }
 
@@ -88,7 +106,7 @@ fn failed(name: &Text, error_code: ErrorCode) -> TopicResult {
     }
 }
 
-fn describe(topic: &Topic, indexes: Range<i32>, node_id: i32) -> TopicResult {
+fn describe(topic: &Topic, indexes: Range<i32>, node_id: i32, operations: i32) -> TopicResult {
     let partition = |partition_index: i32| PartitionResult {
         error_code: ErrorCode::NONE,
         partition_index,
@@ -106,6 +124,6 @@ fn describe(topic: &Topic, indexes: Range<i32>, node_id: i32) -> TopicResult {
         topic_id: topic.id,
         is_internal: internal::is_internal(&topic.name),
         partitions: indexes.map(partition).collect(),
-        topic_authorized_operations: TOPIC_OPERATIONS,
+        topic_authorized_operations: operations,
     }
 }

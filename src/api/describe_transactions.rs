@@ -4,8 +4,9 @@ use std::ops::RangeInclusive;
 
 use super::{Api, Broker, Context};
 use crate::protocol::messages::describe_transactions::*;
+use crate::security::{Access, Target};
 use crate::txn::{DescribeTransaction, TxnDescription};
-use crate::types::{ErrorCode, Text, TopicPartition};
+use crate::types::{ErrorCode, Operation, Outcome, Text, TopicPartition};
 
 impl Api for DescribeTransactionsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
@@ -13,8 +14,7 @@ impl Api for DescribeTransactionsRequest {
     async fn serve(self, broker: &impl Broker, context: &Context) -> DescribeTransactionsResponse {
         let mut response = self.refuse(context, ErrorCode::NONE);
         for result in &mut response.transaction_states {
-            let describe = DescribeTransaction(result.transactional_id.clone());
-            match broker.ask_transactions(describe).await {
+            match describe(&result.transactional_id, broker, &context.access).await {
                 Ok(described) => *result = state_of(described),
                 Err(refusal) => result.error_code = refusal.code,
             }
@@ -33,6 +33,17 @@ impl Api for DescribeTransactionsRequest {
             transaction_states: self.transactional_ids.iter().map(of_id).collect(),
         }
     }
+}
+
+/// Leaves out the topics that the client may not describe.
+async fn describe(id: &Text, broker: &impl Broker, access: &Access) -> Outcome<TxnDescription> {
+    access.require(Operation::Describe, Target::TransactionalId(id))?;
+    let mut described = broker
+        .ask_transactions(DescribeTransaction(id.clone()))
+        .await?;
+    (described.partitions)
+        .retain(|it| access.allows(Operation::Describe, Target::Topic(&it.topic)));
+    Ok(described)
 }
 
 fn state_of(described: TxnDescription) -> TransactionState {

@@ -9,10 +9,15 @@ use crate::protocol::messages::describe_user_scram_credentials::{
     CredentialInfo, DescribeUserScramCredentialsRequest, DescribeUserScramCredentialsResponse,
     DescribeUserScramCredentialsResult as Described,
 };
-use crate::types::{ErrorCode, Refusal, Text};
+use crate::security::Target;
+use crate::types::{ErrorCode, Operation, Outcome, Refusal, Text};
 
 impl Api for DescribeUserScramCredentialsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
+
+    fn authorize(&self, context: &Context) -> Outcome<()> {
+        context.access.require(Operation::Describe, Target::Cluster)
+    }
 
     async fn serve(self, broker: &impl Broker, _: &Context) -> Self::Response {
         let credentials = &broker.metadata().credentials;

@@ -13,6 +13,7 @@ use crate::config::Config;
 use crate::faults::Point::{AfterRequest, BeforeRequest};
 use crate::protocol::messages::produce::ProduceRequest;
 use crate::protocol::{Encoded, Reader, Request, RequestHeader, encode_response, messages};
+use crate::security::Access;
 use crate::types::{ApiKey, Client, Principal};
 
 macro_rules! serve_apis {
@@ -31,6 +32,11 @@ macro_rules! serve_apis {
             }
         }
 
+        #[cfg(test)]
+        pub fn visit_apis(visitor: &mut impl ApiVisitor) {
+            $(visitor.visit::<messages::$module::$request>();)*
+        }
+
         /// Every served version of every message, against the `kafka-protocol` crate.
         #[cfg(test)]
         mod codec_tests {
@@ -44,6 +50,12 @@ macro_rules! serve_apis {
             })*
         }
     };
+}
+
+/// For a test that must hold of every API, also of those still to come.
+#[cfg(test)]
+pub trait ApiVisitor {
+    fn visit<R: Api + crate::protocol::testing::Arbitrary>(&mut self);
 }
 
 serve_apis! {
@@ -160,6 +172,7 @@ impl Incoming {
                 address: peer,
             },
             principal: Principal::default(),
+            access: Access::default(),
             advertised: advertised.clone(),
         };
         Ok(Self {
@@ -188,8 +201,10 @@ impl Incoming {
         self.key == ApiKey::Produce
     }
 
-    pub async fn start(self, broker: &impl Broker) -> Started {
+    pub async fn start(mut self, broker: &impl Broker) -> Started {
         let (config, version) = (broker.config(), self.header.version);
+        let (context, acls) = (&mut self.context, || broker.metadata().acls.clone());
+        context.access = Access::of(&context.principal, &context.client, config, acls);
         match self.key {
             ApiKey::Produce => self.start_produce(broker).await,
             ApiKey::ApiVersions if !is_offered(config, self.key, version) => {
@@ -226,7 +241,10 @@ impl Incoming {
         let outcome = match fault_at(BeforeRequest).await {
             Some(replacement) => replacement,
             None => {
-                let response = request.serve(broker, &context).await;
+                let response = match request.authorize(&context) {
+                    Ok(()) => request.serve(broker, &context).await,
+                    Err(denial) => request.refuse(&context, denial.code),
+                };
                 fault_at(AfterRequest).await.unwrap_or(Ok(response))
             }
         };
@@ -251,7 +269,10 @@ impl Incoming {
         let watched = Watched::if_armed(broker, &request, &context);
         let started = match Watched::at(watched.as_deref(), BeforeRequest, broker, &context).await {
             Some(replacement) => Err(replacement),
-            None => Ok(produce::start(request, broker, &context).await),
+            None => match request.authorize(&context) {
+                Ok(()) => Ok(produce::start(request, broker, &context).await),
+                Err(denial) => Err(Ok(request.refuse(&context, denial.code))),
+            },
         };
         let broker = broker.clone();
         Started::Committing(Box::pin(async move {

@@ -7,13 +7,18 @@ use crate::protocol::messages::elect_leaders::{
     ElectLeadersRequest, ElectLeadersResponse, PartitionResult, ReplicaElectionResult,
     TopicPartitions,
 };
-use crate::types::{ErrorCode, Refusal};
+use crate::security::Target;
+use crate::types::{ErrorCode, Operation, Outcome, Refusal};
 
 const PREFERRED: i8 = 0;
 const UNCLEAN: i8 = 1;
 
 impl Api for ElectLeadersRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
+
+    fn authorize(&self, context: &Context) -> Outcome<()> {
+        context.access.require(Operation::Alter, Target::Cluster)
+    }
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> ElectLeadersResponse {
         let names_nothing = self.topic_partitions.as_ref().is_some_and(Vec::is_empty);

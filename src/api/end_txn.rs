@@ -6,11 +6,19 @@ use super::transactions::{ask_patiently, caller, code_for};
 use super::{Api, Broker, Context};
 use crate::events::Cause;
 use crate::protocol::messages::end_txn::*;
+use crate::security::Target;
 use crate::txn::EndTxn;
-use crate::types::{ErrorCode, Producer, TxnProtocol, TxnResult};
+use crate::types::{ErrorCode, Operation, Outcome, Producer, TxnProtocol, TxnResult};
 
 impl Api for EndTxnRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;
+
+    fn authorize(&self, context: &Context) -> Outcome<()> {
+        context.access.require(
+            Operation::Write,
+            Target::TransactionalId(&self.transactional_id),
+        )
+    }
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> EndTxnResponse {
         let producer = Producer::new(self.producer_id, self.producer_epoch);

@@ -11,15 +11,36 @@ use super::{Api, Broker, Context};
 use crate::protocol::messages::find_coordinator::{
     Coordinator, FindCoordinatorRequest, FindCoordinatorResponse,
 };
-use crate::types::{ErrorCode, Refusal, Text, internal};
+use crate::security::Target;
+use crate::types::{ErrorCode, Operation, Refusal, Text, internal};
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
+const BATCHED_SINCE: i16 = 4;
 
 impl Api for FindCoordinatorRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=6;
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> FindCoordinatorResponse {
+        let require = |key: &Text| match self.key_type {
+            GROUP => context
+                .access
+                .require(Operation::Describe, Target::Group(key)),
+            TRANSACTION => {
+                (context.access).require(Operation::Describe, Target::TransactionalId(key))
+            }
+            _ => Ok(()),
+        };
+        let keys = match context.version {
+            BATCHED_SINCE.. => &self.coordinator_keys,
+            _ => std::slice::from_ref(&self.key),
+        };
+        let verdicts: Vec<_> = keys.iter().map(require).collect();
+        // So that a stranger creates no topic.
+        if verdicts.iter().all(Result::is_err) {
+            let denial = verdicts.into_iter().find_map(Result::err);
+            return response(keys, denial.map(nobody).unwrap_or_default());
+        }
         let outcome = match self.key_type {
             GROUP => ensure_internal_topic(broker, internal::OFFSETS).await,
             TRANSACTION => ensure_internal_topic(broker, internal::TRANSACTIONS).await,
@@ -33,7 +54,16 @@ impl Api for FindCoordinatorRequest {
             port: address.port.into(),
             ..Coordinator::default()
         });
-        response(&self.coordinator_keys, coordinator)
+        let mut response = response(keys, coordinator);
+        for (coordinator, verdict) in response.coordinators.iter_mut().zip(verdicts) {
+            if let Err(denial) = verdict {
+                *coordinator = Coordinator {
+                    key: coordinator.key.clone(),
+                    ..nobody(denial)
+                };
+            }
+        }
+        response
     }
 
     fn refuse(&self, _: &Context, code: ErrorCode) -> FindCoordinatorResponse {

@@ -9,10 +9,9 @@ use super::lookup::{self, TopicKey};
 use super::{Api, Broker, Context, Message};
 use crate::group::{Asked, GroupCoordinator};
 use crate::metadata::Image;
-use crate::types::{ErrorCode, Handle, LeaderEpoch, Outcome, PartitionId, Text, internal};
-
-/// With no authorizer everyone may do everything. Each bit is one of Kafka's ACL operations.
-pub const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
+use crate::types::{
+    ErrorCode, Handle, LeaderEpoch, Operation, Outcome, PartitionId, Text, internal,
+};
 
 pub async fn ask<M: Message>(
     broker: &impl Broker,
@@ -30,6 +29,7 @@ pub fn asked<R>(request: Arc<R>, context: &Context) -> Asked<R> {
         request,
         version: context.version,
         client: context.client.clone(),
+        principal: context.principal.clone(),
     }
 }
 
@@ -44,11 +44,14 @@ where
     outcome.unwrap_or_else(|refusal| request.refuse(context, refusal.code))
 }
 
+/// A group's offsets in a topic are for those who may read it.
 pub fn find_partition(
     image: &Image,
+    context: &Context,
     topic: TopicKey<'_>,
     index: i32,
 ) -> Result<PartitionId, ErrorCode> {
+    topic.require(Operation::Read, image, &context.access)?;
     lookup::find_partition(image, topic, index, LeaderEpoch::NONE).map(|(_, id)| id)
 }
 
@@ -73,13 +76,13 @@ impl Codes {
     }
 }
 
-/// Puts a reply in Kafka's order: unknown partitions first, and their topics first.
+/// Puts a reply in Kafka's order: unknown and denied partitions first, and their topics first.
 pub fn unknown_first<T, P>(
     topics: impl Iterator<Item = T>,
     partitions_of: fn(&mut T) -> &mut Vec<P>,
     code_of: fn(&P) -> ErrorCode,
 ) -> Vec<T> {
-    let is_known = |partition: &P| !lookup::is_unknown(code_of(partition));
+    let is_known = |partition: &P| !lookup::is_set_aside(code_of(partition));
     let (mut first, mut last) = (Vec::new(), Vec::new());
     for mut topic in topics {
         let partitions = partitions_of(&mut topic);

@@ -5,10 +5,17 @@ use std::ops::RangeInclusive;
 use super::groups::pass_on;
 use super::{Api, Broker, Context};
 use crate::protocol::messages::heartbeat::{HeartbeatRequest, HeartbeatResponse};
-use crate::types::ErrorCode;
+use crate::security::Target;
+use crate::types::{ErrorCode, Operation, Outcome};
 
 impl Api for HeartbeatRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=4;
+
+    fn authorize(&self, context: &Context) -> Outcome<()> {
+        context
+            .access
+            .require(Operation::Read, Target::Group(&self.group_id))
+    }
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> HeartbeatResponse {
         if self.group_id.is_empty() {

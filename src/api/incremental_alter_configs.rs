@@ -11,8 +11,8 @@ use crate::types::ErrorCode;
 impl Api for IncrementalAlterConfigsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=1;
 
-    async fn serve(self, broker: &impl Broker, _: &Context) -> Self::Response {
-        alter(broker, requested(&self), false, self.validate_only).await
+    async fn serve(self, broker: &impl Broker, context: &Context) -> Self::Response {
+        alter(broker, context, requested(&self), false, self.validate_only).await
     }
 
     fn refuse(&self, _: &Context, code: ErrorCode) -> Self::Response {

@@ -7,11 +7,23 @@ use super::transactions::{ask_patiently, caller, code_for};
 use super::{Api, Broker, Context};
 use crate::events::Cause;
 use crate::protocol::messages::init_producer_id::*;
+use crate::security::Target;
 use crate::txn::{InitProducerId, NewProducerId};
-use crate::types::{ErrorCode, Outcome, Producer, ProducerEpoch, ProducerId, Text, internal};
+use crate::types::{
+    ErrorCode, Operation, Outcome, Producer, ProducerEpoch, ProducerId, Text, internal,
+};
 
 impl Api for InitProducerIdRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;
+
+    fn authorize(&self, context: &Context) -> Outcome<()> {
+        let access = &context.access;
+        match &self.transactional_id {
+            Some(id) => access.require(Operation::Write, Target::TransactionalId(id)),
+            None if access.may_write_somewhere() => Ok(()),
+            None => access.require(Operation::IdempotentWrite, Target::Cluster),
+        }
+    }
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> InitProducerIdResponse {
         let outcome = init(&self, broker, context).await;

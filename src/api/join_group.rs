@@ -5,12 +5,19 @@ use std::ops::RangeInclusive;
 use super::groups::pass_on;
 use super::{Api, Broker, Context};
 use crate::protocol::messages::join_group::{JoinGroupRequest, JoinGroupResponse};
-use crate::types::ErrorCode;
+use crate::security::Target;
+use crate::types::{ErrorCode, Operation, Outcome};
 
 const NULL_PROTOCOL_SINCE: i16 = 7;
 
 impl Api for JoinGroupRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=9;
+
+    fn authorize(&self, context: &Context) -> Outcome<()> {
+        context
+            .access
+            .require(Operation::Read, Target::Group(&self.group_id))
+    }
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> JoinGroupResponse {
         if self.group_id.is_empty() {
@@ -24,7 +31,10 @@ impl Api for JoinGroupRequest {
             error_code: code,
             ..Default::default()
         };
-        if code != ErrorCode::GROUP_MAX_SIZE_REACHED {
+        if !matches!(
+            code,
+            ErrorCode::GROUP_MAX_SIZE_REACHED | ErrorCode::GROUP_AUTHORIZATION_FAILED
+        ) {
             response.member_id = self.member_id.clone();
         }
         fit(response, context)

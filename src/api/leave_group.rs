@@ -7,12 +7,19 @@ use super::{Api, Broker, Context};
 use crate::protocol::messages::leave_group::{
     LeaveGroupRequest, LeaveGroupResponse, MemberIdentity,
 };
-use crate::types::ErrorCode;
+use crate::security::Target;
+use crate::types::{ErrorCode, Operation, Outcome};
 
 const BATCHED_SINCE: i16 = 3;
 
 impl Api for LeaveGroupRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;
+
+    fn authorize(&self, context: &Context) -> Outcome<()> {
+        context
+            .access
+            .require(Operation::Read, Target::Group(&self.group_id))
+    }
 
     async fn serve(mut self, broker: &impl Broker, context: &Context) -> LeaveGroupResponse {
         if self.group_id.is_empty() {

@@ -9,10 +9,17 @@ use crate::metadata::Resource;
 use crate::protocol::messages::list_config_resources::{
     ConfigResource, ListConfigResourcesRequest, ListConfigResourcesResponse,
 };
-use crate::types::{ErrorCode, Text};
+use crate::security::Target;
+use crate::types::{ErrorCode, Operation, Outcome, Text};
 
 impl Api for ListConfigResourcesRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=1;
+
+    fn authorize(&self, context: &Context) -> Outcome<()> {
+        context
+            .access
+            .require(Operation::DescribeConfigs, Target::Cluster)
+    }
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> Self::Response {
         let kinds: BTreeSet<i8> = match &self.resource_types[..] {

@@ -6,7 +6,8 @@ use std::ops::RangeInclusive;
 use super::{Api, Broker, Context};
 use crate::group::ListGroups;
 use crate::protocol::messages::list_groups::{ListGroupsRequest, ListGroupsResponse};
-use crate::types::{ErrorCode, Text};
+use crate::security::Target;
+use crate::types::{ErrorCode, Operation, Text};
 
 impl Api for ListGroupsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;
@@ -18,6 +19,10 @@ impl Api for ListGroupsRequest {
         };
         let (has_state, has_type) = (filter(&self.states_filter), filter(&self.types_filter));
         groups.retain(|group| has_state(&group.group_state) && has_type(&group.group_type));
+        let may_describe = |target: Target<'_>| context.access.allows(Operation::Describe, target);
+        if !may_describe(Target::Cluster) {
+            groups.retain(|group| may_describe(Target::Group(&group.group_id)));
+        }
         ListGroupsResponse {
             groups,
             ..Default::default()

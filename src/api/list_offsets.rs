@@ -7,7 +7,8 @@ use super::lookup::{TopicKey, find_partition};
 use super::{Api, Broker, Context};
 use crate::partition::{Found, ListOffset, Seek};
 use crate::protocol::messages::list_offsets::*;
-use crate::types::{ErrorCode, Isolation, LeaderEpoch, Offset, Outcome, Timestamp};
+use crate::security::Target;
+use crate::types::{ErrorCode, Isolation, LeaderEpoch, Offset, Operation, Outcome, Timestamp};
 
 /// The replica id of a client that is no broker or debugging tool.
 const CONSUMER: i32 = -1;
@@ -35,8 +36,12 @@ impl Api for ListOffsetsRequest {
         let mut response = self.refuse(context, ErrorCode::NONE);
         let results = response.topics.iter_mut().flat_map(|it| &mut it.partitions);
         for (result, (topic, partition)) in results.zip(asked()) {
-            let listed = match mentions[&(topic, partition.partition_index)] {
-                1 => list(broker, topic, partition, isolation, context.version).await,
+            let verdict = context
+                .access
+                .require(Operation::Describe, Target::Topic(topic));
+            let listed = match (verdict, mentions[&(topic, partition.partition_index)]) {
+                (Err(denial), _) => Err(denial),
+                (_, 1) => list(broker, topic, partition, isolation, context.version).await,
                 _ => Err(ErrorCode::INVALID_REQUEST.into()),
             };
             match listed {

@@ -7,8 +7,9 @@ use regex_lite::Regex;
 
 use super::{Api, Broker, Context};
 use crate::protocol::messages::list_transactions::*;
+use crate::security::{Access, Target};
 use crate::txn::{ListTransactions, TxnDescription};
-use crate::types::{ErrorCode, Outcome, Text, Timestamp, TxnState};
+use crate::types::{ErrorCode, Operation, Outcome, Text, Timestamp, TxnState};
 
 /// A state that Kafka passes through in memory. It is a valid filter that matches nothing.
 const PREPARE_EPOCH_FENCE: &str = "PrepareEpochFence";
@@ -22,7 +23,7 @@ impl Api for ListTransactionsRequest {
         };
         let unknown = self.state_filters.iter().filter(|name| !is_known(name));
         let unknown: BTreeSet<Text> = unknown.cloned().collect();
-        match list(broker, &self).await {
+        match list(broker, &self, &context.access).await {
             Ok(transaction_states) => ListTransactionsResponse {
                 unknown_state_filters: unknown.into_iter().collect(),
                 transaction_states,
@@ -43,12 +44,19 @@ impl Api for ListTransactionsRequest {
 async fn list(
     broker: &impl Broker,
     request: &ListTransactionsRequest,
+    access: &Access,
 ) -> Outcome<Vec<TransactionState>> {
     let names = &request.state_filters;
     let is_wanted =
         |it: &TxnState| names.is_empty() || names.iter().any(|name| **name == *it.name());
     let states = TxnState::ALL.into_iter().filter(is_wanted).collect();
-    let listed = broker.ask_transactions(ListTransactions { states }).await?;
+    let mut listed = broker.ask_transactions(ListTransactions { states }).await?;
+    listed.retain(|it| {
+        access.allows(
+            Operation::Describe,
+            Target::TransactionalId(&it.transactional_id),
+        )
+    });
     // A client's pattern may be slow to match.
     let (request, now) = (request.clone(), broker.now());
     broker.offload(move || filter(listed, &request, now)).await

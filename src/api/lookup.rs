@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::metadata::{Image, Topic};
-use crate::types::{ErrorCode, LeaderEpoch, PartitionId, TopicId};
+use crate::security::{Access, Target};
+use crate::types::{ErrorCode, LeaderEpoch, Operation, PartitionId, TopicId};
 
 #[derive(Clone, Copy)]
 pub enum TopicKey<'a> {
@@ -18,6 +19,29 @@ impl<'a> TopicKey<'a> {
         } else {
             Self::Name(name)
         }
+    }
+
+    /// Comes before the search, so that a denial does not tell whether a name exists.
+    #[inline]
+    pub fn require(
+        self,
+        operation: Operation,
+        image: &Image,
+        access: &Access,
+    ) -> Result<(), ErrorCode> {
+        if !access.is_restricted() {
+            return Ok(());
+        }
+        let name = match self {
+            Self::Name(name) => name,
+            Self::Id(id) => {
+                &image
+                    .topic_by_id(id)
+                    .ok_or(ErrorCode::UNKNOWN_TOPIC_ID)?
+                    .name
+            }
+        };
+        (access.require(operation, Target::Topic(name))).map_err(|denial| denial.code)
     }
 }
 
@@ -44,9 +68,11 @@ pub fn find_partition<'a>(
 }
 
 /// Kafka sets such partitions aside before it serves a request, so they come first or last in its reply.
-pub fn is_unknown(code: ErrorCode) -> bool {
+pub fn is_set_aside(code: ErrorCode) -> bool {
     matches!(
         code,
-        ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID
+        ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+            | ErrorCode::UNKNOWN_TOPIC_ID
+            | ErrorCode::TOPIC_AUTHORIZATION_FAILED
     )
 }

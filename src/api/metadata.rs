@@ -5,8 +5,9 @@
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
-use super::admin::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS, operations_if};
+use super::admin::{operations_if, take_denied};
 use super::advertised::advertised;
 use super::internal_topics::create_on_demand;
 use super::{Api, Broker, Context};
@@ -15,7 +16,8 @@ use crate::protocol::messages::metadata::{
     MetadataRequest, MetadataRequestTopic, MetadataResponse, MetadataResponseBroker,
     MetadataResponsePartition, MetadataResponseTopic,
 };
-use crate::types::{ErrorCode, Text, TopicId, internal};
+use crate::security::{Access, Target};
+use crate::types::{ErrorCode, Operation, Refusal, Text, TopicId, internal};
 
 const TOPIC_IDS_SINCE: i16 = 12;
 
@@ -29,17 +31,26 @@ impl Api for MetadataRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=13;
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> MetadataResponse {
-        let Some(wanted) = wanted(self.topics.as_deref(), context.version) else {
+        let Some(mut wanted) = wanted(self.topics.as_deref(), context.version) else {
             return self.refuse(context, ErrorCode::INVALID_REQUEST);
         };
-        let config = broker.config();
-        if let Wanted::Names(names) = &wanted
+        let (config, access) = (broker.config(), &context.access);
+        let mut topics = Vec::new();
+        if let Wanted::Names(names) = &mut wanted
             && self.allow_auto_topic_creation
             && config.auto_create_topics_enable
         {
-            create_missing(broker, names).await;
+            topics = create_missing(broker, names, access).await;
         }
-        let operations = operations_if(self.include_topic_authorized_operations, TOPIC_OPERATIONS);
+        let (image, wants_operations) =
+            (broker.metadata(), self.include_topic_authorized_operations);
+        topics.extend(describe_wanted(
+            &image,
+            wanted,
+            config.node_id,
+            access,
+            wants_operations,
+        ));
         let address = advertised(broker, context);
         MetadataResponse {
             brokers: vec![MetadataResponseBroker {
@@ -50,21 +61,23 @@ impl Api for MetadataRequest {
             }],
             cluster_id: Some(broker.environment().cluster_id.clone()),
             controller_id: config.node_id,
-            topics: describe_wanted(&broker.metadata(), wanted, config.node_id, operations),
+            topics,
             cluster_authorized_operations: operations_if(
                 self.include_cluster_authorized_operations,
-                CLUSTER_OPERATIONS,
+                access,
+                Target::Cluster,
             ),
             ..MetadataResponse::default()
         }
     }
 
     fn refuse(&self, _: &Context, error_code: ErrorCode) -> MetadataResponse {
-        let refuse = |topic: &MetadataRequestTopic| MetadataResponseTopic {
-            error_code,
-            name: Some(topic.name.clone().unwrap_or_default()),
-            topic_id: topic.topic_id,
-            ..MetadataResponseTopic::default()
+        let refuse = |topic: &MetadataRequestTopic| {
+            failed(
+                Some(topic.name.clone().unwrap_or_default()),
+                topic.topic_id,
+                error_code,
+            )
         };
         MetadataResponse {
             topics: self.topics.iter().flatten().map(refuse).collect(),
@@ -88,50 +101,69 @@ fn wanted(topics: Option<&[MetadataRequestTopic]>, version: i16) -> Option<Wante
     names.collect::<Option<_>>().map(Wanted::Names)
 }
 
-async fn create_missing(broker: &impl Broker, names: &BTreeSet<Text>) {
+/// Takes out of `names` those that the client may not create, and returns their results.
+async fn create_missing(
+    broker: &impl Broker,
+    names: &mut BTreeSet<Text>,
+    access: &Access,
+) -> Vec<MetadataResponseTopic> {
     let image = broker.metadata();
-    let is_missing = |name: &&str| image.topic(name).is_none() && check_topic_name(name).is_ok();
-    let mut missing = names
-        .iter()
-        .map(|name| &**name)
-        .filter(is_missing)
-        .peekable();
-    if missing.peek().is_some() {
-        create_on_demand(broker, missing).await;
+    let is_missing = |name: &&Text| {
+        image.topic(name).is_none() && access.allows(Operation::Describe, Target::Topic(name))
+    };
+    let mut missing: Vec<_> = names.iter().filter(is_missing).cloned().collect();
+    let denied = take_denied(&mut missing, |name| {
+        access.require_either(Operation::Create, Operation::Create, Target::Topic(name))
+    });
+    missing.retain(|name| check_topic_name(name).is_ok());
+    if !missing.is_empty() {
+        create_on_demand(broker, missing.iter().map(|name| &**name)).await;
     }
+    let result = |(name, denial): (Text, Refusal)| MetadataResponseTopic {
+        is_internal: internal::is_internal(&name),
+        ..failed(names.take(&name), TopicId::ZERO, denial.code)
+    };
+    denied.into_iter().map(result).collect()
 }
 
 fn describe_wanted(
     image: &Image,
     wanted: Wanted,
     node_id: i32,
-    operations: i32,
+    access: &Access,
+    wants_operations: bool,
 ) -> Vec<MetadataResponseTopic> {
-    let by_name = |name: Text| match image.topic(&name) {
-        Some(topic) => describe(topic, node_id, operations),
-        None => MetadataResponseTopic {
-            error_code: missing_topic_code(&name),
+    let operations = |name: &str| operations_if(wants_operations, access, Target::Topic(name));
+    let require = |name: &str| access.require(Operation::Describe, Target::Topic(name));
+    let found = |topic: &Arc<Topic>| describe(topic, node_id, operations(&topic.name));
+    let by_name = |name: Text| match (require(&name), image.topic(&name)) {
+        (Err(denial), _) => failed(Some(name), TopicId::ZERO, denial.code),
+        (_, Some(topic)) => found(topic),
+        (_, None) => MetadataResponseTopic {
             is_internal: internal::is_internal(&name),
-            name: Some(name),
-            topic_authorized_operations: operations,
-            ..MetadataResponseTopic::default()
+            topic_authorized_operations: operations(&name),
+            ..failed(Some(name.clone()), TopicId::ZERO, missing_topic_code(&name))
         },
     };
-    let by_id = |topic_id| match image.topic_by_id(topic_id) {
-        Some(topic) => describe(topic, node_id, operations),
-        None => MetadataResponseTopic {
-            error_code: ErrorCode::UNKNOWN_TOPIC_ID,
-            topic_id,
-            ..MetadataResponseTopic::default()
-        },
+    let by_id = |id| match image.topic_by_id(id).map(|it| (require(&it.name), it)) {
+        Some((Ok(()), topic)) => found(topic),
+        Some((Err(denial), _)) => failed(None, id, denial.code),
+        None => failed(None, id, ErrorCode::UNKNOWN_TOPIC_ID),
     };
+    let is_visible = |it: &&Arc<Topic>| access.allows(Operation::Describe, Target::Topic(&it.name));
     match wanted {
-        Wanted::All => image
-            .topics()
-            .map(|topic| describe(topic, node_id, operations))
-            .collect(),
+        Wanted::All => image.topics().filter(is_visible).map(found).collect(),
         Wanted::Names(names) => names.into_iter().map(by_name).collect(),
         Wanted::Ids(ids) => ids.into_iter().map(by_id).collect(),
+    }
+}
+
+fn failed(name: Option<Text>, topic_id: TopicId, error_code: ErrorCode) -> MetadataResponseTopic {
+    MetadataResponseTopic {
+        error_code,
+        name,
+        topic_id,
+        ..MetadataResponseTopic::default()
     }
 }
 

@@ -68,6 +68,8 @@ use std::ops::RangeInclusive;
 pub use broker::{Broker, Environment, Machines, Message};
 #[cfg(any(test, fuzzing))]
 pub use dispatch::offered;
+#[cfg(test)]
+pub use dispatch::{ApiVisitor, visit_apis};
 pub use dispatch::{Incoming, Response, Started};
 pub use effects::{Driven, SyncQueue};
 pub use fetch::Sessions;
@@ -75,11 +77,18 @@ pub use session::{Arrival, Session};
 pub use transactions::ask_patiently;
 
 use crate::protocol::Request;
-use crate::types::{Client, ErrorCode, Principal, Text};
+use crate::security::Access;
+use crate::types::{Client, ErrorCode, Outcome, Principal, Text};
 
 /// A request that the broker serves. `dispatch` lists them all.
 pub trait Api: Request + Clone {
     const VERSIONS: RangeInclusive<i16>;
+
+    /// What the client must be allowed for `serve` to be called at all. A request that can be
+    /// denied in part asks `context.access` as it is served.
+    fn authorize(&self, _: &Context) -> Outcome<()> {
+        Ok(())
+    }
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> Self::Response;
 
@@ -93,6 +102,8 @@ pub struct Context {
     pub version: i16,
     pub client: Client,
     pub principal: Principal,
+    /// By the ACLs as they were when the request started.
+    pub access: Access,
     /// As the broker was started. Replies take it through `advertised`, since it can be changed.
     pub advertised: Endpoint,
 }

@@ -10,13 +10,20 @@ use crate::protocol::messages::offset_commit::{
     OffsetCommitRequest, OffsetCommitResponse, OffsetCommitResponsePartition,
     OffsetCommitResponseTopic,
 };
-use crate::types::ErrorCode;
+use crate::security::Target;
+use crate::types::{ErrorCode, Operation, Outcome};
 
 const MEMBER_EPOCHS_SINCE: i16 = 9;
 const TOPIC_IDS_SINCE: i16 = 10;
 
 impl Api for OffsetCommitRequest {
     const VERSIONS: RangeInclusive<i16> = 2..=10;
+
+    fn authorize(&self, context: &Context) -> Outcome<()> {
+        context
+            .access
+            .require(Operation::Read, Target::Group(&self.group_id))
+    }
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> OffsetCommitResponse {
         let image = &broker.metadata();
@@ -28,7 +35,7 @@ impl Api for OffsetCommitRequest {
             );
             topic.partitions.iter().map(move |given| {
                 Ok(OffsetToCommit {
-                    partition: find_partition(image, key, given.partition_index)?,
+                    partition: find_partition(image, context, key, given.partition_index)?,
                     offset: given.committed_offset,
                     leader_epoch: given.committed_leader_epoch,
                     metadata: given.committed_metadata.clone().unwrap_or_default(),

@@ -10,10 +10,17 @@ use crate::protocol::messages::offset_delete::{
     OffsetDeleteRequest, OffsetDeleteResponse, OffsetDeleteResponsePartition,
     OffsetDeleteResponseTopic,
 };
-use crate::types::{ErrorCode, TopicPartition};
+use crate::security::Target;
+use crate::types::{ErrorCode, Operation, Outcome, TopicPartition};
 
 impl Api for OffsetDeleteRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
+
+    fn authorize(&self, context: &Context) -> Outcome<()> {
+        context
+            .access
+            .require(Operation::Delete, Target::Group(&self.group_id))
+    }
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> OffsetDeleteResponse {
         if self.group_id.is_empty() {
@@ -22,8 +29,12 @@ impl Api for OffsetDeleteRequest {
         let image = &broker.metadata();
         let (partitions, codes) = take_found(self.topics.iter().flat_map(|topic| {
             topic.partitions.iter().map(|given| {
-                let found =
-                    find_partition(image, TopicKey::Name(&topic.name), given.partition_index)?;
+                let found = find_partition(
+                    image,
+                    context,
+                    TopicKey::Name(&topic.name),
+                    given.partition_index,
+                )?;
                 Ok(TopicPartition::new(topic.name.clone(), found.index))
             })
         }));

@@ -14,7 +14,8 @@ use crate::protocol::messages::offset_fetch::{
     OffsetFetchRequest, OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchResponse,
     OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponseTopic,
 };
-use crate::types::{ErrorCode, Offset, Text, TopicPartition};
+use crate::security::{Access, Target};
+use crate::types::{ErrorCode, Offset, Operation, Text, TopicPartition};
 
 const GROUP_ERROR_SINCE: i16 = 2;
 const BATCHED_SINCE: i16 = 8;
@@ -69,6 +70,10 @@ async fn fetch(
     broker: &impl Broker,
     context: &Context,
 ) -> OffsetFetchResponseGroup {
+    let access = &context.access;
+    if let Err(denial) = access.require(Operation::Describe, Target::Group(&group.group_id)) {
+        return refused(group, denial.code, context);
+    }
     let (image, is_by_id) = (broker.metadata(), context.version >= TOPIC_IDS_SINCE);
     let mut seen = BTreeSet::new();
     for topic in group.topics.iter_mut().flatten() {
@@ -94,11 +99,16 @@ async fn fetch(
         Ok(offsets) => offsets,
         Err(refusal) => return refused(group, refusal.code, context),
     };
-    let topics = group.topics.unwrap_or_else(|| all_topics(&offsets, &image));
+    let topics = group
+        .topics
+        .unwrap_or_else(|| all_topics(&offsets, &image, access));
     let topics = answer_each(topics, |topic, index| {
         let partition = TopicPartition::new(topic.name.clone(), index);
         if is_by_id && topic.name.is_empty() {
             return no_offset(index, ErrorCode::UNKNOWN_TOPIC_ID);
+        }
+        if let Err(denial) = access.require(Operation::Describe, Target::Topic(&topic.name)) {
+            return no_offset(index, denial.code);
         }
         if require_stable && offsets.pending.contains_key(&partition) {
             return no_offset(index, ErrorCode::UNSTABLE_OFFSET_COMMIT);
@@ -121,12 +131,17 @@ async fn fetch(
     }
 }
 
-fn all_topics(offsets: &GroupOffsets, image: &Image) -> Vec<OffsetFetchRequestTopic> {
+fn all_topics(
+    offsets: &GroupOffsets,
+    image: &Image,
+    access: &Access,
+) -> Vec<OffsetFetchRequestTopic> {
     let partitions: Vec<_> = offsets.committed.keys().collect();
     let topics = partitions.chunk_by(|one, next| one.topic == next.topic);
     let topics = topics.filter_map(|partitions| {
         let topic = image.topic(&partitions[0].topic)?;
-        Some(OffsetFetchRequestTopic {
+        let is_visible = access.allows(Operation::Describe, Target::Topic(&topic.name));
+        is_visible.then(|| OffsetFetchRequestTopic {
             name: topic.name.clone(),
             topic_id: topic.id,
             partition_indexes: partitions.iter().map(|partition| partition.index).collect(),

@@ -6,7 +6,8 @@ use super::lookup::{TopicKey, find_partition};
 use super::{Api, Broker, Context};
 use crate::partition::EndOfEpoch;
 use crate::protocol::messages::offset_for_leader_epoch::*;
-use crate::types::{ErrorCode, LeaderEpoch, Offset, Outcome};
+use crate::security::{Access, Target};
+use crate::types::{ErrorCode, LeaderEpoch, Offset, Operation, Outcome};
 
 impl Api for OffsetForLeaderEpochRequest {
     const VERSIONS: RangeInclusive<i16> = 2..=4;
@@ -15,13 +16,16 @@ impl Api for OffsetForLeaderEpochRequest {
         let mut response = self.refuse(context, ErrorCode::NONE);
         for (results, topic) in response.topics.iter_mut().zip(&self.topics) {
             for (result, asked) in results.partitions.iter_mut().zip(&topic.partitions) {
-                match end_of_epoch(broker, &topic.topic, asked).await {
+                match end_of_epoch(broker, &context.access, &topic.topic, asked).await {
                     Ok(Some(end)) => (result.leader_epoch, result.end_offset) = end,
                     Ok(None) => {}
                     Err(refusal) => result.error_code = refusal.code,
                 }
             }
         }
+        let is_denied =
+            |it: &EpochEndOffset| it.error_code == ErrorCode::TOPIC_AUTHORIZATION_FAILED;
+        (response.topics).sort_by_key(|topic| topic.partitions.iter().any(is_denied));
         response
     }
 
@@ -44,9 +48,15 @@ impl Api for OffsetForLeaderEpochRequest {
 
 async fn end_of_epoch(
     broker: &impl Broker,
+    access: &Access,
     topic: &str,
     asked: &OffsetForLeaderPartition,
 ) -> Outcome<Option<(LeaderEpoch, Offset)>> {
+    access.require_either(
+        Operation::ClusterAction,
+        Operation::Describe,
+        Target::Topic(topic),
+    )?;
     let (image, key) = (broker.metadata(), TopicKey::Name(topic));
     let (_, id) = find_partition(&image, key, asked.partition, asked.current_leader_epoch)?;
     broker

@@ -12,11 +12,17 @@ use crate::protocol::messages::alter_partition_reassignments::{
 };
 use crate::protocol::messages::list_partition_reassignments::{
     ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse,
+    ListPartitionReassignmentsTopics, OngoingPartitionReassignment, OngoingTopicReassignment,
 };
-use crate::types::{ErrorCode, Outcome};
+use crate::security::Target;
+use crate::types::{ErrorCode, Operation, Outcome};
 
 impl Api for AlterPartitionReassignmentsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=1;
+
+    fn authorize(&self, context: &Context) -> Outcome<()> {
+        context.access.require(Operation::Alter, Target::Cluster)
+    }
 
     async fn serve(self, broker: &impl Broker, _: &Context) -> Self::Response {
         let (image, node_id) = (broker.metadata(), broker.config().node_id);
@@ -70,13 +76,26 @@ fn response(
 impl Api for ListPartitionReassignmentsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
 
+    fn authorize(&self, context: &Context) -> Outcome<()> {
+        context.access.require(Operation::Describe, Target::Cluster)
+    }
+
     async fn serve(self, _: &impl Broker, _: &Context) -> Self::Response {
         ListPartitionReassignmentsResponse::default()
     }
 
     fn refuse(&self, _: &Context, error_code: ErrorCode) -> Self::Response {
+        let partition = |&partition_index: &i32| OngoingPartitionReassignment {
+            partition_index,
+            ..Default::default()
+        };
+        let topic = |asked: &ListPartitionReassignmentsTopics| OngoingTopicReassignment {
+            name: asked.name.clone(),
+            partitions: asked.partition_indexes.iter().map(partition).collect(),
+        };
         ListPartitionReassignmentsResponse {
             error_code,
+            topics: self.topics.iter().flatten().map(topic).collect(),
             ..ListPartitionReassignmentsResponse::default()
         }
     }

@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 use super::groups::pass_on;
 use super::{Api, Broker, Context};
 use crate::protocol::messages::sync_group::{SyncGroupRequest, SyncGroupResponse};
-use crate::types::ErrorCode;
+use crate::security::Target;
+use crate::types::{ErrorCode, Operation};
 
 const PROTOCOL_REQUIRED_SINCE: i16 = 5;
 
@@ -16,6 +17,13 @@ impl Api for SyncGroupRequest {
         let names_protocol = self.protocol_type.is_some() && self.protocol_name.is_some();
         if context.version >= PROTOCOL_REQUIRED_SINCE && !names_protocol {
             return self.refuse(context, ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
+        }
+        // Not in `authorize`, since Kafka looks at the protocol first.
+        if let Err(denial) = context
+            .access
+            .require(Operation::Read, Target::Group(&self.group_id))
+        {
+            return self.refuse(context, denial.code);
         }
         if self.group_id.is_empty() {
             return self.refuse(context, ErrorCode::INVALID_GROUP_ID);

@@ -16,7 +16,10 @@ use crate::protocol::messages::txn_offset_commit::{
     TxnOffsetCommitRequest, TxnOffsetCommitResponse, TxnOffsetCommitResponsePartition,
     TxnOffsetCommitResponseTopic,
 };
-use crate::types::{ErrorCode, Outcome, Producer, TopicPartition, TxnProtocol, internal};
+use crate::security::Target;
+use crate::types::{
+    ErrorCode, Operation, Outcome, Producer, TopicPartition, TxnProtocol, internal,
+};
 
 const ABORTABLE_SINCE: i16 = 4;
 const V2_SINCE: i16 = 5;
@@ -25,12 +28,22 @@ const TOPIC_IDS_SINCE: i16 = 6;
 impl Api for TxnOffsetCommitRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=6;
 
+    fn authorize(&self, context: &Context) -> Outcome<()> {
+        context.access.require(
+            Operation::Write,
+            Target::TransactionalId(&self.transactional_id),
+        )?;
+        context
+            .access
+            .require(Operation::Read, Target::Group(&self.group_id))
+    }
+
     async fn serve(self, broker: &impl Broker, context: &Context) -> TxnOffsetCommitResponse {
         let (image, version) = (&broker.metadata(), context.version);
         let (offsets, codes) = take_found(self.topics.iter().flat_map(|topic| {
             let key = TopicKey::new(version >= TOPIC_IDS_SINCE, &topic.name, topic.topic_id);
             topic.partitions.iter().map(move |given| {
-                let found = find_partition(image, key, given.partition_index);
+                let found = find_partition(image, context, key, given.partition_index);
                 found.map(|partition| OffsetToCommit {
                     partition,
                     offset: given.committed_offset,

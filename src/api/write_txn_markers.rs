@@ -6,10 +6,18 @@ use std::ops::RangeInclusive;
 use super::markers::write_marker;
 use super::{Api, Broker, Context};
 use crate::protocol::messages::write_txn_markers::*;
-use crate::types::{ErrorCode, Marker, Producer, TopicPartition, TxnProtocol, TxnResult, code_of};
+use crate::security::Target;
+use crate::types::{
+    ErrorCode, Marker, Operation, Outcome, Producer, TopicPartition, TxnProtocol, TxnResult,
+    code_of,
+};
 
 impl Api for WriteTxnMarkersRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
+
+    fn authorize(&self, context: &Context) -> Outcome<()> {
+        (context.access).require_either(Operation::ClusterAction, Operation::Alter, Target::Cluster)
+    }
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> WriteTxnMarkersResponse {
         let mut answers = Vec::new();

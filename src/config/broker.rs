@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::authorizer::{Authorizer, SuperUsers};
 use super::listeners::{Listener, ProtocolMap};
 use super::security::{ClientAuth, TlsVersion};
 use super::table::{Setting, settings};
@@ -46,6 +47,9 @@ settings! {
     "sasl.server.max.receive.size" sasl_server_max_receive_size: i32 = 512 << 10, in 1.., "The largest request before authentication. Klamm takes at most 64 KiB in any case.";
     "connections.max.reauth.ms" connections_max_reauth_ms: i64 = 0, "If positive, a SASL client must authenticate again within this time.";
     "connection.failed.authentication.delay.ms" connection_failed_authentication_delay_ms: i32 = 100, in 0.., "How long a client waits to learn that SASL has failed.";
+    "authorizer.class.name" authorizer: Authorizer = Authorizer::None, "`org.apache.kafka.metadata.authorizer.StandardAuthorizer` enforces ACLs. Unset, every client may do everything.";
+    "super.users" super_users: SuperUsers = SuperUsers::default(), "The principals to whom no ACL applies, as `User:alice;User:bob`.";
+    "allow.everyone.if.no.acl.found" allow_everyone_if_no_acl_found: bool = false, "Whether a resource that no ACL covers is open to all, and not only to super users.";
 
     "socket.request.max.bytes" socket_request_max_bytes: i32 = 100 << 20, in 1.., "The largest request.";
     "queued.max.request.bytes" queued_max_request_bytes: i64 = 256 << 20, "Request bytes held in memory before reading pauses. Kafka's -1 (no limit) means this default.";

@@ -162,6 +162,19 @@ fn warnings(entries: &Entries) -> Vec<String> {
             "ignoring settings that Klamm does not have: {keys}"
         ));
     }
+    let has = |key| {
+        entries
+            .0
+            .get(key)
+            .is_some_and(|it| !it.value.trim().is_empty())
+    };
+    for key in ["super.users", "allow.everyone.if.no.acl.found"] {
+        if has(key) && !has("authorizer.class.name") {
+            warnings.push(format!(
+                "{key} has no effect: without authorizer.class.name every client may do everything"
+            ));
+        }
+    }
     let voters = entries.0.get("controller.quorum.voters");
     if voters.is_some_and(|entry| list_items(&entry.value).count() > 1) {
         let warning = "controller.quorum.voters names several nodes, but Klamm runs alone";

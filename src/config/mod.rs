@@ -4,6 +4,7 @@
 
 mod address;
 mod advertised;
+mod authorizer;
 mod broker;
 mod environment;
 mod foreign;

@@ -285,6 +285,8 @@ fn a_security_setting_is_honoured_or_refused_and_no_secret_is_shown() {
         "ssl.key.password=sesame",
         "SSL.Cipher.Suites=sesame",
         "klamm.scram.initial.users=alice:sesame",
+        "authorizer.class.name=kafka.security.authorizer.AclAuthorizer",
+        "super.users=admin",
     ];
     let errors = files.map(|text| load(text, &[]).unwrap_err()).join("\n");
     assert!(!errors.contains("sesame"));
@@ -300,6 +302,8 @@ fn a_security_setting_is_honoured_or_refused_and_no_secret_is_shown() {
     FILE line 1: "ssl.key.password": decrypt the key with `openssl pkey -in encrypted.pem -out key.pem`, and remove this
     FILE line 1: "SSL.Cipher.Suites": Klamm does not support this security setting; remove it to run without that protection
     FILE line 1: klamm.scram.initial.users cannot be this value: list each as SCRAM-SHA-256=[name=alice,password=secret], or with SCRAM-SHA-512
+    FILE line 1: authorizer.class.name cannot be "kafka.security.authorizer.AclAuthorizer": Klamm has only org.apache.kafka.metadata.authorizer.StandardAuthorizer
+    FILE line 1: super.users cannot be "admin": list them as User:alice;User:bob
     "#);
 }
 

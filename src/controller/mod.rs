@@ -5,6 +5,7 @@
 //! Every answer waits for its round, so that none tells of a state that a crash could undo or that
 //! the next request would not see.
 
+mod acls;
 mod configs;
 mod credentials;
 mod partitions;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 use tracing::{error, info};
 
+pub use acls::{CreateAcls, DeleteAcls};
 pub use configs::{AlterConfigs, Alteration, Edit};
 pub use credentials::{AlterCredentials, CredentialChange};
 pub use partitions::{CreatePartitions, check_replicas};

@@ -44,7 +44,10 @@ impl Controller {
         records.retain(|record| {
             matches!(
                 record,
-                Record::FeatureLevel(_) | Record::Credential(_) | Record::Foreign(_)
+                Record::FeatureLevel(_)
+                    | Record::Credential(_)
+                    | Record::Acl(_)
+                    | Record::Foreign(_)
             )
         });
         if records.is_empty() {

@@ -35,8 +35,8 @@ use crate::config::Config;
 use crate::events::Events;
 use crate::metadata::{Image, MetadataChanged};
 use crate::types::{
-    Client, ErrorCode, Handle, Machine, Outcome, PartitionId, ProducerId, Reply, Text, Timestamp,
-    internal,
+    Client, ErrorCode, Handle, Machine, Outcome, PartitionId, Principal, ProducerId, Reply, Text,
+    Timestamp, internal,
 };
 
 const ACTOR: &str = "group-coordinator";
@@ -47,6 +47,7 @@ pub struct Asked<R> {
     pub request: Arc<R>,
     pub version: i16,
     pub client: Client,
+    pub principal: Principal,
 }
 
 impl<R> Asked<R> {
@@ -61,7 +62,7 @@ pub struct GroupCoordinator {
     events: Events,
     rng: fastrand::Rng,
     image: Arc<Image>,
-    /// Counts the images that added or removed partitions.
+    /// Counts the images that added or removed partitions or ACLs.
     topics_version: u64,
     groups: BTreeMap<Text, Group>,
     /// By partition of `__consumer_offsets`.
@@ -225,7 +226,7 @@ impl Handle<MetadataChanged> for GroupCoordinator {
             let topics = image.topics();
             (topics.map(|topic| (topic.id, topic.partition_count()))).collect()
         };
-        if sizes(&old) != sizes(&self.image) {
+        if sizes(&old) != sizes(&self.image) || !Arc::ptr_eq(&old.acls, &self.image.acls) {
             self.topics_version += 1;
         }
         if (old.topics()).any(|topic| self.image.topic_by_id(topic.id).is_none()) {

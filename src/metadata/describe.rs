@@ -67,6 +67,8 @@ pub fn describe(record: &record::Record<'_>) -> Described {
             json!({"name": it.name, "mechanism": it.mechanism, "iterations": it.iterations})
         }
         Entry::Record(Record::RemoveCredential(it)) => it.to_json(version),
+        Entry::Record(Record::Acl(it)) => it.to_json(version),
+        Entry::Record(Record::RemoveAcl(it)) => it.to_json(version),
         Entry::Record(Record::AbortTransaction(it)) => it.to_json(version),
         Entry::RegisterBroker(id) | Entry::UnregisterBroker(id) => json!({"broker_id": id}),
         _ => json!({}),

@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::records::{ConfigRecord, PartitionChangeRecord, PartitionRecord, SAME_LEADER};
 use super::topic::Placement;
-use super::{Credentials, Record, Topic, check_topic_name};
+use super::{Acls, Credentials, Record, Topic, check_topic_name};
 use crate::config::{Config, GroupConfig, TopicConfig};
 use crate::types::{LeaderEpoch, Offset, PartitionId, Text, TopicId, TopicPartition};
 
@@ -26,6 +26,8 @@ pub mod feature {
 
     /// The metadata level of Kafka 4.4.
     pub const METADATA_LEVEL: i16 = 33;
+    /// The metadata level from which an ACL's host may be a range of addresses.
+    pub const ADDRESS_RANGES_LEVEL: i16 = 32;
 }
 
 /// Something that has settings.
@@ -68,6 +70,7 @@ pub struct Image {
     pub log_epoch: LeaderEpoch,
     pub next_producer_id: i64,
     pub credentials: Arc<Credentials>,
+    pub acls: Arc<Acls>,
     pub(super) config: Arc<Config>,
     by_name: BTreeMap<Text, Arc<Topic>>,
     by_id: BTreeMap<TopicId, Arc<Topic>>,
@@ -87,6 +90,7 @@ impl Image {
             log_epoch: LeaderEpoch(1),
             next_producer_id: 0,
             credentials: Arc::default(),
+            acls: Arc::default(),
             topic_defaults: config.topic_defaults.clone(),
             config,
             by_name: BTreeMap::new(),
@@ -171,6 +175,8 @@ impl Image {
             Record::RemoveCredential(record) => {
                 Arc::make_mut(&mut self.credentials).remove(&record.name, record.mechanism);
             }
+            Record::Acl(record) => Arc::make_mut(&mut self.acls).insert(record)?,
+            Record::RemoveAcl(record) => Arc::make_mut(&mut self.acls).remove(record.id)?,
             Record::Foreign(bytes) => Arc::make_mut(&mut self.foreign_records).push(bytes.clone()),
             // Only a replay meets an open transaction, and it rolls that back itself.
             Record::AbortTransaction(_) => {}

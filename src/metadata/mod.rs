@@ -1,5 +1,6 @@
 //! The cluster's metadata: KRaft records, and the immutable image that they add up to.
 
+mod acls;
 mod credentials;
 mod describe;
 mod image;
@@ -12,6 +13,7 @@ mod topic;
 
 use std::sync::Arc;
 
+pub use acls::{Acl, Acls, WILDCARD};
 pub use credentials::Credentials;
 pub use describe::{describe, describe_control};
 pub use image::{Image, Resource, Settings, feature};

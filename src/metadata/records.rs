@@ -108,6 +108,21 @@ wire! {
         mechanism: i8,
     }
 
+    pub struct AccessControlEntryRecord {
+        id: Uuid,
+        resource_type: i8,
+        resource_name: Text,
+        pattern_type: i8,
+        principal: Text,
+        host: Text,
+        operation: i8,
+        permission_type: i8,
+    }
+
+    pub struct RemoveAccessControlEntryRecord {
+        id: Uuid,
+    }
+
     pub struct AbortTransactionRecord {
         reason: Option<Text> [tag 0],
     }
@@ -125,9 +140,11 @@ pub enum Record {
     ProducerIds(ProducerIdsRecord),
     Credential(UserScramCredentialRecord),
     RemoveCredential(RemoveUserScramCredentialRecord),
+    Acl(AccessControlEntryRecord),
+    RemoveAcl(RemoveAccessControlEntryRecord),
     /// Undoes everything since the transaction began.
     AbortTransaction(AbortTransactionRecord),
-    /// An ACL, quota or token, still encoded. Klamm keeps these for Kafka.
+    /// A quota or token, still encoded. Klamm keeps these for Kafka.
     Foreign(Bytes),
 }
 
@@ -172,8 +189,9 @@ impl Entry {
             (ABORT_TRANSACTION, 0) => Record::AbortTransaction(reader.read()?),
             (SCRAM_CREDENTIAL, 0) => Record::Credential(reader.read()?),
             (REMOVE_SCRAM_CREDENTIAL, 0) => Record::RemoveCredential(reader.read()?),
-            (ACL | REMOVE_ACL | CLIENT_QUOTA, 0)
-            | (DELEGATION_TOKEN | REMOVE_DELEGATION_TOKEN, 0) => {
+            (ACL, 0) => Record::Acl(reader.read()?),
+            (REMOVE_ACL, 0) => Record::RemoveAcl(reader.read()?),
+            (CLIENT_QUOTA | DELEGATION_TOKEN | REMOVE_DELEGATION_TOKEN, 0) => {
                 Record::Foreign(Bytes::copy_from_slice(value))
             }
             (BEGIN_TRANSACTION, 0) => return Ok(Self::BeginTransaction),
@@ -206,6 +224,8 @@ impl Record {
             Self::ProducerIds(record) => frame(kind::PRODUCER_IDS, 0, record),
             Self::Credential(record) => frame(kind::SCRAM_CREDENTIAL, 0, record),
             Self::RemoveCredential(record) => frame(kind::REMOVE_SCRAM_CREDENTIAL, 0, record),
+            Self::Acl(record) => frame(kind::ACL, 0, record),
+            Self::RemoveAcl(record) => frame(kind::REMOVE_ACL, 0, record),
             Self::AbortTransaction(record) => frame(kind::ABORT_TRANSACTION, 0, record),
             Self::Foreign(bytes) => bytes.clone(),
         }

@@ -8,8 +8,8 @@ use super::{Image, Record, Resource, Settings, feature};
 use crate::record::BatchBuilder;
 use crate::types::{LeaderEpoch, Offset, Timestamp};
 
-/// Kafka reads no batch over 8 MiB, and a record is at most two strings of 32 KiB.
-const RECORDS_PER_BATCH: usize = 100;
+/// Kafka reads no batch over 8 MiB, and a record is at most three strings of 32 KiB.
+const RECORDS_PER_BATCH: usize = 80;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SnapshotId {
@@ -109,6 +109,8 @@ impl Image {
             }));
         }
         records.extend(self.credentials.iter().cloned().map(Record::Credential));
+        let acls = self.acls.iter();
+        records.extend(acls.map(|(acl, id)| Record::Acl(acl.record(*id))));
         records.extend(self.foreign_records.iter().cloned().map(Record::Foreign));
         records
     }

@@ -1,5 +1,6 @@
 //! The vocabulary that every other module shares.
 
+mod acl;
 mod api_key;
 mod error_code;
 mod ids;
@@ -9,6 +10,7 @@ mod principal;
 mod refusal;
 mod transaction;
 
+pub use acl::{Operation, PatternType, PermissionType, ResourceType};
 pub use api_key::ApiKey;
 pub use error_code::ErrorCode;
 pub use ids::{Client, PartitionId, TopicId, TopicPartition, Uuid, internal};

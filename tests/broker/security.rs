@@ -1,4 +1,4 @@
-//! TLS and SASL: what a client must show, and what it is told and denied until it has.
+//! TLS, SASL and ACLs: what a client must show, and what it is told and denied until it has.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -8,7 +8,11 @@ use bytes::Bytes;
 use kafka_protocol::messages::alter_user_scram_credentials_request::{
     ScramCredentialDeletion, ScramCredentialUpsertion,
 };
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::fetch_request::FetchTopic;
+use kafka_protocol::messages::incremental_alter_configs_request::{
+    AlterConfigsResource, AlterableConfig,
+};
 use kafka_protocol::messages::*;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::pki_types::PrivateKeyDer;
@@ -264,4 +268,80 @@ fn scram_users_outlast_restarts_and_no_secret_is_logged() {
         assert_eq!(handshake(&mut client, 1, "SCRAM-SHA-512"), 0);
         assert_eq!(token(&mut client, first_message), code);
     }
+}
+
+#[test]
+fn no_secret_is_described_logged_or_on_the_page() {
+    let (certificate, key) = Authority::new().issue("localhost");
+    let key = key.serialize_pem();
+    let mut broker = (sasl_setup().rust_log("debug"))
+        .set("listeners=SASL_PLAINTEXT://127.0.0.1:0,SSL://127.0.0.1:0")
+        .set(&format!("ssl.keystore.key={key}"))
+        .set(&format!(
+            "ssl.keystore.certificate.chain={}",
+            certificate.pem()
+        ))
+        .set("klamm.scram.initial.users=SCRAM-SHA-512=[name=first,password=sesame]")
+        .set("klamm.http.listener=127.0.0.1:0")
+        .set("klamm.http.token=sesame")
+        .start();
+    let mut client = log_in(&broker);
+    for setting in ["plugin.password", "ssl.key.password", "klamm.http.token"] {
+        let config = AlterableConfig::default()
+            .with_name(text(setting))
+            .with_value(Some(text("sesame")));
+        let resource = (AlterConfigsResource::default().with_resource_type(4))
+            .with_resource_name(text("1"))
+            .with_configs(vec![config]);
+        client.call(
+            1,
+            &IncrementalAlterConfigsRequest::default().with_resources(vec![resource]),
+        );
+    }
+    let resource = (DescribeConfigsResource::default().with_resource_type(4))
+        .with_resource_name(text("1"))
+        .with_configuration_keys(None);
+    let describe = DescribeConfigsRequest::default().with_resources(vec![resource]);
+    let mut shown = format!(
+        "{:?}",
+        client.call(4, &describe.with_include_synonyms(true))
+    );
+    assert!(shown.contains("ssl.keystore.key") && shown.contains("plugin.password"));
+
+    let ready = broker.events("broker.ready").remove(0);
+    for path in ["/", "/api/broker", "/api/transactions", "/metrics"] {
+        let mut http = TcpStream::connect(ready["http"].as_str().unwrap()).unwrap();
+        let headers = "Host: localhost\r\nAuthorization: Bearer sesame\r\nConnection: close";
+        write!(http, "GET {path} HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
+        let reply = std::io::read_to_string(http).unwrap();
+        assert!(reply.starts_with("HTTP/1.1 200"), "{reply}");
+        shown += &reply;
+    }
+    broker.stop();
+    shown.extend(broker.lines.iter().map(String::as_str));
+    for secret in ["sesame", key.lines().nth(1).unwrap()] {
+        assert!(!shown.contains(secret), "{shown}");
+    }
+}
+
+#[test]
+fn a_certificate_names_the_principal_that_acls_judge() {
+    let authority = Authority::new();
+    let mut broker = (authority.setup().set("ssl.client.auth=requested"))
+        .set("authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer")
+        .set("super.users=User:CN=zoe,O=shop; User:CN=ann")
+        .start();
+    let (_, request) = broker
+        .connect()
+        .encode(0, &ListPartitionReassignmentsRequest::default());
+    for (user, code) in [(Some("ann"), 0), (None, 31), (Some("bob"), 31)] {
+        let mut stream = authority.connect(&broker, user.map(|it| authority.issue(it)));
+        let reply = exchange(&mut stream, &request).unwrap();
+        // After the header and the throttle time.
+        assert_eq!(reply[9..11], [0, code]);
+    }
+    broker.stop();
+    let denied = broker.events("access.denied");
+    let principals: Vec<_> = denied.iter().map(|it| &it["principal"]).collect();
+    assert_eq!(principals, ["User:ANONYMOUS", "User:CN=bob"]);
 }

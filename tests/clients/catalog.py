@@ -11,12 +11,13 @@ copy ADDRESS SOURCE GROUP TARGET
     the end of standard input; so a test can hold a transaction open.
 
 A program ends with another status on any error that its client does not handle. GROUP_PROTOCOL=consumer in the
-environment selects the group protocol of KIP-848.
+environment selects the group protocol of KIP-848. With TRUSTED, a file of certificates, the Java, confluent-kafka and
+franz-go programs connect by SASL_SSL, as SCRAM_USER with SCRAM_PASSWORD under SCRAM-SHA-512.
 """
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 
@@ -38,10 +39,12 @@ class Client:
     group_protocol: str = "classic"
     copies: bool = True
     codecs: Sequence[str] = CODECS
+    environment: Mapping[str, str] = field(default_factory=dict)
 
     def start(self, processes: Processes, *arguments: str, stdin: Path | None = None) -> Process:
         command = [*self.command(), *arguments]
-        return processes.start(f"{self.name}-{arguments[0]}", command, {"GROUP_PROTOCOL": self.group_protocol}, stdin)
+        environment = {"GROUP_PROTOCOL": self.group_protocol, **self.environment}
+        return processes.start(f"{self.name}-{arguments[0]}", command, environment, stdin)
 
     def produce(
         self, processes: Processes, address: str, topic: str, records: Iterable[tuple[str, str]], codec: str = "none"

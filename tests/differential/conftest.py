@@ -1,14 +1,16 @@
 """One Apache Kafka and one Klamm, with the same settings, for all cases."""
 
+from collections import Counter
 from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from differential import steps
 from differential.build import Topic
-from differential.pair import Brokers, Pair
-from harness.brokers import Kafka, Klamm
+from differential.pair import Brokers, Pair, StartBrokers
+from harness.brokers import Kafka, Klamm, Settings
 
 SETTINGS = {
     "offsets.topic.num.partitions": "3",
@@ -34,15 +36,15 @@ KAFKA_SETTINGS = {
 }
 KLAMM_SETTINGS = {"klamm.transaction.wait.ms": "0"}
 
-_TOTALS = pytest.StashKey[Brokers]()
+_STARTED = pytest.StashKey[list[Brokers]]()
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     for item in items:
         if item.path.is_relative_to(Path(__file__).parent):
-            # One worker takes them all, so that there is one Kafka.
-            item.add_marker(pytest.mark.xdist_group("differential"))
+            # One worker takes all of a folder, so that it needs one Kafka.
+            item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
             item.add_marker(pytest.mark.klamm_only)
 
 
@@ -62,28 +64,40 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, object, o
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
-    if brokers := config.stash.get(_TOTALS, None):
+    if started := config.stash.get(_STARTED, None):
+        errors_met = sum((brokers.errors_met for brokers in started), Counter[tuple[str, str]]())
         terminalreporter.write_line(
-            f"differential: compared the replies to {brokers.compared:,} requests, "
-            f"with {len(brokers.errors_met)} pairs of API and error among them"
+            f"differential: compared the replies to {sum(brokers.compared for brokers in started):,} requests, "
+            f"with {len(errors_met)} pairs of API and error among them"
         )
         if config.get_verbosity() > 0:
-            for (api, error), count in sorted(brokers.errors_met.items()):
+            for (api, error), count in sorted(errors_met.items()):
                 terminalreporter.write_line(f"{count:>8} {api} {error}")
 
 
 @pytest.fixture(scope="package")
-def brokers(tmp_path_factory: pytest.TempPathFactory, pytestconfig: pytest.Config) -> Iterator[Brokers]:
-    with (
-        Kafka(tmp_path_factory.mktemp("kafka"), SETTINGS | KAFKA_SETTINGS) as kafka,
-        Klamm(tmp_path_factory.mktemp("klamm"), SETTINGS | KLAMM_SETTINGS) as klamm,
-    ):
-        running = pytestconfig.stash[_TOTALS] = Brokers(kafka, klamm)
-        first = Pair(running, "first")
-        steps.start_coordinators(first)
-        first.close()
-        assert not first.failures, "\n".join(first.failures)
+def brokers(start_brokers: StartBrokers) -> Iterator[Brokers]:
+    with start_brokers({}, None) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def start_brokers(tmp_path_factory: pytest.TempPathFactory, pytestconfig: pytest.Config) -> StartBrokers:
+    @contextmanager
+    def start(settings: Settings, secure: str | None) -> Iterator[Brokers]:
+        with (
+            Kafka(tmp_path_factory.mktemp("kafka"), SETTINGS | KAFKA_SETTINGS | settings, secure) as kafka,
+            Klamm(tmp_path_factory.mktemp("klamm"), SETTINGS | KLAMM_SETTINGS | settings, secure) as klamm,
+        ):
+            running = Brokers(kafka, klamm)
+            pytestconfig.stash.setdefault(_STARTED, []).append(running)
+            first = Pair(running, "first")
+            steps.start_coordinators(first)
+            first.close()
+            assert not first.failures, "\n".join(first.failures)
+            yield running
+
+    return start
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ import struct
 
 from differential.batches import Fields
 from differential.codec import exchange
-from harness.brokers import Broker
 from harness.process import PATIENCE_SECONDS
 
 CLIENT_ID = "differential"
+PASSWORD = "sesame"
 
 # What stands for a reply where there is none.
 CLOSED: Fields = {"Connection": "closed"}
@@ -18,8 +18,10 @@ SILENT: Fields = {"Connection": "silent"}
 class Connection:
     """Connects at first use, and again after the broker has closed the connection."""
 
-    def __init__(self, broker: Broker) -> None:
-        self._broker = broker
+    def __init__(self, port: int, user: str | None = None) -> None:
+        """With a user, it starts with SASL PLAIN."""
+        self._port = port
+        self._user = user
         self._socket: socket.socket | None = None
         self._correlation_id = 0
 
@@ -30,8 +32,12 @@ class Connection:
     def send(self, api: str, version: int, fields: Fields, client_id: str = CLIENT_ID, resize: int = 0) -> None:
         """`resize` adds spare bytes to the request or, if negative, cuts it short."""
         if self._socket is None:
-            self._socket = socket.create_connection(("127.0.0.1", self._broker.port), PATIENCE_SECONDS)
+            self._socket = socket.create_connection(("127.0.0.1", self._port), PATIENCE_SECONDS)
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if self._user:
+                self.ask("SaslHandshake", 1, {"Mechanism": "PLAIN"})
+                reply = self.ask("SaslAuthenticate", 2, {"AuthBytes": f"\0{self._user}\0{PASSWORD}".encode()})
+                assert reply["ErrorCode"] == "NONE", reply
         self._correlation_id += 1
         frame = exchange(api, version).encode(self._correlation_id, client_id, fields)
         frame = frame[:resize] if resize < 0 else frame + bytes(resize)

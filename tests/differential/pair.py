@@ -1,7 +1,9 @@
 """Two brokers that are sent the same requests."""
 
+import copy
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,7 +12,7 @@ from differential.batches import Fields
 from differential.compare import Comparer
 from differential.connection import CLIENT_ID, Connection
 from differential.ids import Ids
-from harness.brokers import Broker
+from harness.brokers import Broker, Settings
 from harness.process import wait_for
 
 # Replies that list all that a broker holds, with the list's field and the name in each item.
@@ -64,6 +66,10 @@ class Brokers:
     errors_met: Counter[tuple[str, str]] = field(default_factory=Counter)
 
 
+# Takes more settings for both, and the protocol of a second listener.
+StartBrokers = Callable[[Settings, str | None], AbstractContextManager[Brokers]]
+
+
 class Pair:
     """One case's view of the brokers. All that it creates has a name that starts with its own."""
 
@@ -73,9 +79,14 @@ class Pair:
         """Each request so far, with Kafka's errors."""
         self.failures: list[str] = []
         self._brokers = brokers
-        self._comparer = Comparer(brokers.ids, brokers.kafka.port, brokers.klamm.port)
         self._connections: list[Connection] = []
-        self._main = self._connect()
+        self._enter(brokers.kafka.port, brokers.klamm.port, None)
+
+    def as_user(self, user: str | None) -> "Pair":
+        """The same case through the SASL listeners. With no user, authenticating is left to the case."""
+        other = copy.copy(self)
+        other._enter(self._brokers.kafka.secure_port, self._brokers.klamm.secure_port, user)
+        return other
 
     def send(self, sent: Request) -> Fields:
         """Returns Kafka's reply. A difference fails the case when it ends, so that one run shows them all."""
@@ -148,8 +159,13 @@ class Pair:
     def _wait(self, what: str, probe: Callable[[], object]) -> None:
         wait_for(what, probe, self._brokers.kafka.process, self._brokers.klamm.process, pause=0.001)
 
+    def _enter(self, kafka_port: int, klamm_port: int, user: str | None) -> None:
+        self._ports, self._user = (kafka_port, klamm_port), user
+        self._comparer = Comparer(self._brokers.ids, *self._ports)
+        self._main = self._connect()
+
     def _connect(self) -> tuple[Connection, Connection]:
-        connections = Connection(self._brokers.kafka), Connection(self._brokers.klamm)
+        connections = Connection(self._ports[0], self._user), Connection(self._ports[1], self._user)
         self._connections += connections
         return connections
 

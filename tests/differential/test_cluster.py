@@ -15,7 +15,7 @@ SOFTWARE = {"ClientSoftwareName": "differential", "ClientSoftwareVersion": "1.0"
 
 
 def test_every_advertised_version_has_a_case(pair):
-    for module in pkgutil.iter_modules(differential.__path__, "differential."):
+    for module in pkgutil.walk_packages(differential.__path__, "differential."):
         if ".test_" in module.name:
             importlib.import_module(module.name)
     names = {key: api for api, (key, _) in page.served().items()}

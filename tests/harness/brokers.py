@@ -22,18 +22,24 @@ class Broker(ABC):
 
     stop_status: int
 
-    def __init__(self, directory: Path, settings: Settings | None = None) -> None:
+    def __init__(self, directory: Path, settings: Settings | None = None, secure: str | None = None) -> None:
+        """`secure` is the protocol of a second listener, such as `SASL_SSL`."""
         directory.mkdir(parents=True, exist_ok=True)
         self.data = directory / "data"
         self.properties = directory / "server.properties"
         self.settings = dict(settings or {})
-        self.port = 0
+        self.port = self.secure_port = 0
+        self._secure = secure
         self._runs = Processes(directory)
         self._started = False
 
     @property
     def address(self) -> str:
         return f"127.0.0.1:{self.port}"
+
+    @property
+    def secure_address(self) -> str:
+        return f"127.0.0.1:{self.secure_port}"
 
     @property
     def process(self) -> Process:
@@ -83,6 +89,10 @@ class Broker(ABC):
     @abstractmethod
     def _launch(self) -> None: ...
 
+    @property
+    def _listeners(self) -> str:
+        return f"PLAINTEXT://{self.address}" + (f",{self._secure}://{self.secure_address}" if self._secure else "")
+
     def _write_properties(self, own: Settings) -> None:
         common = {
             "log.dirs": str(self.data),
@@ -109,10 +119,11 @@ class Klamm(Broker):
     def _launch(self) -> None:
         binary = os.environ.get("KLAMM_BIN")
         assert binary, "KLAMM_BIN must name the binary to test; tests/run builds one and sets it"
-        self._write_properties({"listeners": f"PLAINTEXT://{self.address}", "klamm.log.format": "json"})
+        self._write_properties({"listeners": self._listeners, "klamm.log.format": "json"})
         process = self._runs.start("klamm", [*self.launcher, binary, self.properties])
         self.ready = wait_for("Klamm's ready line", lambda: _events(process, "broker.ready"), process)[0]
-        self.port = int(self.ready["listeners"].split(",")[0].rpartition(":")[2])
+        ports = [int(it.rpartition(":")[2]) for it in self.ready["listeners"].split(",")]
+        self.port, self.secure_port = ports[0], ports[-1]
 
 
 def _events(process: Process, name: str) -> list[dict[str, Any]]:
@@ -135,15 +146,18 @@ class Kafka(Broker):
     def _launch(self) -> None:
         if not self._controller_port:
             # The port is already set if this broker takes another's place.
-            spare = [port for port in free_ports(3) if port != self.port]
-            self.port, self._controller_port = self.port or spare[0], spare[1]
+            spare = [port for port in free_ports(4) if port != self.port]
+            self.port, self._controller_port, self.secure_port = self.port or spare[0], spare[1], spare[2]
         controller = f"127.0.0.1:{self._controller_port}"
         quorum, voter = ("bootstrap.servers", controller) if self.dynamic_quorum else ("voters", f"1@{controller}")
+        # Kafka knows the controller's protocol only while every listener is plaintext.
+        protocols = f"CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,{self._secure}:{self._secure}"
         self._write_properties(
-            {
+            ({"listener.security.protocol.map": protocols} if self._secure else {})
+            | {
                 "process.roles": "broker,controller",
                 "node.id": "1",
-                "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
+                "listeners": f"{self._listeners},CONTROLLER://{controller}",
                 "controller.listener.names": "CONTROLLER",
                 f"controller.quorum.{quorum}": voter,
                 "offsets.topic.replication.factor": "1",

@@ -11,12 +11,14 @@ use std::sync::Arc;
 pub use sessions::Sessions;
 use tokio::sync::Notify;
 
-use super::lookup::{TopicKey, find_partition, is_unknown};
+use super::lookup::{TopicKey, find_partition, is_set_aside};
 use super::{Api, Broker, Context};
 use crate::partition::{Fetch, Fetched, ReportFailure};
 use crate::protocol::Records;
 use crate::protocol::messages::fetch::*;
-use crate::types::{Answer, ErrorCode, Isolation, LeaderEpoch, Offset, PartitionId, Text, TopicId};
+use crate::types::{
+    Answer, ErrorCode, Isolation, LeaderEpoch, Offset, Operation, PartitionId, Text, TopicId,
+};
 
 const STORAGE_ERROR_SINCE: i16 = 6;
 const SESSIONS_SINCE: i16 = 7;
@@ -42,15 +44,15 @@ impl Api for FetchRequest {
             Ok(begun) => begun,
             Err(code) => return self.refuse(context, code),
         };
-        let reads = poll(&self, &wanted, broker, version).await;
+        let reads = poll(&self, &wanted, broker, context).await;
         let mut results = Vec::with_capacity(wanted.len());
         for (wanted, read) in wanted.into_iter().zip(reads) {
             let data = partition_data(&wanted, verified(broker, read).await, version);
             results.push((wanted, data));
         }
         results.sort_by_key(|(_, data)| match data.error_code {
-            ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => 2,
-            code => u8::from(is_unknown(code)),
+            ErrorCode::UNKNOWN_TOPIC_ID => 1,
+            code => 2 * u8::from(is_set_aside(code)),
         });
         let session_id = sessions.lock().finish(session, &mut results);
         FetchResponse {
@@ -99,7 +101,7 @@ async fn poll(
     request: &FetchRequest,
     wanted: &[Wanted],
     broker: &impl Broker,
-    version: i16,
+    context: &Context,
 ) -> Vec<Read> {
     let deadline = broker.now() + request.max_wait_ms.into();
     let max_bytes = request.max_bytes.clamp(0, broker.config().fetch_max_bytes) as usize;
@@ -115,7 +117,7 @@ async fn poll(
                 last_fetched_epoch: LeaderEpoch(wanted.partition.last_fetched_epoch.max(-1)),
                 watcher: watcher.as_ref().map(Arc::downgrade),
             };
-            ask_partition(broker, wanted, fetch, version)
+            ask_partition(broker, wanted, fetch, context)
         };
         let mut reads = Vec::with_capacity(wanted.len());
         for asked in wanted.iter().map(ask).collect::<Vec<_>>() {
@@ -139,10 +141,12 @@ fn ask_partition(
     broker: &impl Broker,
     wanted: &Wanted,
     fetch: Fetch,
-    version: i16,
+    context: &Context,
 ) -> Result<(PartitionId, Answer<Fetched>), ErrorCode> {
     let (image, partition) = (broker.metadata(), &wanted.partition);
-    let key = TopicKey::new(version >= TOPIC_IDS_SINCE, &wanted.topic, wanted.topic_id);
+    let uses_ids = context.version >= TOPIC_IDS_SINCE;
+    let key = TopicKey::new(uses_ids, &wanted.topic, wanted.topic_id);
+    key.require(Operation::Read, &image, &context.access)?;
     let believed_epoch = partition.current_leader_epoch.max(LeaderEpoch::NONE);
     let (_, id) = find_partition(&image, key, partition.partition, believed_epoch)?;
     Ok((id, broker.ask_partition(id, fetch)))
@@ -220,7 +224,7 @@ fn partition_data(
         }
         Err(code) => {
             data.error_code = code;
-            data.aborted_transactions = is_unknown(code).then(Vec::new);
+            data.aborted_transactions = is_set_aside(code).then(Vec::new);
         }
         Ok(fetched) => {
             data.high_watermark = fetched.high_watermark;

@@ -13,7 +13,7 @@ use crate::protocol::messages::produce::{PartitionProduceData, TopicProduceData}
 use crate::record::{
     Batch, BatchError, BatchHeader, Compression, Levels, Rejection, Rules, validate,
 };
-use crate::types::{ErrorCode, LeaderEpoch, PartitionId, TopicPartition, internal};
+use crate::types::{ErrorCode, LeaderEpoch, Operation, PartitionId, TopicPartition, internal};
 
 const ZSTD_SINCE: i16 = 7;
 const TOPIC_IDS_SINCE: i16 = 13;
@@ -62,6 +62,8 @@ impl<'a, B: Broker> Checker<'a, B> {
         let refuse = |code: ErrorCode| Rejection::from(crate::types::Refusal::from(code));
         let version = self.context.version;
         let key = TopicKey::new(version >= TOPIC_IDS_SINCE, &sent.name, sent.topic_id);
+        let permitted = key.require(Operation::Write, &self.image, &self.context.access);
+        permitted.map_err(refuse)?;
         let found = find_partition(&self.image, key, data.index, LeaderEpoch::NONE);
         let (topic, id) = found.map_err(refuse)?;
         let name = TopicPartition::new(topic.name.clone(), data.index);

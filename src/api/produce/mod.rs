@@ -10,8 +10,11 @@ use super::{Api, Broker, Context};
 use crate::events::Cause;
 use crate::partition::{Acks, Append, Appended, DescribePartition, Origin};
 use crate::protocol::messages::produce::*;
-use crate::record::Rejection;
-use crate::types::{Answer, ErrorCode, Offset, PartitionId, Refusal, Text, TxnProtocol};
+use crate::record::{Batch, Rejection};
+use crate::security;
+use crate::types::{
+    Answer, ErrorCode, Offset, Operation, Outcome, PartitionId, Refusal, Text, TxnProtocol,
+};
 
 /// Lower versions are advertised, as by Kafka 4, because older librdkafka stops compressing without them.
 pub const LOWEST_USABLE_VERSION: i16 = 3;
@@ -21,6 +24,16 @@ const V2_SINCE: i16 = 12;
 
 impl Api for ProduceRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=13;
+
+    fn authorize(&self, context: &Context) -> Outcome<()> {
+        let id = self.transactional_id.as_deref();
+        match id.filter(|_| context.access.is_restricted() && has_transactional_batch(self)) {
+            Some(id) => {
+                (context.access).require(Operation::Write, security::Target::TransactionalId(id))
+            }
+            None => Ok(()),
+        }
+    }
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> ProduceResponse {
         start(self, broker, context).await.finish(broker).await
@@ -43,6 +56,14 @@ impl Api for ProduceRequest {
             ..Default::default()
         }
     }
+}
+
+fn has_transactional_batch(request: &ProduceRequest) -> bool {
+    let mut partitions = request.topic_data.iter().flat_map(|it| &it.partition_data);
+    partitions.any(|data| {
+        let first = Batch::split_from(&mut data.records.clone().into_received());
+        first.is_ok_and(|batch| batch.header.is_transactional())
+    })
 }
 
 /// A request whose appends are in their mailboxes.

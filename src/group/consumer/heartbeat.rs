@@ -13,6 +13,7 @@ use crate::protocol::messages::consumer_group_heartbeat::{
     Assignment, ConsumerGroupHeartbeatRequest as Request,
     ConsumerGroupHeartbeatResponse as Response, TopicPartitions,
 };
+use crate::security::Access;
 use crate::types::{ErrorCode, Handle, Outcome, Reply, Text, Timestamp, Uuid};
 
 const JOINING: i32 = 0;
@@ -135,8 +136,10 @@ impl Consumer {
             let member = self.identify(&member_id, &request.instance_id, step)?;
             check_epoch(request.member_epoch, &member.current, owned.as_ref())?;
         }
-        self.update_member(&member_id, beat, step);
-        self.follow_topics(step);
+        let acls = || step.image.acls.clone();
+        let access = Access::of(&beat.principal, &beat.client, step.config, acls);
+        self.update_member(&member_id, beat, &access, step);
+        self.follow_topics(&access, step);
         if self.epoch > self.target_epoch {
             self.assign(step);
         }
@@ -197,7 +200,13 @@ impl Consumer {
     }
 
     /// A field that a heartbeat leaves out is unchanged.
-    fn update_member(&mut self, id: &Text, beat: &Asked<Request>, step: &mut Step) {
+    fn update_member(
+        &mut self,
+        id: &Text,
+        beat: &Asked<Request>,
+        access: &Access,
+        step: &mut Step,
+    ) {
         let old = self.members.get(id).map(|member| &member.details);
         let details = updated(old.cloned().unwrap_or_default(), beat);
         if old == Some(&details) {
@@ -226,7 +235,7 @@ impl Consumer {
             self.drop_unused_matches(step);
             let regex = self.members[id].regex().cloned();
             if let Some(regex) = regex.filter(|regex| !self.matches.contains_key(regex)) {
-                self.resolve(regex, step);
+                self.resolve(regex, access, step);
             }
             self.raise_epoch(format_args!("{id} {reason}"), step);
         }

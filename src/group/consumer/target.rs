@@ -12,7 +12,8 @@ use crate::config::{Assignor, Config};
 use crate::group::records::{EpochValue, Record, RegexValue};
 use crate::group::step::Step;
 use crate::metadata::Image;
-use crate::types::{ErrorCode, Outcome, Text};
+use crate::security::{Access, Target};
+use crate::types::{ErrorCode, Operation, Outcome, Text};
 
 /// The time that a match takes is linear in this.
 const COMPILED_REGEX_MAX_BYTES: usize = 64 << 10;
@@ -34,13 +35,13 @@ pub fn compile(regex: &str) -> Outcome<Regex> {
 
 impl Consumer {
     /// Raises the epoch if subscribed topics have come, grown or gone.
-    pub(super) fn follow_topics(&mut self, step: &mut Step) {
+    pub(super) fn follow_topics(&mut self, access: &Access, step: &mut Step) {
         if self.topics_version.replace(step.topics_version) == Some(step.topics_version) {
             return;
         }
         let regexes = self.members.values().filter_map(Member::regex);
         for regex in regexes.cloned().collect::<BTreeSet<_>>() {
-            self.resolve(regex, step);
+            self.resolve(regex, access, step);
         }
         if self.epoch == self.target_epoch && !self.is_target_complete(step.image) {
             self.raise_epoch(format_args!("its topics changed"), step);
@@ -58,11 +59,13 @@ impl Consumer {
         assigned == topics
     }
 
-    pub(super) fn resolve(&mut self, regex: Text, step: &mut Step) {
+    /// As in Kafka, it matches only what the member whose heartbeat this is may describe.
+    pub(super) fn resolve(&mut self, regex: Text, access: &Access, step: &mut Step) {
         let compiled = compile(&regex);
         let is_match = |name: &Text| compiled.as_ref().is_ok_and(|regex| regex.is_match(name));
+        let is_visible = |name: &Text| access.allows(Operation::Describe, Target::Topic(name));
         let names = step.image.topics().map(|topic| topic.name.clone());
-        let topics: BTreeSet<_> = names.filter(is_match).collect();
+        let topics: BTreeSet<_> = names.filter(is_match).filter(is_visible).collect();
         if self.matches.get(&regex) != Some(&topics) {
             let value = RegexValue {
                 topics: topics.iter().cloned().collect(),

@@ -434,6 +434,7 @@ fn asked<R>(who: Who, version: i16, request: R) -> Asked<R> {
         request: Arc::new(request),
         version,
         client: client(who),
+        principal: Default::default(),
     }
 }
 

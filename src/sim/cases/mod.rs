@@ -1,5 +1,6 @@
 //! Protocol behaviour, tested through the wire format on a simulated broker.
 
+mod access;
 mod bad_disk;
 mod describing;
 mod ending;

@@ -4,6 +4,8 @@ package main
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"log"
 	"os"
@@ -13,6 +15,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
 
 const recordsPerPoll = 500
@@ -48,12 +51,23 @@ func check(err error) {
 	}
 }
 
+func connecting(address string, more ...kgo.Opt) []kgo.Opt {
+	if trusted := os.Getenv("TRUSTED"); trusted != "" {
+		certificates, err := os.ReadFile(trusted)
+		check(err)
+		roots := x509.NewCertPool()
+		roots.AppendCertsFromPEM(certificates)
+		login := scram.Auth{User: os.Getenv("SCRAM_USER"), Pass: os.Getenv("SCRAM_PASSWORD")}
+		more = append(more, kgo.DialTLSConfig(&tls.Config{RootCAs: roots}), kgo.SASL(login.AsSha512Mechanism()))
+	}
+	return append(more, kgo.SeedBrokers(address))
+}
+
 func member(address, topic, group string, more ...kgo.Opt) []kgo.Opt {
 	if os.Getenv("GROUP_PROTOCOL") == "consumer" {
 		more = append(more, kgo.ServerSideBalancer())
 	}
-	return append(more,
-		kgo.SeedBrokers(address),
+	return append(connecting(address, more...),
 		kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, nil)),
 		kgo.ConsumeTopics(topic),
 		kgo.ConsumerGroup(group),
@@ -81,7 +95,7 @@ func pollUntilStopped(poll func(context.Context, int) kgo.Fetches, handle func([
 }
 
 func produce(address, topic, codec string) {
-	client, err := kgo.NewClient(kgo.SeedBrokers(address), kgo.ProducerBatchCompression(codecs[codec]))
+	client, err := kgo.NewClient(connecting(address, kgo.ProducerBatchCompression(codecs[codec]))...)
 	check(err)
 	defer client.Close()
 	for input.Scan() {

@@ -19,7 +19,7 @@ final class Contract {
     private Contract() {}
 
     static Map<String, Object> producerSettings(String address, String codec) {
-        return new HashMap<>(Map.of(
+        return withLogin(Map.of(
                 "bootstrap.servers", address,
                 "key.serializer", StringSerializer.class,
                 "value.serializer", StringSerializer.class,
@@ -28,7 +28,7 @@ final class Contract {
     }
 
     static Map<String, Object> consumerSettings(String address, String group) {
-        Map<String, Object> settings = new HashMap<>(Map.of(
+        Map<String, Object> settings = withLogin(Map.of(
                 "bootstrap.servers", address,
                 "key.deserializer", StringDeserializer.class,
                 "value.deserializer", StringDeserializer.class,
@@ -40,6 +40,20 @@ final class Contract {
             settings.put("group.protocol", "consumer");
         } else {
             settings.putAll(Map.of("session.timeout.ms", 6000, "heartbeat.interval.ms", 500));
+        }
+        return settings;
+    }
+
+    private static Map<String, Object> withLogin(Map<String, Object> given) {
+        Map<String, Object> settings = new HashMap<>(given);
+        if (System.getenv("TRUSTED") != null) {
+            var login = "org.apache.kafka.common.security.scram.ScramLoginModule required username=%s password=%s;";
+            settings.putAll(Map.of(
+                    "security.protocol", "SASL_SSL",
+                    "ssl.truststore.type", "PEM",
+                    "ssl.truststore.location", System.getenv("TRUSTED"),
+                    "sasl.mechanism", "SCRAM-SHA-512",
+                    "sasl.jaas.config", login.formatted(System.getenv("SCRAM_USER"), System.getenv("SCRAM_PASSWORD"))));
         }
         return settings;
     }

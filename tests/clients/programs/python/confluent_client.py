@@ -11,7 +11,16 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, Topi
 
 
 def common(address: str) -> dict[str, Any]:
-    return {"bootstrap.servers": address, "reconnect.backoff.max.ms": 500}
+    settings = {"bootstrap.servers": address, "reconnect.backoff.max.ms": 500}
+    if trusted := os.environ.get("TRUSTED"):
+        settings |= {
+            "security.protocol": "SASL_SSL",
+            "ssl.ca.location": trusted,
+            "sasl.mechanism": "SCRAM-SHA-512",
+            "sasl.username": os.environ["SCRAM_USER"],
+            "sasl.password": os.environ["SCRAM_PASSWORD"],
+        }
+    return settings
 
 
 def check_delivery(error: KafkaError | None, _: object) -> None:

@@ -1,0 +1,1 @@
+"""Cases for a pair of brokers that enforce ACLs."""
