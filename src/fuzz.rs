@@ -39,8 +39,8 @@ const FRAME_MAX_BYTES: usize = 100_000;
 
 /// The frames in `input` when it arrives in pieces of `piece_bytes`, and whether it then goes wrong.
 fn frames(input: &[u8], piece_bytes: usize) -> (Vec<Bytes>, bool) {
-    let (mut codec, mut buffer) = (FrameCodec::new(FRAME_MAX_BYTES), BytesMut::new());
-    let mut whole = Vec::new();
+    let mut codec = FrameCodec::new(FRAME_MAX_BYTES, Default::default());
+    let (mut buffer, mut whole) = (BytesMut::new(), Vec::new());
     for piece in input.chunks(piece_bytes) {
         buffer.extend_from_slice(piece);
         loop {

@@ -5,9 +5,14 @@ use std::io;
 use bytes::{Buf, Bytes, BytesMut};
 use tokio_util::codec::Decoder;
 
+use super::buffers::Buffers;
+
 const SIZE_BYTES: usize = 4;
-/// A connection's buffer may keep the room for a frame of this size.
+/// What a connection starts with, and all that most ever need.
+const OWN_BUFFER_BYTES: usize = 8 << 10;
+/// Frames up to this size share a buffer, so that one read can fetch several.
 pub const SMALL_FRAME_BYTES: usize = 64 << 10;
+const SHARED_BUFFER_BYTES: usize = 2 * SMALL_FRAME_BYTES;
 
 pub enum Frame {
     /// Without its size.
@@ -37,15 +42,31 @@ pub struct FrameCodec {
     /// A lower limit, for as long as the client has not authenticated.
     pub(super) stranger_max_bytes: Option<usize>,
     has_announced: bool,
+    buffers: Buffers,
 }
 
 impl FrameCodec {
-    pub fn new(max_bytes: usize) -> Self {
+    pub fn new(max_bytes: usize, buffers: Buffers) -> Self {
         Self {
             max_bytes,
             stranger_max_bytes: None,
             has_announced: false,
+            buffers,
         }
+    }
+
+    fn make_room(&self, buffer: &mut BytesMut, frame_bytes: usize) {
+        let needed = SIZE_BYTES + frame_bytes;
+        if buffer.capacity() >= needed {
+            return;
+        }
+        let mut larger = match frame_bytes {
+            ..OWN_BUFFER_BYTES => BytesMut::with_capacity(needed.max(OWN_BUFFER_BYTES)),
+            OWN_BUFFER_BYTES..=SMALL_FRAME_BYTES => self.buffers.lend(SHARED_BUFFER_BYTES),
+            _ => self.buffers.lend(needed),
+        };
+        larger.extend_from_slice(buffer);
+        *buffer = larger;
     }
 
     fn size(&self, prefix: [u8; SIZE_BYTES]) -> Result<usize, FrameError> {
@@ -84,15 +105,15 @@ impl Decoder for FrameCodec {
             if !std::mem::replace(&mut self.has_announced, true) {
                 return Ok(Some(Frame::Announced(size)));
             }
-            buffer.reserve(SIZE_BYTES + size - buffer.len());
+            self.make_room(buffer, size);
             return Ok(None);
         }
         self.has_announced = false;
         buffer.advance(SIZE_BYTES);
         let frame = buffer.split_to(size).freeze();
-        if size > SMALL_FRAME_BYTES {
+        if size > SMALL_FRAME_BYTES && buffer.is_empty() {
             // Or an idle connection would keep the whole allocation of its last large frame.
-            *buffer = BytesMut::from(&buffer[..]);
+            *buffer = BytesMut::with_capacity(OWN_BUFFER_BYTES);
         }
         Ok(Some(Frame::Whole(frame)))
     }

@@ -269,7 +269,8 @@ impl Connection {
         reader: impl AsyncRead + Unpin,
         principal: Principal,
     ) -> impl Stream<Item = Result<Received, Closing>> {
-        let codec = FrameCodec::new(self.broker.config().socket_request_max_bytes as usize);
+        let max_bytes = self.broker.config().socket_request_max_bytes as usize;
+        let codec = FrameCodec::new(max_bytes, self.limits.buffers.clone());
         let sasl = self.entrance.sasl.clone();
         let input = Input {
             frames: FramedRead::new(reader, codec),

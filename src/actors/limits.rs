@@ -1,10 +1,11 @@
-//! What all connections share: a count of them, and a budget of bytes for their frames.
+//! What all connections share: a count of them, and a budget of bytes and buffers for their frames.
 
 use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
+use super::buffers::Buffers;
 use super::codec::SMALL_FRAME_BYTES;
 use crate::config::Config;
 
@@ -18,6 +19,7 @@ pub struct ConnectionLimits {
     /// Ordinary frames have a share of their own, so that huge ones cannot crowd them out.
     ordinary_bytes: Arc<Semaphore>,
     huge_bytes: Arc<Semaphore>,
+    pub(super) buffers: Buffers,
     pub stopping: CancellationToken,
 }
 
@@ -37,6 +39,7 @@ impl ConnectionLimits {
             .into(),
             ordinary_bytes: permits(ordinary_bytes),
             huge_bytes: permits(huge_bytes.max(config.socket_request_max_bytes as usize)),
+            buffers: Buffers::default(),
             stopping: CancellationToken::new(),
         }
     }

@@ -4,6 +4,7 @@
 //! spread. Whatever can block runs on a pool.
 
 mod broker;
+mod buffers;
 mod codec;
 mod connection;
 mod limits;
