@@ -17,6 +17,8 @@ const DUPLICATE_SEARCH_BYTES: u64 = 16 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Acks {
     Written,
+    /// As `Written`, and its sync waits a moment for a later write to share it with.
+    Unhurried,
     /// Once the high watermark has passed it.
     Committed,
 }
@@ -62,7 +64,12 @@ impl Handle<Append> for Partition {
     fn handle(&mut self, append: Append, reply: Reply<Appended>, now: Timestamp) {
         // A commit must never reach the disk before its data, whatever the client asks for.
         let waits = append.acks == Acks::Committed || append.batch.header.is_transactional();
-        match self.append(append, now) {
+        let is_unhurried = append.acks == Acks::Unhurried;
+        let outcome = self.append(append, now);
+        if is_unhurried && let Ok((appended, last_offset)) = &outcome {
+            self.put_off_sync(appended.base_offset..*last_offset + 1, now);
+        }
+        match outcome {
             Ok((appended, last_offset)) if waits => self.wait(Waiting::Append {
                 last_offset,
                 appended,

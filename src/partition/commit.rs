@@ -2,6 +2,8 @@
 //!
 //! One sync runs at a time, and the next covers all that was written meanwhile: that is group commit.
 
+use std::ops::Range;
+
 use super::{Appended, Effect, Partition};
 use crate::config::Durability;
 use crate::events::Event;
@@ -9,6 +11,13 @@ use crate::storage::{StorageError, SyncJob};
 use crate::types::{ErrorCode, Handle, Marker, Offset, Refusal, Reply, Timestamp};
 
 pub const SHORTAGE_RETRY_MS: i64 = 250;
+const UNHURRIED_MS: i64 = 5;
+
+/// A write that calls for no sync yet.
+pub(super) struct Unhurried {
+    offsets: Range<Offset>,
+    pub until: Timestamp,
+}
 
 pub(super) enum Waiting {
     Append {
@@ -97,8 +106,16 @@ impl Partition {
         self.waiting.push_back(waiting);
     }
 
+    pub(super) fn put_off_sync(&mut self, offsets: Range<Offset>, now: Timestamp) {
+        if self.broker_config.durability == Durability::Sync {
+            let until = now + UNHURRIED_MS;
+            self.unhurried = Some(Unhurried { offsets, until });
+        }
+    }
+
     /// Follows every write and every sync.
     pub(super) fn commit(&mut self, now: Timestamp) {
+        self.unhurried.take_if(|it| it.until <= now);
         let Ok(log) = &mut self.log else {
             return;
         };
@@ -108,7 +125,9 @@ impl Partition {
             Durability::Process if !self.flushing.is_due(synced..end, config, now) => end,
             _ => synced,
         };
-        if matches!(self.sync, SyncState::Idle) && (committed < end || log.owes_sync()) {
+        self.unhurried.take_if(|it| it.offsets.end < end);
+        let awaited = self.unhurried.as_ref().map_or(end, |it| it.offsets.start);
+        if matches!(self.sync, SyncState::Idle) && (committed < awaited || log.owes_sync()) {
             self.effect = Some(Effect::Sync(log.sync_job()));
             self.sync = SyncState::Running(Vec::new());
         }

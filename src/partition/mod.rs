@@ -33,7 +33,7 @@ pub use retention::{ApplyRetention, DeleteRecords, Trim};
 pub use survey::{Survey, Surveyed};
 pub use upkeep::ChoreStepped;
 
-use self::commit::{SyncState, Waiting};
+use self::commit::{SyncState, Unhurried, Waiting};
 use self::flushing::Flushing;
 use self::holding::Holding;
 use self::producers::Producers;
@@ -84,6 +84,7 @@ pub struct Partition {
     waiting: VecDeque<Waiting>,
     holding: Holding,
     sync: SyncState,
+    unhurried: Option<Unhurried>,
     flushing: Flushing,
     upkeep: Upkeep,
     watchers: Watchers,
@@ -139,6 +140,7 @@ impl Partition {
             waiting: VecDeque::new(),
             holding: Holding::default(),
             sync: SyncState::Idle,
+            unhurried: None,
             flushing: Flushing::default(),
             upkeep: Upkeep::default(),
             watchers: Watchers::default(),
@@ -232,7 +234,13 @@ impl Machine for Partition {
     fn next_deadline(&self) -> Option<Timestamp> {
         let flush_at = self.flushing.deadline(&self.assignment.config);
         let flush_at = flush_at.filter(|_| self.log.is_ok());
-        let deadlines = [flush_at, self.sync.retry_at(), self.holding.retry_at];
+        let sync_at = self.unhurried.as_ref().map(|it| it.until);
+        let deadlines = [
+            flush_at,
+            sync_at,
+            self.sync.retry_at(),
+            self.holding.retry_at,
+        ];
         deadlines.into_iter().flatten().min()
     }
 

@@ -68,7 +68,7 @@ async fn log(
     if matches!(state, TxnState::CompleteCommit | TxnState::CompleteAbort) {
         // If it is lost, the markers are written again. The sync of the next record covers it,
         // so they cannot land in a later transaction.
-        append.acks = Acks::Written;
+        append.acks = Acks::Unhurried;
     }
     let outcome = broker.ask_partition(partition, append).await.map(drop);
     broker.ask_transactions(Logged {

@@ -8,7 +8,7 @@ use crate::record::BatchBuilder;
 use crate::sim::Sim;
 use crate::sim::client::{At, batch_of, produce_request};
 use crate::storage::{Access, FileSystem, Trouble};
-use crate::types::ErrorCode;
+use crate::types::{ErrorCode, TxnProtocol, TxnResult};
 
 const A: At<'_> = ("a", 0);
 const SEGMENT: &str = "/data/a-0/00000000000000000000.log";
@@ -64,6 +64,20 @@ fn small_writes_to_many_partitions_sync_only_the_journal() {
         "{synced:?}"
     );
     assert!(synced.iter().all(|it| it == "/data/klamm.journal.0"));
+}
+
+#[test]
+fn complete_shares_the_next_sync_or_gets_its_own_later() {
+    let sim = start(&[]);
+    let mut writer = sim.writer("shop", TxnProtocol::V2);
+    let mut commit = || {
+        writer.write(&sim, A, "value").unwrap();
+        writer.end(&sim, TxnResult::Commit).unwrap();
+        sim.advance(1);
+    };
+    commit();
+    assert_eq!(synced_during(&sim, commit).len(), 4);
+    assert_eq!(synced_during(&sim, || sim.advance(10)).len(), 1);
 }
 
 #[test]
