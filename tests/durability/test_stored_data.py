@@ -1,7 +1,4 @@
-"""Every build opens the directories that earlier releases wrote. They are never to be edited or made again.
-
-Each holds a committed, an aborted and an open transaction with offsets, a plain commit, and a compacted topic.
-"""
+"""Every build opens the directories that earlier releases wrote. They are never to be edited or made again."""
 
 import shutil
 
@@ -12,12 +9,14 @@ from harness.brokers import Klamm
 from harness.observer import Observer
 from harness.process import wait_for
 
-RELEASES = sorted((install.TESTS / "data/stored").iterdir())
+STORED = install.TESTS / "data/stored"
+RELEASES = sorted(STORED.glob("[0-9]*"))
 
 
 @pytest.mark.klamm_only
 @pytest.mark.parametrize("stored", RELEASES, ids=lambda path: path.name)
 def test_a_released_directory_opens_whole(stored, tmp_path):
+    """It holds a committed, an aborted and an open transaction with offsets, a plain commit, and a compacted topic."""
     shutil.copytree(stored, tmp_path / "broker/data")
     with Klamm(tmp_path / "broker", {"offsets.retention.minutes": "2000000000"}) as broker:
         observer = Observer(broker)
@@ -35,3 +34,15 @@ def test_a_released_directory_opens_whole(stored, tmp_path):
         assert observer.committed_offsets("plain", "orders") == {0: 1}
         assert observer.committed_offsets("transactional", "latest") == {0: 1}
         assert not broker.events("log.cut")
+
+
+@pytest.mark.klamm_only
+def test_a_released_journal_restores_what_the_segments_lack(tmp_path):
+    """As after a power cut, only the journal has the second and third transaction."""
+    shutil.copytree(STORED / "journal-1", tmp_path / "broker/data")
+    with Klamm(tmp_path / "broker", {}) as broker:
+        observer = Observer(broker)
+        observer.wait_until_stable("orders")
+        assert [it.value for it in observer.read("orders", "read_committed")] == ["stored", "journaled"] * 2
+        assert [it.value for it in observer.read("orders", "read_uncommitted")] == ["stored", "aborted", "journaled"] * 2
+        assert len(broker.events("log.restored")) == 3
