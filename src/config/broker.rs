@@ -126,7 +126,8 @@ impl Config {
     pub fn is_read_only(key: &str) -> bool {
         match TopicConfig::setting_with_synonym(key) {
             Some(setting) => setting.synonyms[0] != key,
-            None if foreign::is_security(key) => true,
+            // Kerberos cannot be switched on, so storing how to tune it misleads nobody.
+            None if foreign::is_security(key) => !key.starts_with("sasl.kerberos."),
             None => Self::setting(key).is_some() && key != super::ADVERTISED_LISTENERS,
         }
     }

@@ -123,6 +123,14 @@ fn a_broker_shows_its_defaults_and_hides_what_it_does_not_know() {
 }
 
 #[test]
+fn of_the_security_settings_only_those_for_kerberos_are_stored() {
+    let sim = Sim::new(&[]);
+    let keys = ["sasl.kerberos.min.time.before.relogin", "ssl.client.auth"];
+    let codes = keys.map(|key| alter(&sim, vec![setting(THIS_BROKER, key, Some("58000"))])[0]);
+    assert_eq!(codes, [ErrorCode::NONE, ErrorCode::INVALID_REQUEST]);
+}
+
+#[test]
 fn a_change_is_in_effect_when_it_is_answered_and_after_a_power_cut() {
     let mut sim = Sim::new(&[]);
     sim.create_topic("a", 1, &[]);
