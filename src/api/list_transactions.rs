@@ -3,13 +3,11 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use regex_lite::Regex;
-
 use super::{Api, Broker, Context};
 use crate::protocol::messages::list_transactions::*;
 use crate::security::{Access, Target};
 use crate::txn::{ListTransactions, TxnDescription};
-use crate::types::{ErrorCode, Operation, Outcome, Text, Timestamp, TxnState};
+use crate::types::{ErrorCode, Operation, Outcome, Text, Timestamp, TxnState, whole_match};
 
 /// A state that Kafka passes through in memory. It is a valid filter that matches nothing.
 const PREPARE_EPOCH_FENCE: &str = "PrepareEpochFence";
@@ -82,10 +80,4 @@ fn filter(
         transaction_state: it.state.name().into(),
     };
     Ok(listed.into_iter().filter(passes).map(state).collect())
-}
-
-fn whole_match(pattern: &str) -> Result<Regex, regex_lite::Error> {
-    // Alone first: `a)(b` would be valid inside the group.
-    Regex::new(pattern)?;
-    Regex::new(&format!("^(?:{pattern})$"))
 }

@@ -3,6 +3,7 @@
 use regex_lite::{Captures, Regex};
 
 use super::value::{Kind, Problem, Value};
+use crate::types::whole_match;
 
 const RULE: &str = r"^\s*(?:DEFAULT|RULE:((?:\\.|[^\\/])*)/((?:\\.|[^\\/])*)/([LU]?)/?)\s*(?:,|$)";
 
@@ -69,8 +70,7 @@ impl Value for PrincipalRules {
                 rules.push(Rule::Default);
                 continue;
             };
-            // Alone first: `a)(b` would be valid inside the group.
-            let whole = Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$")));
+            let whole = whole_match(pattern);
             let invalid = |error| Problem::Other(format!("mend the pattern {pattern}: {error}"));
             rules.push(Rule::Rewrite {
                 pattern: whole.map_err(invalid)?,

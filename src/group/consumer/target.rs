@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use regex_lite::{Regex, RegexBuilder};
+use regex_lite::Regex;
 
 use super::assignors::{self, Subscriber, Topics};
 use super::member::Member;
@@ -13,20 +13,10 @@ use crate::group::records::{EpochValue, Record, RegexValue};
 use crate::group::step::Step;
 use crate::metadata::Image;
 use crate::security::{Access, Target};
-use crate::types::{ErrorCode, Operation, Outcome, Text};
+use crate::types::{ErrorCode, Operation, Outcome, Text, whole_match};
 
-/// The time that a match takes is linear in this.
-const COMPILED_REGEX_MAX_BYTES: usize = 64 << 10;
-
-/// An expression must match a topic's whole name.
 pub fn compile(regex: &str) -> Outcome<Regex> {
-    let build = |pattern: &str| {
-        let mut builder = RegexBuilder::new(pattern);
-        builder.size_limit(COMPILED_REGEX_MAX_BYTES).build()
-    };
-    // On its own first, or `a)(b` would pass.
-    let whole = build(regex).and_then(|_| build(&format!("^(?:{regex})$")));
-    whole.map_err(|why| {
+    whole_match(regex).map_err(|why| {
         ErrorCode::INVALID_REGULAR_EXPRESSION.because(format!(
             "the subscription `{regex}` does not compile: {why}"
         ))
