@@ -44,5 +44,6 @@ def test_a_released_journal_restores_what_the_segments_lack(tmp_path):
         observer = Observer(broker)
         observer.wait_until_stable("orders")
         assert [it.value for it in observer.read("orders", "read_committed")] == ["stored", "journaled"] * 2
-        assert [it.value for it in observer.read("orders", "read_uncommitted")] == ["stored", "aborted", "journaled"] * 2
+        everything = observer.read("orders", "read_uncommitted")
+        assert [it.value for it in everything] == ["stored", "aborted", "journaled"] * 2
         assert len(broker.events("log.restored")) == 3
