@@ -214,7 +214,11 @@ def test_the_epochs_run_out(pair, topic, by):
         inspect(pair, topic)
     pair.send(write(12, producer, topic, 1))
     pair.send(add_partitions(3, producer, (topic, 0)))
-    pair.send(init_producer(5, pair.name, producer))
+    claim = init_producer(5, pair.name, producer)
+    if by == "init":
+        pair.errors_apart("last-epoch-retry", claim, kafka="PRODUCER_FENCED", klamm="NONE")
+    else:
+        pair.send(claim)
 
 
 @pytest.mark.parametrize("recreate", [False, True], ids=["deleted", "recreated"])
