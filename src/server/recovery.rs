@@ -14,7 +14,7 @@ use crate::group::GroupCoordinator;
 use crate::metadata::Image;
 use crate::partition::{Assignment, Partition};
 use crate::record::Batch;
-use crate::storage::{Disk, Store};
+use crate::storage::{Disk, StorageError, Store};
 use crate::txn::TxnCoordinator;
 use crate::types::{Timestamp, internal};
 
@@ -39,8 +39,8 @@ pub fn recover(
     let image = controller.image();
     store
         .take_over()
+        .and_then(|()| settle_strays(&store, &image))
         .map_err(|error| format!("log.dirs: {error}"))?;
-    warn_of_strays(&store, &image);
 
     let assignments = image.topics().flat_map(|topic| Assignment::all_of(topic));
     let mut partitions = open_all(assignments.collect(), open)?;
@@ -142,14 +142,17 @@ fn report_unreadable(partition: &Partition, problem: &str) {
     );
 }
 
-fn warn_of_strays(store: &Store, image: &Image) {
+fn settle_strays(store: &Store, image: &Image) -> Result<(), StorageError> {
     for partition in store.partitions() {
         if &*partition.topic != internal::METADATA && image.partition_id(&partition).is_none() {
+            let path = store.disown(&partition)?;
             tracing::warn!(
                 actor = "storage",
                 event = "log.stray",
-                "the directory {partition} belongs to no topic; it is left alone and may be removed"
+                "the directory {} belongs to no topic, and may be removed",
+                path.display(),
             );
         }
     }
+    Ok(())
 }

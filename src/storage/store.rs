@@ -308,6 +308,16 @@ impl Store {
         Ok(place)
     }
 
+    /// Keeps a later topic of the same name from taking over a directory that no topic owns, as it
+    /// would one whose id a power cut has taken. Returns where the directory now is.
+    pub fn disown(&self, partition: &TopicPartition) -> Result<PathBuf> {
+        let path = self.place(partition).0;
+        match identity::read_topic_id(&self.disk, &path)? {
+            Some(_) => Ok(path),
+            None => self.set_aside(partition, STRAY),
+        }
+    }
+
     fn is_checkpointed(&self, partition: &TopicPartition) -> bool {
         let line = format!("\n{} {} ", partition.topic, partition.index);
         (self.checkpoints.lock().values()).any(|text| text.contains(&line))

@@ -351,3 +351,19 @@ fn no_partition_can_move() {
     );
     assert_eq!(reassign(None), ErrorCode::NO_REASSIGNMENT_IN_PROGRESS);
 }
+
+#[test]
+fn a_new_topic_takes_no_records_from_a_directory_that_lost_its_id() {
+    use crate::storage::FileSystem;
+
+    let mut sim = with_topics(&[("a", 1)]);
+    sim.produce_values(("a", 0), &["old"]);
+    let (home, left) = ("/data/a-0".as_ref(), "/data/b-0".as_ref());
+    sim.stop();
+    sim.file_system.rename(home, left).unwrap();
+    let id = "/data/b-0/partition.metadata".as_ref();
+    sim.file_system.remove_file(id).unwrap();
+    sim.crash();
+    sim.create_topic("b", 1, &[]);
+    assert!(sim.read_committed(("b", 0)).is_empty());
+}
