@@ -4,7 +4,8 @@ import fcntl
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from harness.process import run
@@ -16,15 +17,22 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "klam
 QUICK_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xmx1G")
 
 
+@contextmanager
+def _exclusive(name: str) -> Iterator[None]:
+    """Among the processes that run tests side by side."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def cached(name: str, inputs: Iterable[str | Path], build: Callable[[Path], object]) -> Path:
     """A directory that `build` fills once for each value of the inputs, which are strings and files' contents."""
     digest = hashlib.sha256()
     for item in inputs:
         digest.update(item.read_bytes() if isinstance(item, Path) else item.encode())
     directory = CACHE / f"{name}-{digest.hexdigest()[:12]}"
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with Path(f"{directory}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with _exclusive(directory.name):
         if not (directory / "installed").exists():
             shutil.rmtree(directory, ignore_errors=True)
             directory.mkdir()
@@ -33,6 +41,7 @@ def cached(name: str, inputs: Iterable[str | Path], build: Callable[[Path], obje
     return directory
 
 
+@_exclusive("apt")
 def debian_packages(*packages: str) -> None:
     """Installs the packages that are missing, or says how to."""
     if not shutil.which("apt-get"):
@@ -52,7 +61,10 @@ def debian_packages(*packages: str) -> None:
 
 def program(name: str, package: str | None = None) -> str:
     """A program on the PATH, installed from its Debian package if need be."""
-    if not shutil.which(name):
+    # A program is on the PATH before its installation has ended.
+    with _exclusive("apt"):
+        is_missing = not shutil.which(name)
+    if is_missing:
         debian_packages(package or name)
     return name
 
