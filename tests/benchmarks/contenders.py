@@ -2,14 +2,17 @@
 
 import os
 import re
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import client
 from harness.brokers import Broker, Kafka, Settings, free_ports
 from harness.process import tail, wait_for
+
+REST_SECONDS = 0.2
 
 
 class Kfake(Broker):
@@ -62,6 +65,9 @@ class Contender:
     warm_up_seconds: float = 0.5
     only_transactions: bool = False
 
+    def create(self, parent: Path) -> Broker:
+        return self.kind(Path(tempfile.mkdtemp(dir=parent)), self.settings)
+
 
 KAFKA_TUNING = {"add.partitions.to.txn.retry.backoff.ms": "1", "log.segment.delete.delay.ms": "0"}
 PROCESS_MODE = {"klamm.durability": "process"}
@@ -88,6 +94,17 @@ CONTENDERS = {
 def cpu_seconds(broker: Broker) -> float:
     """Of all its threads, past and present. The clock's id is what `clock_getcpuclockid` would give."""
     return time.clock_gettime((~broker.process.pid << 3) | 2)
+
+
+def await_rest(brokers: Collection[Broker]) -> None:
+    """A broker that still compiles, collects garbage or deletes files would slow the one whose turn it is."""
+
+    def is_at_rest() -> bool:
+        before = sum(map(cpu_seconds, brokers))
+        time.sleep(REST_SECONDS)
+        return sum(map(cpu_seconds, brokers)) - before < REST_SECONDS / 10
+
+    wait_for("the brokers to come to rest", is_at_rest)
 
 
 def memory_mb(broker: Broker, field: str) -> float:

@@ -1,26 +1,35 @@
-"""Measures Klamm and its peers in turn, and prints one table. docs/performance.md has the method."""
+"""Measures Klamm and its peers by turns, and prints one table. docs/performance.md has the method."""
 
 import argparse
-import shutil
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 from benchmarks import client
-from benchmarks.contenders import CONTENDERS, Contender, memory_mb
-from benchmarks.workloads import WORKLOADS, Figures, Workload, floor
+from benchmarks.contenders import CONTENDERS, Contender, await_rest, memory_mb
+from benchmarks.workloads import WORKLOADS, Figures, floor
 from harness.brokers import Broker, free_ports
 from harness.process import Processes, wait_for
 
 FLOOR = "floor"
 
 
-def median_of(runs: int, measure: Callable[[], Figures]) -> Figures:
-    results = [measure() for _ in range(runs)]
-    return {row: statistics.median(result[row] for result in results) for row in results[0]}
+def in_turns(
+    runs: int, measures: Mapping[str, Callable[[], Figures]], before_each: Callable[[], None] = lambda: None
+) -> dict[str, Figures]:
+    """The median of each figure. The measures take turns, so that a change in the machine's pace meets them all."""
+    results: dict[str, list[Figures]] = {title: [] for title in measures}
+    for _ in range(runs):
+        for title, measure in measures.items():
+            before_each()
+            results[title].append(measure())
+    return {
+        title: {row: statistics.median(it[row] for it in each) for row in each[0]} for title, each in results.items()
+    }
 
 
 def timed_start(broker: Broker) -> float:
@@ -35,7 +44,7 @@ def timed_start(broker: Broker) -> float:
 
 
 def first_start(contender: Contender, directory: Path) -> Figures:
-    broker = contender.kind(Path(tempfile.mkdtemp(dir=directory)), contender.settings)
+    broker = contender.create(directory)
     try:
         start_ms = timed_start(broker)
         return {("Start", "to first answer, ms"): start_ms, ("Memory", "idle, MB"): memory_mb(broker, "VmRSS")}
@@ -43,15 +52,26 @@ def first_start(contender: Contender, directory: Path) -> Figures:
         broker.kill()
 
 
-def measure(contender: Contender, workloads: Iterable[Workload], directory: Path, runs: int, seconds: float) -> Figures:
-    figures: Figures = {}
-    with contender.kind(directory, contender.settings) as broker:
-        for workload in workloads:
-            if workload.has_transactions or not contender.only_transactions:
-                workload.run(broker, contender.warm_up_seconds)
-                figures |= median_of(runs, partial(workload.run, broker, seconds))
-        peak = {("Memory", "peak, MB"): memory_mb(broker, "VmHWM")}
-    return figures | median_of(runs, partial(first_start, contender, directory)) | peak
+def compare(contenders: list[Contender], directory: Path, options: argparse.Namespace) -> dict[str, Figures]:
+    columns: dict[str, Figures] = {contender.title: {} for contender in contenders}
+
+    def add(measures: dict[str, Callable[[], Figures]]) -> None:
+        for title, figures in in_turns(options.runs, measures, partial(await_rest, brokers.values())).items():
+            columns[title] |= figures
+
+    with ExitStack() as running:
+        brokers = {it.title: running.enter_context(it.create(directory)) for it in contenders}
+        for name in options.workloads:
+            print(f"measuring {name}", file=sys.stderr)
+            workload = WORKLOADS[name]
+            entered = [it for it in contenders if workload.has_transactions or not it.only_transactions]
+            for contender in entered:
+                workload.run(brokers[contender.title], contender.warm_up_seconds)
+            add({it.title: partial(workload.run, brokers[it.title], options.seconds) for it in entered})
+        add({it.title: partial(first_start, it, directory) for it in contenders})
+        for title, broker in brokers.items():
+            columns[title]["Memory", "peak, MB"] = memory_mb(broker, "VmHWM")
+    return columns
 
 
 def shown(figure: float | None) -> str:
@@ -72,22 +92,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="tests/run --benchmark peers", description=__doc__)
     parser.add_argument("--brokers", nargs="+", choices=[*CONTENDERS, FLOOR], default=[*CONTENDERS, FLOOR])
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS)
-    parser.add_argument("--runs", type=int, default=3, help="each figure is the median of this many")
+    parser.add_argument("--runs", type=int, default=5, help="each figure is the median of this many")
     parser.add_argument("--seconds", type=float, default=2, help="the length of one run")
     options = parser.parse_args()
 
-    columns = {}
     with tempfile.TemporaryDirectory() as root:
-        for name in options.brokers:
-            print(f"measuring {name}", file=sys.stderr)
-            directory = Path(root, name)
-            directory.mkdir()
-            if name == FLOOR:
-                columns["Bare loop"] = median_of(options.runs, partial(floor, directory, options.seconds))
-            else:
-                contender, workloads = CONTENDERS[name], (WORKLOADS[it] for it in options.workloads)
-                columns[contender.title] = measure(contender, workloads, directory, options.runs, options.seconds)
-            shutil.rmtree(directory)
+        columns = compare([CONTENDERS[name] for name in options.brokers if name != FLOOR], Path(root), options)
+        if FLOOR in options.brokers:
+            columns |= in_turns(options.runs, {"Bare loop": partial(floor, Path(root), options.seconds)})
     print(table(columns))
 
 

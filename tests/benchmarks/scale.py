@@ -5,11 +5,12 @@ import os
 import statistics
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from benchmarks import client
 from benchmarks.contenders import QuietKlamm, memory_mb
-from benchmarks.peers import table, timed_start
+from benchmarks.peers import in_turns, table, timed_start
 from benchmarks.workloads import BULK_RECORD_BYTES, GIB, Figures, rounds
 from harness.brokers import Broker, Settings
 
@@ -49,13 +50,10 @@ def compare(directory: Path, settings: Settings, options: argparse.Namespace) ->
         brokers = {"Empty": empty, f"{options.topics * PARTITIONS_PER_TOPIC:,} partitions, {options.gib:g} GiB": full}
         columns = {title: restarts(broker) for title, broker in brokers.items()}
         os.sync()
-        # The two take turns, so that a change in the machine's pace meets both.
-        turns = [
-            {title: rounds("1 producer, 1 partition", "transactions", 1, 1, it, 1) for title, it in brokers.items()}
-            for _ in range(options.runs)
-        ]
-        for title, figures in columns.items():
-            figures |= {row: statistics.median(turn[title][row] for turn in turns) for row in turns[0][title]}
+        workload = partial(rounds, "1 producer, 1 partition", "transactions", 1, 1, seconds=1)
+        measures = {title: partial(workload, broker) for title, broker in brokers.items()}
+        for title, figures in in_turns(options.runs, measures).items():
+            columns[title] |= figures
         for topic in filled:
             client.call("read", **topic)
     return columns
