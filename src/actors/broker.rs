@@ -6,11 +6,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use actix::{Actor, Addr, AsyncContext, Context};
 use tokio::sync::Semaphore;
 use tracing::Instrument;
 
-use super::machine::{MachineActor, ask, current_request};
+use super::machine::{Mailbox, ask, current_request};
 use super::{ControllerActor, GroupCoordinatorActor, PartitionActor, TxnCoordinatorActor};
 use crate::api::{Broker, Environment, Machines, Message};
 use crate::controller::Controller;
@@ -29,10 +28,10 @@ pub struct ActorBroker(Rc<Actors>);
 struct Actors {
     environment: Environment,
     image: RefCell<Arc<Image>>,
-    partitions: RefCell<HashMap<PartitionId, Addr<PartitionActor>>>,
-    transactions: Addr<TxnCoordinatorActor>,
-    groups: Addr<GroupCoordinatorActor>,
-    controller: Addr<ControllerActor>,
+    partitions: RefCell<HashMap<PartitionId, PartitionActor>>,
+    transactions: TxnCoordinatorActor,
+    groups: GroupCoordinatorActor,
+    controller: ControllerActor,
     offloading: Arc<Semaphore>,
     crash: Box<dyn Fn()>,
 }
@@ -45,21 +44,23 @@ pub fn system_time() -> Timestamp {
 impl ActorBroker {
     /// Starts an actor for each machine, on the current Arbiter.
     pub fn start(environment: Environment, machines: Machines, crash: Box<dyn Fn()>) -> Self {
-        let (transactions, groups, controller) = (Context::new(), Context::new(), Context::new());
+        let (transactions, start_transactions) = Mailbox::new();
+        let (groups, start_groups) = Mailbox::new();
+        let (controller, start_controller) = Mailbox::new();
         let broker = Self(Rc::new(Actors {
             environment,
             image: RefCell::default(),
             partitions: RefCell::default(),
-            transactions: transactions.address(),
-            groups: groups.address(),
-            controller: controller.address(),
+            transactions,
+            groups,
+            controller,
             offloading: Arc::new(Semaphore::new(OFFLOADED_MAX)),
             crash,
         }));
         broker.install(machines.controller.image(), machines.partitions);
-        controller.run(MachineActor::new(machines.controller, broker.clone()));
-        groups.run(MachineActor::new(machines.groups, broker.clone()));
-        transactions.run(MachineActor::new(machines.transactions, broker.clone()));
+        start_controller(machines.controller, broker.clone());
+        start_groups(machines.groups, broker.clone());
+        start_transactions(machines.transactions, broker.clone());
         broker
     }
 }
@@ -126,13 +127,11 @@ impl Broker for ActorBroker {
     }
 
     fn install(&self, image: Arc<Image>, added: Vec<Partition>) {
-        let start = |partition: Partition| {
-            (
-                partition.id(),
-                MachineActor::new(partition, self.clone()).start(),
-            )
-        };
-        (self.0.partitions.borrow_mut()).extend(added.into_iter().map(start));
+        for partition in added {
+            let (mailbox, start) = Mailbox::new();
+            (self.0.partitions.borrow_mut()).insert(partition.id(), mailbox);
+            start(partition, self.clone());
+        }
         self.0.image.replace(image);
     }
 

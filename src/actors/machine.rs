@@ -1,5 +1,7 @@
 //! The actor that drives any one state machine.
 
+use std::cell::Cell;
+use std::rc::Rc;
 use std::time::Duration;
 
 use actix::{Actor, ActorContext, Addr, AsyncContext, Context, Handler, SpawnHandle};
@@ -17,6 +19,34 @@ pub struct MachineActor<S> {
     machine: S,
     broker: ActorBroker,
     timer: Option<(Timestamp, SpawnHandle)>,
+    unread: Rc<Cell<usize>>,
+}
+
+/// An actor's address, and the count of its unread messages, which actix does not tell.
+pub struct Mailbox<S: Driven + Unpin> {
+    address: Addr<MachineActor<S>>,
+    unread: Rc<Cell<usize>>,
+}
+
+impl<S: Driven + Unpin> Mailbox<S> {
+    /// Also returns what starts the actor, which needs the broker that holds the mailbox.
+    pub fn new() -> (Self, impl FnOnce(S, ActorBroker)) {
+        let (context, unread) = (Context::new(), Rc::default());
+        let mailbox = Self {
+            address: context.address(),
+            unread: Rc::clone(&unread),
+        };
+        let start = move |machine: S, broker| {
+            make_room_for_actor(machine.name());
+            context.run(MachineActor {
+                machine,
+                broker,
+                timer: None,
+                unread,
+            });
+        };
+        (mailbox, start)
+    }
 }
 
 /// A typed message with its way back, and the request that it belongs to.
@@ -32,7 +62,7 @@ impl<M, T> actix::Message for Envelope<M, T> {
 
 /// `Addr::send` would reorder when the mailbox is full, and cancel when its future is dropped.
 pub fn ask<S, M: Message>(
-    actor: Option<&Addr<MachineActor<S>>>,
+    mailbox: Option<&Mailbox<S>>,
     message: M,
     if_gone: ErrorCode,
 ) -> Answer<S::Output>
@@ -40,8 +70,9 @@ where
     S: Driven + Handle<M> + Unpin,
 {
     let (reply, answer) = Reply::channel(if_gone);
-    if let Some(actor) = actor {
-        actor.do_send(Envelope {
+    if let Some(Mailbox { address, unread }) = mailbox {
+        unread.update(|count| count + 1);
+        address.do_send(Envelope {
             message,
             reply,
             span: current_request(),
@@ -59,15 +90,6 @@ pub fn current_request() -> Span {
 }
 
 impl<S: Driven + Unpin> MachineActor<S> {
-    pub fn new(machine: S, broker: ActorBroker) -> Self {
-        make_room_for_actor(machine.name());
-        Self {
-            machine,
-            broker,
-            timer: None,
-        }
-    }
-
     /// Follows every input to the machine.
     fn drive(&mut self, context: &mut Context<Self>) {
         while let Some(effect) = self.machine.next_effect() {
@@ -124,7 +146,9 @@ where
         }
         let _request = envelope.span.enter();
         tracing::debug!(actor = self.machine.name(), "← {:?}", envelope.message);
-        (self.machine).handle(envelope.message, envelope.reply, self.broker.now());
+        self.unread.update(|count| count - 1);
+        let (more_follow, now) = (self.unread.get() > 0, self.broker.now());
+        (self.machine).receive(envelope.message, envelope.reply, more_follow, now);
         self.drive(context);
     }
 }

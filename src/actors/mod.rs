@@ -17,15 +17,15 @@ pub use codec::{Frame, FrameCodec};
 pub use connection::{ConnectionActor, Entrance};
 pub use limits::ConnectionLimits;
 
-use self::machine::MachineActor;
+use self::machine::Mailbox;
 use crate::controller::Controller;
 use crate::group::GroupCoordinator;
 use crate::partition::Partition;
 use crate::txn::TxnCoordinator;
 
 /// One for each partition. Its messages include `Append`, `Fetch` and `WriteTxnMarker`.
-type PartitionActor = MachineActor<Partition>;
+type PartitionActor = Mailbox<Partition>;
 /// Runs EndTxn and WriteTxnMarkers as two phases.
-type TxnCoordinatorActor = MachineActor<TxnCoordinator>;
-type GroupCoordinatorActor = MachineActor<GroupCoordinator>;
-type ControllerActor = MachineActor<Controller>;
+type TxnCoordinatorActor = Mailbox<TxnCoordinator>;
+type GroupCoordinatorActor = Mailbox<GroupCoordinator>;
+type ControllerActor = Mailbox<Controller>;

@@ -1,11 +1,11 @@
-//! The messages that write: batches from producers and coordinators, and transaction markers.
+//! The messages that write, and their checks: batches from producers and coordinators, and markers.
 
-use super::commit::Waiting;
 use super::producers::SentBatch;
+use super::writing::{Asker, Write};
 use super::{Guard, Partition};
 use crate::events::Event;
 use crate::record::{Batch, BatchHeader};
-use crate::storage::{Log, Replayer, StorageError};
+use crate::storage::{Log, StorageError};
 use crate::types::{
     ErrorCode, Handle, Marker, Offset, Outcome, Producer, Refusal, Reply, Timestamp, TxnProtocol,
 };
@@ -60,24 +60,10 @@ pub struct Appended {
 
 impl Handle<Append> for Partition {
     type Output = Appended;
+    const MAY_GATHER: bool = true;
 
     fn handle(&mut self, append: Append, reply: Reply<Appended>, now: Timestamp) {
-        // A commit must never reach the disk before its data, whatever the client asks for.
-        let waits = append.acks == Acks::Committed || append.batch.header.is_transactional();
-        let is_unhurried = append.acks == Acks::Unhurried;
-        let outcome = self.append(append, now);
-        if is_unhurried && let Ok((appended, last_offset)) = &outcome {
-            self.put_off_sync(appended.base_offset..*last_offset + 1, now);
-        }
-        match outcome {
-            Ok((appended, last_offset)) if waits => self.wait(Waiting::Append {
-                last_offset,
-                appended,
-                reply,
-            }),
-            outcome => reply.send(outcome.map(|(appended, _)| appended)),
-        }
-        self.commit(now);
+        self.take(Write::of_append(append, reply), now);
     }
 }
 
@@ -91,6 +77,7 @@ pub struct BeginVerification {
 
 impl Handle<BeginVerification> for Partition {
     type Output = Option<Guard>;
+    const MAY_GATHER: bool = true;
 
     fn handle(&mut self, begin: BeginVerification, reply: Reply<Option<Guard>>, now: Timestamp) {
         let BeginVerification {
@@ -98,6 +85,7 @@ impl Handle<BeginVerification> for Partition {
             sequence,
             protocol,
         } = begin;
+        self.make_way_for(producer.id, now);
         let limit = self.broker_config.max_partition_producers;
         if let Err(refusal) = self.producers.check_room_for(producer.id, limit) {
             return reply.send(Err(self.refuse(producer, refusal, now)));
@@ -115,93 +103,65 @@ pub struct WriteTxnMarker(pub Marker);
 
 impl Handle<WriteTxnMarker> for Partition {
     type Output = Offset;
+    const MAY_GATHER: bool = true;
 
     fn handle(&mut self, message: WriteTxnMarker, reply: Reply<Offset>, now: Timestamp) {
-        let WriteTxnMarker(marker) = message;
-        match self.write_marker(&marker, now) {
-            Ok(header) => self.wait(Waiting::Marker {
-                offset: header.base_offset,
-                marker,
-                reply,
-            }),
-            Err(refusal) => reply.send(Err(refusal)),
-        }
-        self.commit(now);
+        self.take(Write::of_marker(message.0, reply, now), now);
     }
 }
 
 impl Partition {
-    pub(super) fn write_marker(&mut self, marker: &Marker, now: Timestamp) -> Outcome<BatchHeader> {
-        let checked = self.producers.check_marker(marker);
-        checked.map_err(|refusal| self.refuse(marker.producer, refusal, now))?;
-        self.producers.void_guard(marker);
-        self.write(Batch::of_marker(marker, now))
-    }
-
-    /// Also returns the batch's last offset.
-    pub(super) fn append(&mut self, append: Append, now: Timestamp) -> Outcome<(Appended, Offset)> {
-        let log_start_offset = self.log()?.start_offset();
-        let appended = |base_offset, append_time| Appended {
-            base_offset,
-            log_start_offset,
-            append_time,
+    /// Whether `write` may go into the log. If it is there already, returns the original.
+    pub(super) fn check(&mut self, write: &Write, now: Timestamp) -> Outcome<Option<SentBatch>> {
+        let sent = &write.batch.header;
+        let (origin, guard) = match &write.asker {
+            Asker::Append { origin, guard, .. } => (*origin, *guard),
+            Asker::Marker(marker, _) => {
+                let checked = self.producers.check_marker(marker);
+                checked.map_err(|refusal| self.refuse(marker.producer, refusal, now))?;
+                self.producers.void_guard(marker);
+                return Ok(None);
+            }
         };
-        let sent = append.batch.header;
-        let (partition, producer) = (self.assignment.name.clone(), sent.producer);
-
-        if append.origin == Origin::Client
-            && let Some(original) = self.find_duplicate(&sent)?
+        self.log()?;
+        if origin == Origin::Client
+            && let Some(original) = self.find_duplicate(sent)?
         {
-            let offset = original.first_offset();
             let event = Event::Duplicate {
-                partition,
-                producer,
+                partition: self.assignment.name.clone(),
+                producer: sent.producer,
                 sequence: sent.base_sequence,
-                offset,
+                offset: original.first_offset(),
             };
             self.events.report(&self.actor_name, event, now);
-            return Ok((appended(offset, original.timestamp), original.last_offset));
+            return Ok(Some(original));
         }
         if sent.has_producer() {
-            let checked = self.check_producer(&append);
-            checked.map_err(|refusal| self.refuse(producer, refusal, now))?;
+            let checked = self.check_producer(sent, origin, guard);
+            checked.map_err(|refusal| self.refuse(sent.producer, refusal, now))?;
         }
         let segment_bytes = self.assignment.config.segment_bytes;
         // A coordinator has changed its state already, so its batch gets a segment of its own.
-        if append.origin == Origin::Client && sent.size_bytes > segment_bytes as usize {
+        if origin == Origin::Client && sent.size_bytes > segment_bytes as usize {
             let reason = format!("the batch is larger than segment.bytes ({segment_bytes})");
             return Err(ErrorCode::RECORD_LIST_TOO_LARGE.because(reason));
         }
-
-        let stored = self.write(append.batch)?;
-        if stored.is_transactional() {
-            let event = Event::Appended {
-                partition,
-                producer,
-                first_offset: stored.base_offset,
-                last_offset: stored.last_offset(),
-            };
-            self.events.report(&self.actor_name, event, now);
-        }
-        let append_time = match stored.has_log_append_time() {
-            true => stored.max_timestamp,
-            false => Timestamp::NONE,
-        };
-        Ok((
-            appended(stored.base_offset, append_time),
-            stored.last_offset(),
-        ))
+        Ok(None)
     }
 
     /// The epoch comes first, so that a fenced producer learns that it is fenced.
-    fn check_producer(&self, append: &Append) -> Outcome<()> {
-        let header = &append.batch.header;
+    fn check_producer(
+        &self,
+        header: &BatchHeader,
+        origin: Origin,
+        guard: Option<Guard>,
+    ) -> Outcome<()> {
         let verifies = self.broker_config.transaction_partition_verification_enable;
         let limit = self.broker_config.max_partition_producers;
         self.producers.check_room_for(header.producer.id, limit)?;
         self.producers.check_epoch(header.producer)?;
-        (self.producers).check_transaction(header, verifies.then_some(append.guard))?;
-        match append.origin {
+        (self.producers).check_transaction(header, verifies.then_some(guard))?;
+        match origin {
             Origin::Client => (self.producers).check_sequence(header, self.log()?.end_offset()),
             Origin::Coordinator => Ok(()),
         }
@@ -214,19 +174,6 @@ impl Partition {
             (self.producers).add_earlier_batches(header.producer.id, &earlier);
         }
         Ok(self.producers.find_duplicate(header))
-    }
-
-    /// The one path into the log.
-    fn write(&mut self, mut batch: Batch) -> Outcome<BatchHeader> {
-        let log = self.log.as_mut().map_err(|offline| offline.clone())?;
-        batch.header.base_offset = log.end_offset();
-        batch.header.leader_epoch = self.assignment.leader_epoch;
-        let aborted = self.producers.aborted_by(&batch);
-        let snapshot = || self.producers.snapshot();
-        let written = log.append(&batch, aborted, &self.assignment.config, snapshot);
-        written.map_err(|error| self.storage_failure(&error))?;
-        self.producers.apply(&batch);
-        Ok(batch.header)
     }
 
     fn refuse(&self, producer: Producer, refusal: Refusal, now: Timestamp) -> Refusal {

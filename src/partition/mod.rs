@@ -17,6 +17,7 @@ mod retention;
 mod survey;
 mod upkeep;
 mod watchers;
+mod writing;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -39,6 +40,7 @@ use self::holding::Holding;
 use self::producers::Producers;
 use self::upkeep::Upkeep;
 use self::watchers::Watchers;
+use self::writing::Gathered;
 use crate::config::{Config, TopicConfig};
 use crate::events::Events;
 use crate::metadata::Topic;
@@ -82,6 +84,7 @@ pub struct Partition {
     high_watermark: Offset,
     /// Replies that leave when the high watermark passes them, oldest first.
     waiting: VecDeque<Waiting>,
+    gathered: Gathered,
     holding: Holding,
     sync: SyncState,
     unhurried: Option<Unhurried>,
@@ -138,6 +141,7 @@ impl Partition {
             producers,
             high_watermark: Offset(0),
             waiting: VecDeque::new(),
+            gathered: Gathered::default(),
             holding: Holding::default(),
             sync: SyncState::Idle,
             unhurried: None,
@@ -245,8 +249,13 @@ impl Machine for Partition {
     }
 
     fn on_deadline(&mut self, now: Timestamp) {
+        self.write_gathered(now);
         self.retry_sync();
         self.write_held(now);
         self.commit(now);
+    }
+
+    fn finish_gathered(&mut self, now: Timestamp) {
+        self.write_gathered(now);
     }
 }

@@ -91,9 +91,13 @@ impl Producers {
         state.is_some_and(|it| it.epoch == producer.epoch && it.txn_first_offset.is_some())
     }
 
+    pub fn has_written(&self, id: ProducerId) -> bool {
+        self.states.contains_key(&id)
+    }
+
     /// Clients choose the ids that they write under, so there is no other bound on them.
     pub fn check_room_for(&self, id: ProducerId, limit: i32) -> Outcome<()> {
-        let is_known = self.states.contains_key(&id) || self.verifications.contains_key(&id);
+        let is_known = self.has_written(id) || self.verifications.contains_key(&id);
         match is_known || self.states.len() + self.verifications.len() < limit as usize {
             true => Ok(()),
             false => Err(ErrorCode::POLICY_VIOLATION.because(format!(
@@ -246,7 +250,7 @@ impl Producers {
     }
 
     /// The index entry that `batch` calls for, if it is a marker that aborts an open transaction.
-    pub fn aborted_by(&self, batch: &Batch) -> Option<AbortedTxn> {
+    fn aborted_by(&self, batch: &Batch) -> Option<AbortedTxn> {
         let (TxnResult::Abort, _) = batch.marker()? else {
             return None;
         };
@@ -261,8 +265,7 @@ impl Producers {
         })
     }
 
-    /// Takes in a batch that is now in the log.
-    pub fn apply(&mut self, batch: &Batch) {
+    fn apply(&mut self, batch: &Batch) {
         let header = &batch.header;
         if !header.has_producer() {
             return;
@@ -357,9 +360,14 @@ impl Replayer for Producers {
         }
     }
 
-    fn replay(&mut self, batch: &Batch) -> Option<AbortedTxn> {
+    fn follow(&mut self, batch: &Batch) -> Option<AbortedTxn> {
         let aborted = self.aborted_by(batch);
         self.apply(batch);
+        aborted
+    }
+
+    fn replay(&mut self, batch: &Batch) -> Option<AbortedTxn> {
+        let aborted = self.follow(batch);
         self.committed_up_to(batch.header.next_offset());
         aborted
     }

@@ -176,6 +176,12 @@ impl Batch {
         [&self.header.encode()[..], &self.body].concat().into()
     }
 
+    pub fn append_to(&self, bytes: &mut Vec<u8>) {
+        bytes.reserve(self.header.size_bytes);
+        bytes.extend_from_slice(&self.header.encode());
+        bytes.extend_from_slice(&self.body);
+    }
+
     pub fn verify(&self) -> Result<(), BatchError> {
         let (stored, computed) = (self.header.crc, self.checksum());
         match stored == computed {

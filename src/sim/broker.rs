@@ -24,7 +24,7 @@ use crate::storage::MemoryFileSystem;
 use crate::txn::TxnCoordinator;
 use crate::types::{Answer, ErrorCode, Handle, PartitionId, Reply, Timestamp};
 
-type Letter<S> = Box<dyn FnOnce(&mut S, Timestamp)>;
+type Letter<S> = Box<dyn FnOnce(&mut S, bool, Timestamp)>;
 type Mailbox<S> = UnboundedSender<Letter<S>>;
 
 #[derive(Clone)]
@@ -111,7 +111,7 @@ impl SimBroker {
                 biased;
                 Some(()) = due => machine.on_deadline(self.now()),
                 letter = inbox.recv() => match letter {
-                    Some(letter) => letter(&mut machine, self.now()),
+                    Some(letter) => letter(&mut machine, !inbox.is_empty(), self.now()),
                     None => return,
                 },
             }
@@ -137,7 +137,8 @@ fn ask<S: Handle<M>, M: Message>(
     if_gone: ErrorCode,
 ) -> Answer<S::Output> {
     let (reply, answer) = Reply::channel(if_gone);
-    let letter: Letter<S> = Box::new(|machine, now| machine.handle(message, reply, now));
+    let letter: Letter<S> =
+        Box::new(|machine, more_follow, now| machine.receive(message, reply, more_follow, now));
     let _ = mailbox.map(|mailbox| mailbox.send(letter));
     answer
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::checkpoint::Progress;
 use super::journal::Entry;
 use super::segment::{Segment, Slice};
-use super::{AbortedTxn, Cursor, Disk, ProducerEntry, Result, SyncJob, names, snapshot};
+use super::{AbortedTxn, Cursor, Disk, ProducerEntry, Replayer, Result, SyncJob, names, snapshot};
 use crate::config::TopicConfig;
 use crate::record::{Batch, BatchHeader};
 use crate::types::{Offset, PartitionId, Timestamp};
@@ -69,50 +69,54 @@ impl Log {
         self.segments.last_mut().expect("a log has a segment")
     }
 
-    /// Writes `batch`, whose base offset must be the log's end. On failure nothing is written.
-    ///
-    /// If the segment is full, `producers` supplies the snapshot that closes it.
+    /// Writes as many of `batches` as fit into one segment, and returns their count, which is not 0.
+    /// Their offsets must continue the log. On failure nothing is written.
     pub fn append(
         &mut self,
-        batch: &Batch,
-        aborted: Option<AbortedTxn>,
+        batches: &[Batch],
         config: &TopicConfig,
-        producers: impl FnOnce() -> Vec<ProducerEntry>,
-    ) -> Result<()> {
-        if self.is_full(&batch.header, config)? {
-            self.roll(producers())?;
+        producers: &mut impl Replayer,
+    ) -> Result<usize> {
+        let mut count = self.room_for(batches, config)?;
+        if count == 0 {
+            self.roll(producers.snapshot())?;
+            count = self.room_for(batches, config)?;
         }
-        let interval_bytes = config.index_interval_bytes as u64;
-        self.active().append(batch, aborted, interval_bytes)?;
-        self.end_offset = batch.header.next_offset();
-        self.bytes_since_snapshot += batch.header.size_bytes as u64;
-        let room = self.journal_entry_max_bytes;
-        (self.for_journal).take_if(|copy| copy.len() + batch.header.size_bytes > room);
-        if let Some(copy) = &mut self.for_journal {
-            copy.reserve(batch.header.size_bytes);
-            copy.extend_from_slice(&batch.header.encode());
-            copy.extend_from_slice(&batch.body);
+        self.active().write(&batches[..count])?;
+        for batch in &batches[..count] {
+            let (header, interval_bytes) = (&batch.header, config.index_interval_bytes as u64);
+            (self.active()).note(header, producers.follow(batch), interval_bytes);
+            self.end_offset = header.next_offset();
+            self.bytes_since_snapshot += header.size_bytes as u64;
+            let room = self.journal_entry_max_bytes;
+            (self.for_journal).take_if(|copy| copy.len() + header.size_bytes > room);
+            if let Some(copy) = &mut self.for_journal {
+                batch.append_to(copy);
+            }
         }
-        Ok(())
+        Ok(count)
     }
 
-    fn is_full(&mut self, next: &BatchHeader, config: &TopicConfig) -> Result<bool> {
+    /// How many of `batches` the last segment takes. An empty one takes the first, whatever it is.
+    fn room_for(&mut self, batches: &[Batch], config: &TopicConfig) -> Result<usize> {
         if self.active().size_bytes == 0 {
-            self.first_timestamp = Some(next.max_timestamp);
-            return Ok(false);
-        }
-        if self.first_timestamp.is_none() {
+            self.first_timestamp = batches.first().map(|it| it.header.max_timestamp);
+        } else if self.first_timestamp.is_none() {
             let first = self.active().cursor_at(0).seek(|_, _| true)?;
             self.first_timestamp = first.map(|header| header.max_timestamp);
         }
         let first = self.first_timestamp.filter(|first| first.0 >= 0);
-        let age_ms = first.map_or(0, |first| next.max_timestamp - first);
-        let active = self.active();
-        Ok(
-            active.size_bytes + next.size_bytes as u64 > config.segment_bytes as u64
-                || age_ms > config.segment_ms
-                || next.last_offset() - active.base_offset > i32::MAX.into(),
-        )
+        let (base_offset, mut size_bytes) = (self.active().base_offset, self.active().size_bytes);
+        let fits = |Batch { header, .. }: &&Batch| {
+            let is_empty = size_bytes == 0;
+            size_bytes += header.size_bytes as u64;
+            let age_ms = first.map_or(0, |first| header.max_timestamp - first);
+            is_empty
+                || size_bytes <= config.segment_bytes as u64
+                    && age_ms <= config.segment_ms
+                    && header.last_offset() - base_offset <= i32::MAX.into()
+        };
+        Ok(batches.iter().take_while(fits).count())
     }
 
     /// Closes the last segment, which must hold a batch.

@@ -19,11 +19,14 @@ use crate::types::Offset;
 const VERIFIED_AT_START_BYTES: u64 = 64 << 10;
 const COPY_BYTES: u64 = 1 << 20;
 
-/// Rebuilds producer state, from which the transaction index follows.
+/// Keeps producer state, from which the transaction index follows.
 pub trait Replayer {
     fn restore(&mut self, snapshot: Vec<ProducerEntry>);
 
-    /// Returns the transaction that `batch` aborts, if it does.
+    /// Takes in a batch that is now in the log, and returns the transaction that it aborts, if any.
+    fn follow(&mut self, batch: &Batch) -> Option<AbortedTxn>;
+
+    /// As `follow`, for a batch that is committed already.
     fn replay(&mut self, batch: &Batch) -> Option<AbortedTxn>;
 
     fn snapshot(&self) -> Vec<ProducerEntry>;
@@ -117,7 +120,8 @@ impl Recovery<'_> {
         let (from, log) = (self.log.end_offset, &mut self.log);
         while let Some(batch) = self.journaled.remove(&log.end_offset) {
             let aborted = replayer.replay(&batch);
-            (log.active()).append(&batch, aborted, self.index_interval_bytes)?;
+            log.active().write(std::slice::from_ref(&batch))?;
+            (log.active()).note(&batch.header, aborted, self.index_interval_bytes);
             log.end_offset = batch.header.next_offset();
             log.bytes_since_snapshot += batch.header.size_bytes as u64;
         }

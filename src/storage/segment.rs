@@ -103,19 +103,18 @@ impl Segment {
         }));
     }
 
-    /// On failure the segment is as it was.
-    pub fn append(
-        &mut self,
-        batch: &Batch,
-        aborted: Option<AbortedTxn>,
-        index_interval_bytes: u64,
-    ) -> Result<()> {
+    /// Takes one system call. Each batch must then be given to `note`. On failure the segment is as it was.
+    pub fn write(&mut self, batches: &[Batch]) -> Result<()> {
         self.flush_full_indexes()?;
-        let header = batch.header.encode();
-        let parts = &mut [IoSlice::new(&header), IoSlice::new(&batch.body)];
-        self.file.append(self.size_bytes, parts)?;
-        self.note(&batch.header, aborted, index_interval_bytes);
-        Ok(())
+        if let [batch] = batches {
+            // Only a batch on its own can be too large to copy.
+            let header = batch.header.encode();
+            let parts = &mut [IoSlice::new(&header), IoSlice::new(&batch.body)];
+            return self.file.append(self.size_bytes, parts);
+        }
+        let mut bytes = Vec::with_capacity(batches.iter().map(|it| it.header.size_bytes).sum());
+        batches.iter().for_each(|it| it.append_to(&mut bytes));
+        (self.file).append(self.size_bytes, &mut [IoSlice::new(&bytes)])
     }
 
     /// Indexes a batch that the file holds at the segment's end.

@@ -48,8 +48,7 @@ impl Draft {
     }
 
     pub fn push(&mut self, batch: &Batch, aborted: Option<AbortedTxn>) -> Result<()> {
-        self.unwritten.extend_from_slice(&batch.header.encode());
-        self.unwritten.extend_from_slice(&batch.body);
+        batch.append_to(&mut self.unwritten);
         (self.segment).note(&batch.header, aborted, self.index_interval_bytes);
         if self.unwritten.len() >= WRITE_BYTES {
             self.write()?;
