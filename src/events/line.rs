@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::fmt::{self, Write};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::SystemTime;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use tracing::field::{Field, Visit};
 use tracing::span::{Attributes, Id};
@@ -11,12 +11,16 @@ use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
-use super::escaping::Escaping;
+use super::escaping::push_escaped;
 use crate::config::LogFormat;
 
 /// Wide enough for `partition/__consumer_offsets-49` from the start.
 static ACTOR_WIDTH: AtomicUsize = AtomicUsize::new(31);
 const ACTOR_WIDTH_MAX: usize = 56;
+const SPACES: &str = match str::from_utf8(&[b' '; ACTOR_WIDTH_MAX + 1]) {
+    Ok(spaces) => spaces,
+    Err(_) => unreachable!(),
+};
 
 /// Widens the actor column when an actor starts, so that it does not shift in the middle of a story.
 pub fn make_room_for_actor(name: &str) {
@@ -69,21 +73,27 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LineLayer {
 pub fn about_dropped(format: LogFormat, count: u64) -> String {
     let mut line = Line::default();
     line.begin(format, Level::WARN);
-    line.text_field("actor", &"log");
-    line.text_field("event", &"log.dropped");
+    line.text_field("actor", |out| out.push_str("log"));
+    line.text_field("event", |out| out.push_str("log.dropped"));
     line.number_field("count", &count);
     let message = format!("{count} lines were dropped here, because the log's reader was too slow");
-    line.text_field("message", &message);
+    line.text_field("message", |out| out.push_str(&message));
     line.finish().to_owned()
 }
 
+/// Formatting is most of what a line costs, so its parts are pushed where they can be.
 #[derive(Default)]
 struct Line {
     is_json: bool,
     out: String,
+    /// These three are not yet escaped.
     actor: String,
     message: String,
+    value: String,
     span_fields: String,
+    /// Kept for the other lines of the same millisecond.
+    time: String,
+    time_ms: u128,
 }
 
 impl Line {
@@ -97,30 +107,43 @@ impl Line {
         ] {
             part.clear();
         }
-        let time = humantime::format_rfc3339_millis(SystemTime::now());
+        self.read_clock();
+        let (out, time, level) = (&mut self.out, self.time.as_str(), level.as_str());
         if self.is_json {
-            let _ = write!(self.out, "{{\"time\":\"{time}\",\"level\":\"{level}\"");
+            out.extend(["{\"time\":\"", time, "\",\"level\":\"", level, "\""]);
         } else {
-            let _ = write!(self.out, "{time}");
-            self.out.drain(.."2000-01-01T".len());
-            self.out.pop();
-            let _ = write!(self.out, " {:5} ", level.as_str());
+            let time_of_day = &time["2000-01-01T".len()..time.len() - "Z".len()];
+            out.extend([
+                time_of_day,
+                " ",
+                level,
+                &SPACES[level.len().."ERROR ".len()],
+            ]);
         }
     }
 
-    fn text_field(&mut self, name: &str, value: &dyn fmt::Display) {
-        let is_json = self.is_json;
-        let out = match name {
-            "message" => &mut self.message,
-            "actor" => &mut self.actor,
-            _ if is_json => {
-                let _ = write!(self.out, ",\"{name}\":\"");
-                let _ = write!(Escaping(&mut self.out, true), "{value}");
-                return self.out.push('"');
+    fn read_clock(&mut self) {
+        let now = SystemTime::now();
+        let now_ms = now
+            .duration_since(UNIX_EPOCH)
+            .map_or(0, |it| it.as_millis());
+        if std::mem::replace(&mut self.time_ms, now_ms) != now_ms || self.time.is_empty() {
+            self.time.clear();
+            let _ = write!(self.time, "{}", humantime::format_rfc3339_millis(now));
+        }
+    }
+
+    fn text_field(&mut self, name: &str, write: impl FnOnce(&mut String)) {
+        match name {
+            "message" => write(&mut self.message),
+            "actor" => write(&mut self.actor),
+            _ if self.is_json => {
+                self.value.clear();
+                write(&mut self.value);
+                push_json_field(&mut self.out, name, &self.value);
             }
-            _ => return,
-        };
-        let _ = write!(Escaping(out, is_json), "{value}");
+            _ => {}
+        }
     }
 
     fn number_field(&mut self, name: &str, value: &dyn fmt::Display) {
@@ -130,36 +153,40 @@ impl Line {
     }
 
     fn finish(&mut self) -> &str {
-        let Self {
-            out,
-            actor,
-            message,
-            span_fields,
-            ..
-        } = self;
-        let _ = if self.is_json {
-            writeln!(
-                out,
-                "{span_fields},\"actor\":\"{actor}\",\"message\":\"{message}\"}}"
-            )
+        let out = &mut self.out;
+        if self.is_json {
+            out.push_str(&self.span_fields);
+            push_json_field(out, "actor", &self.actor);
+            push_json_field(out, "message", &self.message);
+            out.push('}');
         } else {
-            let width = ACTOR_WIDTH.load(Relaxed);
-            match span_fields.strip_prefix(' ') {
-                Some(fields) => writeln!(out, "{actor:width$} {message} [{fields}]"),
-                None => writeln!(out, "{actor:width$} {message}"),
+            // Actors' names are ASCII, so their bytes are their width.
+            let padding = ACTOR_WIDTH.load(Relaxed).saturating_sub(self.actor.len());
+            push_escaped(out, &self.actor, false);
+            out.push_str(&SPACES[..=padding]);
+            push_escaped(out, &self.message, false);
+            if let Some(fields) = self.span_fields.strip_prefix(' ') {
+                out.extend([" [", fields, "]"]);
             }
-        };
+        }
+        out.push('\n');
         out
     }
 }
 
+fn push_json_field(out: &mut String, name: &str, text: &str) {
+    out.extend([",\"", name, "\":\""]);
+    push_escaped(out, text, true);
+    out.push('"');
+}
+
 impl Visit for Line {
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        self.text_field(field.name(), &format_args!("{value:?}"));
+        self.text_field(field.name(), |out| _ = write!(out, "{value:?}"));
     }
 
     fn record_str(&mut self, field: &Field, value: &str) {
-        self.text_field(field.name(), &value);
+        self.text_field(field.name(), |out| out.push_str(value));
     }
 
     fn record_i64(&mut self, field: &Field, value: i64) {

@@ -66,8 +66,10 @@ fn enqueue(line: &str) {
         buffer.dropped_lines += 1;
         return;
     }
+    if buffer.text.is_empty() {
+        FILLED.notify_one();
+    }
     buffer.text.push_str(line);
-    FILLED.notify_one();
 }
 
 fn write_for_ever(format: LogFormat) {
