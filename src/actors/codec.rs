@@ -98,6 +98,10 @@ impl Decoder for FrameCodec {
 
     fn decode(&mut self, buffer: &mut BytesMut) -> Result<Option<Frame>, FrameError> {
         let Some(prefix) = buffer.first_chunk() else {
+            if buffer.capacity() < OWN_BUFFER_BYTES / 4 {
+                // Or a small frame would soon meet the end of the buffer, and take two reads.
+                buffer.reserve(OWN_BUFFER_BYTES);
+            }
             return Ok(None);
         };
         let size = self.size(*prefix)?;

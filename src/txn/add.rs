@@ -1,5 +1,7 @@
 //! AddPartitionsToTxn: the coordinator learns where markers will be needed, before any data is there.
 
+use std::sync::Arc;
+
 use super::logging::{Proposal, Then};
 use super::{Caller, Entry, TxnCoordinator};
 use crate::types::{
@@ -29,8 +31,8 @@ impl Handle<AddPartitions> for TxnCoordinator {
         };
 
         let mut next = current.moved_to(TxnState::Ongoing, now);
-        let mut added = add.partitions;
-        added.retain(|partition| next.partitions.insert(partition.clone()));
+        let (mut added, partitions) = (add.partitions, Arc::make_mut(&mut next.partitions));
+        added.retain(|partition| partitions.insert(partition.clone()));
         if current.state != TxnState::Ongoing {
             (next.started, next.was_forced) = (now, false);
         } else if added.is_empty() {

@@ -196,7 +196,7 @@ fn completed(prepared: &Transaction, result: TxnResult, now: Timestamp) -> Trans
         Abort => CompleteAbort,
     };
     let mut next = prepared.moved_to(state, now);
-    next.partitions.clear();
+    next.partitions = Default::default();
     if prepared.next_producer_id != ProducerId::NONE {
         next.previous_producer_id = prepared.producer.id;
         (next.producer, next.next_producer_id) = (prepared.next_producer(), ProducerId::NONE);

@@ -117,7 +117,9 @@ impl TxnCoordinator {
     /// The partitions of the id's open or ending transaction.
     pub fn partitions_of(&self, transactional_id: &str) -> impl Iterator<Item = &TopicPartition> {
         let entry = self.entries.get(transactional_id);
-        entry.into_iter().flat_map(|it| &it.transaction.partitions)
+        entry
+            .into_iter()
+            .flat_map(|it| it.transaction.partitions.iter())
     }
 
     /// The partition of `__transaction_state` that holds this id, and its coordinator epoch.

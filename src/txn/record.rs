@@ -1,5 +1,7 @@
 //! The records of `__transaction_state`.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::Transaction;
@@ -106,7 +108,7 @@ fn read_record(record: &Record<'_>) -> Result<(Text, Option<VersionedValue>), De
 
 fn to_value(transaction: &Transaction) -> TransactionLogValue {
     let mut topics: Vec<PartitionsSchema> = Vec::new();
-    for partition in &transaction.partitions {
+    for partition in transaction.partitions.iter() {
         match topics.last_mut().filter(|it| it.topic == partition.topic) {
             Some(topic) => topic.partition_ids.push(partition.index),
             None => topics.push(PartitionsSchema {
@@ -145,7 +147,7 @@ fn from_value(value: TransactionLogValue) -> Result<Transaction, DecodeError> {
         previous_producer_id: value.previous_producer_id,
         next_producer_id: value.next_producer_id,
         protocol: TxnProtocol::from_level(value.client_transaction_version),
-        partitions: partitions.collect(),
+        partitions: Arc::new(partitions.collect()),
         timeout_ms: value.transaction_timeout_ms,
         started: value.transaction_start_timestamp_ms,
         updated: value.transaction_last_update_timestamp_ms,

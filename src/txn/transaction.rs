@@ -1,6 +1,7 @@
 //! The logged state of one transactional id.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use crate::types::{
     ErrorCode, Outcome, Producer, ProducerEpoch, ProducerId, Refusal, Timestamp, TopicPartition,
@@ -18,7 +19,8 @@ pub struct Transaction {
     /// The epoch before a bump that its holder may not have heard of. It may still claim the new one.
     pub last_epoch: ProducerEpoch,
     pub protocol: TxnProtocol,
-    pub partitions: BTreeSet<TopicPartition>,
+    /// Shared with the next state, which mostly has the same ones.
+    pub partitions: Arc<BTreeSet<TopicPartition>>,
     pub timeout_ms: i32,
     pub started: Timestamp,
     pub updated: Timestamp,
@@ -36,7 +38,7 @@ impl Transaction {
             next_producer_id: ProducerId::NONE,
             last_epoch: ProducerEpoch::NONE,
             protocol: TxnProtocol::V1,
-            partitions: BTreeSet::new(),
+            partitions: Arc::default(),
             timeout_ms: 0,
             started: Timestamp::NONE,
             updated: Timestamp::NONE,
