@@ -5,6 +5,7 @@ mod bad_disk;
 mod describing;
 mod ending;
 mod faults;
+mod gathering;
 mod groups;
 mod journal;
 mod limits;
