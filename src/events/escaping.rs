@@ -9,7 +9,8 @@ fn is_unsafe_to_print(character: char) -> bool {
 
 /// Appends `text` to `out`. `is_json` also escapes what a JSON string must.
 pub fn push_escaped(out: &mut String, text: &str, is_json: bool) {
-    let is_suspect = |byte: u8| !(b' '..=b'~').contains(&byte) | (byte == b'"') | (byte == b'\\');
+    // Every character to escape has one of these bytes, and the story's arrow has none.
+    let is_suspect = |byte: u8| matches!(byte, ..b' ' | b'"' | b'\\' | 0x7f..=0x81 | 0xc2);
     // With no early exit, this looks at many bytes at once.
     if !text.bytes().fold(false, |any, byte| any | is_suspect(byte)) {
         return out.push_str(text);
@@ -34,4 +35,27 @@ pub fn escape(text: impl AsRef<str>) -> String {
     let mut escaped = String::new();
     push_escaped(&mut escaped, text.as_ref(), false);
     escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exactly_the_unsafe_characters_are_escaped() {
+        for character in '\0'..='\u{ffff}' {
+            let text = format!("a{character}b");
+            assert_eq!(
+                escape(&text) != text,
+                is_unsafe_to_print(character),
+                "{character:?}"
+            );
+            let mut json = String::from('"');
+            push_escaped(&mut json, &text, true);
+            assert_eq!(
+                serde_json::from_str::<String>(&(json + "\"")).unwrap(),
+                text
+            );
+        }
+    }
 }
