@@ -86,7 +86,7 @@ CONTENDERS = {
     "kfake-sync": Contender("kfake, syncing", Kfake, {"sync": "true"}),
     "kafka": Contender("Kafka, tuned", TunedKafka, KAFKA_TUNING, warm_up_seconds=20),
     "kafka-sync": Contender(
-        "Kafka, syncing", TunedKafka, KAFKA_TUNING | {"log.flush.interval.messages": "1"}, warm_up_seconds=5
+        "Kafka, syncing", TunedKafka, KAFKA_TUNING | {"log.flush.interval.messages": "1"}, warm_up_seconds=10
     ),
 }
 

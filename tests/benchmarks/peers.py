@@ -16,6 +16,8 @@ from harness.brokers import Broker, free_ports
 from harness.process import Processes, wait_for
 
 FLOOR = "floor"
+# Before the first workload. Kafka's rate triples in its first 45 seconds of load, while the JVM compiles.
+FIRST_WARM_UPS = 4
 
 
 def in_turns(
@@ -65,7 +67,8 @@ def compare(contenders: list[Contender], directory: Path, options: argparse.Name
             print(f"measuring {name}", file=sys.stderr)
             workload = WORKLOADS[name]
             entered = [it for it in contenders if workload.has_transactions or not it.only_transactions]
-            for contender in entered:
+            warm_ups = FIRST_WARM_UPS if name == options.workloads[0] else 1
+            for contender in entered * warm_ups:
                 workload.run(brokers[contender.title], contender.warm_up_seconds)
             add({it.title: partial(workload.run, brokers[it.title], options.seconds) for it in entered})
         add({it.title: partial(first_start, it, directory) for it in contenders})
@@ -91,8 +94,8 @@ def table(columns: dict[str, Figures]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tests/run --benchmark peers", description=__doc__)
     parser.add_argument("--brokers", nargs="+", choices=[*CONTENDERS, FLOOR], default=[*CONTENDERS, FLOOR])
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS)
-    parser.add_argument("--runs", type=int, default=5, help="each figure is the median of this many")
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=[*WORKLOADS])
+    parser.add_argument("--runs", type=int, default=7, help="each figure is the median of this many")
     parser.add_argument("--seconds", type=float, default=2, help="the length of one run")
     options = parser.parse_args()
 
