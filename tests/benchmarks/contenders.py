@@ -13,6 +13,8 @@ from harness.brokers import Broker, Kafka, Settings, free_ports
 from harness.process import tail, wait_for
 
 REST_SECONDS = 0.2
+# An idle Kafka uses about a third of this.
+RESTING_CPU_SHARE = 0.15
 
 
 class Kfake(Broker):
@@ -100,9 +102,9 @@ def await_rest(brokers: Collection[Broker]) -> None:
     """A broker that still compiles, collects garbage or deletes files would slow the one whose turn it is."""
 
     def is_at_rest() -> bool:
-        before = sum(map(cpu_seconds, brokers))
+        before = {broker: cpu_seconds(broker) for broker in brokers}
         time.sleep(REST_SECONDS)
-        return sum(map(cpu_seconds, brokers)) - before < REST_SECONDS / 10
+        return all(cpu_seconds(it) - before[it] < REST_SECONDS * RESTING_CPU_SHARE for it in brokers)
 
     wait_for("the brokers to come to rest", is_at_rest)
 

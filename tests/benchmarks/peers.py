@@ -96,7 +96,7 @@ def main() -> None:
     parser.add_argument("--brokers", nargs="+", choices=[*CONTENDERS, FLOOR], default=[*CONTENDERS, FLOOR])
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=[*WORKLOADS])
     parser.add_argument("--runs", type=int, default=7, help="each figure is the median of this many")
-    parser.add_argument("--seconds", type=float, default=2, help="the length of one run")
+    parser.add_argument("--seconds", type=float, default=1, help="the length of one run")
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as root:
