@@ -41,7 +41,10 @@ func main() {
 	if !known {
 		log.Fatalf("unknown command %q", flag.Arg(0))
 	}
-	time.AfterFunc(20*time.Minute, func() { log.Fatal("the broker is stuck") })
+	// A broker runs for as long as the whole benchmark.
+	if flag.Arg(0) != "kfake" {
+		time.AfterFunc(20*time.Minute, func() { log.Fatal("the broker is stuck") })
+	}
 	check(json.NewEncoder(os.Stdout).Encode(command()))
 }
 
