@@ -72,7 +72,11 @@ impl World {
                     _ => {}
                 }
             }
-            self.sleep(0..=2 << attempt).await;
+            // Once the faults have stopped, giving up fails the run. So the last attempt outwaits
+            // any slow sync, however short the random pauses were.
+            let is_patient = attempt + 2 == ATTEMPTS && self.mishap_percent.get().is_none();
+            let shortest_ms = if is_patient { 1 << attempt } else { 0 };
+            self.sleep(shortest_ms..=2 << attempt).await;
         }
         None
     }
