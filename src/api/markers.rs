@@ -3,6 +3,7 @@
 use super::Broker;
 use crate::group::EndTransaction;
 use crate::partition::WriteTxnMarker;
+use crate::storage::WriteMode;
 use crate::types::{Answer, Marker, Offset, TopicPartition, internal};
 
 /// `None` if there is no such partition. The name is resolved now, so the marker reaches a topic
@@ -11,6 +12,7 @@ pub fn write_marker(
     broker: &impl Broker,
     partition: &TopicPartition,
     marker: Marker,
+    mode: WriteMode,
 ) -> Option<Answer<Offset>> {
     let id = broker.metadata().partition_id(partition)?;
     Some(match &*partition.topic {
@@ -19,6 +21,6 @@ pub fn write_marker(
             partition: id.index,
             marker,
         }),
-        _ => broker.ask_partition(id, WriteTxnMarker(marker)),
+        _ => broker.ask_partition(id, WriteTxnMarker { marker, mode }),
     })
 }

@@ -14,6 +14,7 @@ mod session;
 mod settings;
 mod transactions;
 mod verification;
+mod write_behind;
 
 mod acls;
 mod add_offsets_to_txn;

@@ -7,6 +7,7 @@ use super::markers::write_marker;
 use super::{Api, Broker, Context};
 use crate::protocol::messages::write_txn_markers::*;
 use crate::security::Target;
+use crate::storage::WriteMode;
 use crate::types::{
     ErrorCode, Marker, Operation, Outcome, Producer, TopicPartition, TxnProtocol, TxnResult,
     code_of,
@@ -31,7 +32,7 @@ impl Api for WriteTxnMarkersRequest {
             for topic in &sent.topics {
                 answers.extend(topic.partition_indexes.iter().map(|index| {
                     let partition = TopicPartition::new(topic.name.clone(), *index);
-                    write_marker(broker, &partition, marker)
+                    write_marker(broker, &partition, marker, WriteMode::Through)
                 }));
             }
         }

@@ -21,6 +21,13 @@ pub struct DumpArguments {
 pub fn run(arguments: &DumpArguments) -> ExitCode {
     let mut is_damaged = false;
     let printed = dump::find(&arguments.path).and_then(|logs| {
+        if let Some(journal) = dump::journal_ahead_of(&logs) {
+            eprintln!(
+                "klamm: {} may hold transactions that the segments lack; a running broker \
+                 writes them in a moment, and a killed one at its next start",
+                escape(journal.display().to_string())
+            );
+        }
         match print(&logs, arguments.json, &mut is_damaged) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.to_string()),
             _ => Ok(()),

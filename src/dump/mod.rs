@@ -15,7 +15,7 @@ use std::io;
 
 pub use fate::Fate;
 pub use line::Line;
-pub use source::{Log, find};
+pub use source::{Log, find, journal_ahead_of};
 
 use self::fate::Markers;
 use self::line::{Body, Data, Summary};

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::storage::read_log_starts;
+use crate::storage::{BEHIND_FILE_NAME, read_log_starts};
 use crate::types::{Offset, TopicPartition, internal};
 
 /// Files beside a segment that hold no batches.
@@ -60,6 +60,13 @@ pub fn find(given: &Path) -> Result<Vec<Log>, String> {
         true => Err(failed(&"there are no segments here or one level down")),
         false => Ok(logs),
     }
+}
+
+/// The journal whose batches the segments may still lack, if it lies beside `logs`.
+pub fn journal_ahead_of(logs: &[Log]) -> Option<PathBuf> {
+    let segment = &logs.first()?.segments.first()?.path;
+    let journal = segment.parent()?.with_file_name(BEHIND_FILE_NAME);
+    journal.exists().then_some(journal)
 }
 
 fn list(directory: &Path) -> std::io::Result<Vec<PathBuf>> {

@@ -5,7 +5,7 @@ use super::writing::{Asker, Write};
 use super::{Guard, Partition};
 use crate::events::Event;
 use crate::record::{Batch, BatchHeader};
-use crate::storage::{Log, StorageError};
+use crate::storage::{Log, StorageError, WriteMode};
 use crate::types::{
     ErrorCode, Handle, Marker, Offset, Outcome, Producer, Refusal, Reply, Timestamp, TxnProtocol,
 };
@@ -35,6 +35,7 @@ pub struct Append {
     pub batch: Batch,
     pub origin: Origin,
     pub acks: Acks,
+    pub mode: WriteMode,
     /// Needed by the first batch of a transaction.
     pub guard: Option<Guard>,
 }
@@ -45,6 +46,7 @@ impl Append {
             batch,
             origin: Origin::Coordinator,
             acks: Acks::Committed,
+            mode: WriteMode::Through,
             guard: None,
         }
     }
@@ -99,14 +101,17 @@ impl Handle<BeginVerification> for Partition {
 
 /// Phase two of EndTxn, for one partition. The answer is the marker's offset, once it is committed.
 #[derive(Debug)]
-pub struct WriteTxnMarker(pub Marker);
+pub struct WriteTxnMarker {
+    pub marker: Marker,
+    pub mode: WriteMode,
+}
 
 impl Handle<WriteTxnMarker> for Partition {
     type Output = Offset;
     const MAY_GATHER: bool = true;
 
     fn handle(&mut self, message: WriteTxnMarker, reply: Reply<Offset>, now: Timestamp) {
-        self.take(Write::of_marker(message.0, reply, now), now);
+        self.take(Write::of_marker(message, reply, now), now);
     }
 }
 
@@ -127,6 +132,7 @@ impl Partition {
         if origin == Origin::Client
             && let Some(original) = self.find_duplicate(sent)?
         {
+            self.write_tail()?;
             let event = Event::Duplicate {
                 partition: self.assignment.name.clone(),
                 producer: sent.producer,

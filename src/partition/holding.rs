@@ -35,7 +35,7 @@ impl Handle<Patiently<WriteTxnMarker>> for Partition {
     type Output = Offset;
 
     fn handle(&mut self, write: Patiently<WriteTxnMarker>, reply: Reply<Offset>, now: Timestamp) {
-        self.hold(Write::of_marker(write.0.0, reply, now), now);
+        self.hold(Write::of_marker(write.0, reply, now), now);
     }
 }
 
@@ -59,7 +59,7 @@ impl Partition {
                 Err(refusal) => (write, refusal),
                 // A coordinator's batch has no sequence, so it is never a duplicate.
                 Ok(_) => {
-                    self.gather(write);
+                    self.gathered.push(write);
                     match self.try_write_gathered(now) {
                         Ok(()) => continue,
                         Err(refusal) => (self.gathered.pop().expect("it stays gathered"), refusal),

@@ -83,6 +83,9 @@ impl Handle<Close> for Partition {
     type Output = ();
 
     fn handle(&mut self, _: Close, reply: Reply<()>, _now: Timestamp) {
+        if let Ok(log) = &mut self.log {
+            log.drop_tail();
+        }
         self.refuse_from_now_on(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.into());
         self.after_all_work(reply);
     }

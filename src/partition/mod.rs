@@ -207,7 +207,8 @@ impl Partition {
         for waiting in self.waiting.drain(..) {
             waiting.fail(refusal.clone());
         }
-        if let Ok(log) = std::mem::replace(&mut self.log, Err(refusal)) {
+        if let Ok(mut log) = std::mem::replace(&mut self.log, Err(refusal)) {
+            log.leave_tail_to_journal();
             self.upkeep.retire(log);
         }
         self.watchers.wake_all();

@@ -119,11 +119,18 @@ impl Handle<EndOfEpoch> for Partition {
 }
 
 impl Partition {
+    /// Nothing is shown that `kill -9` could still take back.
     pub(super) fn read<T>(
         &mut self,
         read: impl FnOnce(&Log) -> Result<T, StorageError>,
     ) -> Outcome<T> {
-        read(self.log()?).map_err(|error| self.storage_failure(&error))
+        let log = self.log()?;
+        let result = log.write_tail().and_then(|()| read(log));
+        result.map_err(|error| self.storage_failure(&error))
+    }
+
+    pub(super) fn write_tail(&mut self) -> Outcome<()> {
+        self.read(|_| Ok(()))
     }
 
     fn readable_end(&self, isolation: Isolation) -> Offset {

@@ -58,6 +58,7 @@ impl Handle<Trim> for Partition {
 
 impl Partition {
     fn delete_records(&mut self, before: Offset) -> Outcome<Offset> {
+        self.write_tail()?;
         let log = self.log.as_mut().map_err(|offline| offline.clone())?;
         let policy = &self.assignment.config.cleanup_policy;
         if policy.compact && !policy.delete {

@@ -7,10 +7,10 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::commit::Waiting;
-use super::{Acks, Append, Appended, Guard, Origin, Partition};
+use super::{Acks, Append, Appended, Guard, Origin, Partition, WriteTxnMarker};
 use crate::events::Event;
 use crate::record::{Batch, BatchHeader};
-use crate::storage::Log;
+use crate::storage::{Log, WriteMode};
 use crate::types::{Marker, Offset, Outcome, ProducerId, Refusal, Reply, Timestamp};
 
 const GATHERED_MAX: usize = 64;
@@ -19,6 +19,7 @@ const GATHERED_MAX_BYTES: usize = 64 << 10;
 
 pub(super) struct Write {
     pub batch: Batch,
+    pub mode: WriteMode,
     pub asker: Asker,
 }
 
@@ -44,13 +45,15 @@ impl Write {
             guard: append.guard,
             reply,
         };
-        let batch = append.batch;
-        Self { batch, asker }
+        let (batch, mode) = (append.batch, append.mode);
+        Self { batch, mode, asker }
     }
 
-    pub fn of_marker(marker: Marker, reply: Reply<Offset>, now: Timestamp) -> Self {
+    pub fn of_marker(message: WriteTxnMarker, reply: Reply<Offset>, now: Timestamp) -> Self {
+        let WriteTxnMarker { marker, mode } = message;
         Self {
             batch: Batch::of_marker(&marker, now),
+            mode,
             asker: Asker::Marker(marker, reply),
         }
     }
@@ -68,12 +71,23 @@ impl Write {
 pub(super) struct Gathered {
     batches: VecDeque<Batch>,
     askers: VecDeque<Asker>,
+    /// `Behind` only if each of them is.
+    mode: WriteMode,
 }
 
 impl Gathered {
     pub fn pop(&mut self) -> Option<Write> {
         let (batch, asker) = self.batches.pop_front().zip(self.askers.pop_front())?;
-        Some(Write { batch, asker })
+        let mode = self.mode;
+        Some(Write { batch, mode, asker })
+    }
+
+    pub fn push(&mut self, write: Write) {
+        if self.batches.is_empty() || write.mode == WriteMode::Through {
+            self.mode = write.mode;
+        }
+        self.batches.push_back(write.batch);
+        self.askers.push_back(write.asker);
     }
 
     fn has_room_for(&self, next: &Batch) -> bool {
@@ -93,7 +107,7 @@ impl Partition {
             self.write_gathered(now);
         }
         match self.check(&write, now) {
-            Ok(None) => self.gather(write),
+            Ok(None) => self.gathered.push(write),
             Ok(Some(original)) => {
                 let offsets = original.first_offset()..original.last_offset + 1;
                 self.answer(write.asker, offsets, original.timestamp, now);
@@ -114,11 +128,6 @@ impl Partition {
         {
             self.write_gathered(now);
         }
-    }
-
-    pub(super) fn gather(&mut self, write: Write) {
-        self.gathered.batches.push_back(write.batch);
-        self.gathered.askers.push_back(write.asker);
     }
 
     pub(super) fn write_gathered(&mut self, now: Timestamp) {
@@ -143,9 +152,10 @@ impl Partition {
                 (header.base_offset, header.leader_epoch) = (offset, self.assignment.leader_epoch);
                 offset = header.next_offset();
             }
-            let written = log.append(batches, &self.assignment.config, &mut self.producers);
+            let (mode, config) = (self.gathered.mode, &self.assignment.config);
+            let written = log.append(batches, mode, config, &mut self.producers);
             for _ in 0..written.map_err(|error| self.storage_failure(&error))? {
-                let Write { batch, asker } = self.gathered.pop().expect("it was written");
+                let Write { batch, asker, .. } = self.gathered.pop().expect("it was written");
                 self.written(&batch.header, asker, now);
             }
         }

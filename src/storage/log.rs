@@ -5,12 +5,21 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::checkpoint::Progress;
-use super::journal::Entry;
+use super::journal::{Entry, WriteBehind};
 use super::segment::{Segment, Slice};
 use super::{AbortedTxn, Cursor, Disk, ProducerEntry, Replayer, Result, SyncJob, names, snapshot};
 use crate::config::TopicConfig;
 use crate::record::{Batch, BatchHeader};
 use crate::types::{Offset, PartitionId, Timestamp};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum WriteMode {
+    /// The segment has the batch when the append returns.
+    #[default]
+    Through,
+    /// It may be only in memory, until the sender calls `WriteBehind::commit`.
+    Behind,
+}
 
 pub struct Log {
     pub(super) id: PartitionId,
@@ -24,6 +33,7 @@ pub struct Log {
     /// A copy of the batches since the last sync began, unless they are more than the journal takes.
     pub(super) for_journal: Option<Vec<u8>>,
     pub(super) journal_entry_max_bytes: usize,
+    pub(super) write_behind: Arc<WriteBehind>,
     /// The timestamp from which the last segment's age is counted, once it has been needed.
     pub(super) first_timestamp: Option<Timestamp>,
     /// What the next sync must do besides syncing the last segment's file.
@@ -74,6 +84,7 @@ impl Log {
     pub fn append(
         &mut self,
         batches: &[Batch],
+        mode: WriteMode,
         config: &TopicConfig,
         producers: &mut impl Replayer,
     ) -> Result<usize> {
@@ -82,7 +93,7 @@ impl Log {
             self.roll(producers.snapshot())?;
             count = self.room_for(batches, config)?;
         }
-        self.active().write(&batches[..count])?;
+        self.write(&batches[..count], mode)?;
         for batch in &batches[..count] {
             let (header, interval_bytes) = (&batch.header, config.index_interval_bytes as u64);
             (self.active()).note(header, producers.follow(batch), interval_bytes);
@@ -95,6 +106,36 @@ impl Log {
             }
         }
         Ok(count)
+    }
+
+    fn write(&mut self, batches: &[Batch], mode: WriteMode) -> Result<()> {
+        let active = self.segments.last_mut().expect("a log has a segment");
+        active.flush_full_indexes()?;
+        let is_taken = mode == WriteMode::Behind
+            && (self.write_behind).take(self.id, &active.file, active.size_bytes, batches);
+        match is_taken {
+            true => Ok(()),
+            false => active.write(batches),
+        }
+    }
+
+    /// Must precede an answer that depends on batches which another request has written behind.
+    pub fn write_tail(&self) -> Result<()> {
+        self.segments
+            .last()
+            .map_or(Ok(()), |it| it.file.write_tail())
+    }
+
+    /// For a log whose topic is deleted.
+    pub fn drop_tail(&mut self) {
+        self.active().file.drop_tail();
+    }
+
+    /// For a log that goes offline. The next start restores its tail.
+    pub fn leave_tail_to_journal(&mut self) {
+        if self.active().file.drop_tail() {
+            self.write_behind.keep();
+        }
     }
 
     /// How many of `batches` the last segment takes. An empty one takes the first, whatever it is.

@@ -36,7 +36,8 @@ pub use file_system::OsFileSystem;
 #[cfg(any(test, fuzzing))]
 pub use file_system::{Access, FileSystem};
 pub use index::AbortedTxn;
-pub use log::Log;
+pub use journal::BEHIND_FILE_NAME;
+pub use log::{Log, WriteMode};
 #[cfg(any(test, fuzzing))]
 pub use memory::MemoryFileSystem;
 #[cfg(test)]

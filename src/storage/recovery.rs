@@ -53,6 +53,7 @@ impl Log {
             durable_offset: Offset(0),
             for_journal: Some(Vec::new()),
             journal_entry_max_bytes: location.journal_entry_max_bytes,
+            write_behind: location.write_behind,
             first_timestamp: None,
             snapshots: Vec::new(),
             vouched: Offset(0),
@@ -120,6 +121,7 @@ impl Recovery<'_> {
         let (from, log) = (self.log.end_offset, &mut self.log);
         while let Some(batch) = self.journaled.remove(&log.end_offset) {
             let aborted = replayer.replay(&batch);
+            log.active().flush_full_indexes()?;
             log.active().write(std::slice::from_ref(&batch))?;
             (log.active()).note(&batch.header, aborted, self.index_interval_bytes);
             log.end_offset = batch.header.next_offset();

@@ -105,7 +105,6 @@ impl Segment {
 
     /// Takes one system call. Each batch must then be given to `note`. On failure the segment is as it was.
     pub fn write(&mut self, batches: &[Batch]) -> Result<()> {
-        self.flush_full_indexes()?;
         if let [batch] = batches {
             // Only a batch on its own can be too large to copy.
             let header = batch.header.encode();
@@ -153,8 +152,9 @@ impl Segment {
         self.aborts.flush_if_full()
     }
 
-    /// Writes the indexes out, and returns the files that a sync of the whole segment must cover.
+    /// Writes the tail and the indexes out, and returns the files that a sync of the whole segment must cover.
     pub fn flush(&mut self) -> Result<[Arc<SharedFile>; 4]> {
+        self.file.write_tail()?;
         self.index_newest();
         self.offsets.flush()?;
         self.times.flush()?;

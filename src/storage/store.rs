@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::checkpoint::{self, CHECKPOINTS, Progress};
 use super::error::During;
 use super::file_system::{Access, File, Space};
-use super::journal::{self, Backlog, Journal, Journaled};
+use super::journal::{self, Backlog, Journal, Journaled, WriteBehind};
 use super::{Disk, MetadataLog, Result, StorageError, identity};
 use crate::config::{Config, Durability};
 use crate::types::{PartitionId, Text, TopicId, TopicPartition, Uuid, internal};
@@ -30,6 +30,7 @@ pub struct Store {
     checkpoints: Mutex<BTreeMap<PathBuf, String>>,
     pub journal: Mutex<Journal>,
     journal_entry_max_bytes: usize,
+    pub write_behind: Arc<WriteBehind>,
     /// Until start-up has opened every log.
     backlog: Mutex<Backlog>,
     rng: Mutex<fastrand::Rng>,
@@ -60,6 +61,7 @@ pub struct Location {
     pub(super) progress: Arc<Progress>,
     pub(super) journaled: Journaled,
     pub(super) journal_entry_max_bytes: usize,
+    pub(super) write_behind: Arc<WriteBehind>,
 }
 
 pub struct DirectoryDescription {
@@ -85,7 +87,10 @@ impl Store {
             Durability::Sync => config.journal_bytes as u64,
             Durability::Process => 0,
         };
+        let behind_bytes = config.journal_bytes as usize;
         let mut store = Self {
+            write_behind: WriteBehind::new(disk.clone(), &paths[0], behind_bytes, rng.fork())
+                .into(),
             journal: Journal::new(disk.clone(), paths[0].clone(), journal_bytes, rng.fork()).into(),
             journal_entry_max_bytes: journal::entry_max_bytes(journal_bytes),
             backlog: Mutex::default(),
@@ -279,6 +284,7 @@ impl Store {
                 PartitionId::METADATA => 0,
                 _ => self.journal_entry_max_bytes,
             },
+            write_behind: self.write_behind.clone(),
         })
     }
 

@@ -93,6 +93,20 @@ fn the_status_tells_damage_from_a_wrong_path() {
 }
 
 #[test]
+fn it_warns_of_a_journal_that_is_ahead_of_the_segments() {
+    let data = data_directory();
+    let segment = data.path().join(SEGMENT);
+    assert_eq!(dump(data.path(), &[]).stderr, b"");
+    fs::write(data.path().join("klamm.journal.behind"), []).unwrap();
+    for path in [data.path(), segment.parent().unwrap(), &segment] {
+        let output = dump(path, &[]);
+        let message = String::from_utf8(output.stderr).unwrap();
+        assert_eq!(output.status.code(), Some(0));
+        assert!(message.contains("klamm.journal.behind"), "{message}");
+    }
+}
+
+#[test]
 fn a_closed_pipe_ends_it_quietly() {
     let data = data_directory();
     let (_, closed) = std::io::pipe().unwrap();

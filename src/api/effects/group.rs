@@ -4,6 +4,7 @@ use super::Driven;
 use crate::api::Broker;
 use crate::group::{Effect, GroupCoordinator, Written};
 use crate::partition::{Append, Patiently, WriteTxnMarker};
+use crate::storage::WriteMode;
 use crate::types::{Offset, Outcome, PartitionId};
 
 impl Driven for GroupCoordinator {
@@ -26,7 +27,8 @@ impl Driven for GroupCoordinator {
                 sequence,
                 marker,
             } => {
-                let offset = broker.ask_partition(log, Patiently(WriteTxnMarker(marker)));
+                let mode = WriteMode::Through;
+                let offset = broker.ask_partition(log, Patiently(WriteTxnMarker { marker, mode }));
                 report(broker, log, sequence, offset);
             }
         }

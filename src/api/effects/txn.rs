@@ -1,9 +1,9 @@
 //! Carries out the transaction coordinator's effects.
 
 use super::Driven;
-use crate::api::Broker;
 use crate::api::faults::pass;
 use crate::api::markers::write_marker;
+use crate::api::{Broker, write_behind};
 use crate::controller::AllocateProducerIds;
 use crate::faults::{Point, Subject};
 use crate::partition::{Acks, Append};
@@ -89,10 +89,11 @@ async fn write_markers(
     let is_watched =
         faults.is_armed() && faults.could_fire(Point::AfterMarker, &subject_of(&partitions[..]));
     let together = if is_watched { 1 } else { usize::MAX };
+    let mode = write_behind::mode_for(&broker, partitions.len());
     let mut failed = Vec::new();
     for group in partitions.chunks(together) {
         // A marker is skipped only when its topic is gone.
-        let send = |partition| Some((write_marker(&broker, partition, marker)?, partition));
+        let send = |partition| Some((write_marker(&broker, partition, marker, mode)?, partition));
         for (answer, partition) in group.iter().filter_map(send).collect::<Vec<_>>() {
             match code_of(&answer.await) {
                 ErrorCode::NONE => {
@@ -104,6 +105,9 @@ async fn write_markers(
                 _ => failed.push(partition.clone()),
             }
         }
+    }
+    if write_behind::commit(&broker, mode).is_err() {
+        failed = partitions;
     }
     broker.ask_transactions(MarkersWritten {
         transactional_id,

@@ -6,14 +6,16 @@ use std::ops::RangeInclusive;
 
 use self::check::{Checked, Checker};
 use super::verification::{Target, TxnWrite, verify};
-use super::{Api, Broker, Context};
+use super::{Api, Broker, Context, write_behind};
 use crate::events::Cause;
 use crate::partition::{Acks, Append, Appended, DescribePartition, Origin};
 use crate::protocol::messages::produce::*;
 use crate::record::{Batch, Rejection};
 use crate::security;
+use crate::storage::WriteMode;
 use crate::types::{
-    Answer, ErrorCode, Offset, Operation, Outcome, PartitionId, Refusal, Text, TxnProtocol,
+    Answer, ErrorCode, Offset, Operation, Outcome, PartitionId, Refusal, Text, Timestamp,
+    TxnProtocol,
 };
 
 /// Lower versions are advertised, as by Kafka 4, because older librdkafka stops compressing without them.
@@ -71,6 +73,7 @@ pub struct Committing {
     response: ProduceResponse,
     /// One for each partition of `response`.
     appends: Vec<Result<Appending, Rejection>>,
+    mode: WriteMode,
     version: i16,
 }
 
@@ -89,6 +92,10 @@ pub async fn start(request: ProduceRequest, broker: &impl Broker, context: &Cont
             writes.push(checker.check(&topic, partition).await);
         }
     }
+    let mode = match request.transactional_id {
+        Some(_) => write_behind::mode_for(broker, writes.len()),
+        None => WriteMode::Through,
+    };
     verify_transaction(broker, context, request.transactional_id, &mut writes).await;
 
     let append = |write: Checked| Appending {
@@ -101,6 +108,7 @@ pub async fn start(request: ProduceRequest, broker: &impl Broker, context: &Cont
                     -1 => Acks::Committed,
                     _ => Acks::Written,
                 },
+                mode,
                 guard: write.guard,
             };
             broker.ask_partition(write.id, append)
@@ -109,6 +117,7 @@ pub async fn start(request: ProduceRequest, broker: &impl Broker, context: &Cont
     Committing {
         response,
         appends: writes.into_iter().map(|it| it.map(append)).collect(),
+        mode,
         version: context.version,
     }
 }
@@ -141,7 +150,19 @@ impl Committing {
                 }
             }
         }
+        if let Err(refusal) = write_behind::commit(broker, self.mode) {
+            take_back_successes(&mut self.response, &refusal, self.version);
+        }
         self.response
+    }
+}
+
+fn take_back_successes(response: &mut ProduceResponse, refusal: &Refusal, version: i16) {
+    let topics = response.responses.iter_mut();
+    let results = topics.flat_map(|topic| &mut topic.partition_responses);
+    for result in results.filter(|it| !it.error_code.is_error()) {
+        (result.base_offset, result.log_append_time_ms) = (Offset::NONE, Timestamp::NONE);
+        reject(result, refusal.clone().into(), version);
     }
 }
 

@@ -9,7 +9,7 @@ use crate::partition::{Acks, Append, Appended, DescribePartition, Origin};
 use crate::record::{Batch, BatchBuilder};
 use crate::sim::Sim;
 use crate::sim::client::{At, batch_of};
-use crate::storage::{FileSystem, Trouble};
+use crate::storage::{FileSystem, Trouble, WriteMode};
 use crate::types::{
     Answer, ErrorCode, Offset, PartitionId, Producer, ProducerEpoch, ProducerId, TopicPartition,
 };
@@ -46,6 +46,7 @@ fn post(sim: &Sim, topic: &str, batch: Batch) -> Answer<Appended> {
         batch,
         origin: Origin::Client,
         acks: Acks::Committed,
+        mode: WriteMode::Through,
         guard: None,
     };
     sim.broker.ask_partition(id_of(sim, topic), append)

@@ -18,3 +18,4 @@ mod recovery;
 mod settings;
 mod topics;
 mod versions;
+mod write_behind;

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{PREFIX, frame};
+use super::PREFIX;
+use super::frame::{self, Frame};
 use crate::record::Batch;
 use crate::storage::{Disk, Result, StorageError};
 use crate::types::{Offset, PartitionId};
@@ -50,8 +51,10 @@ impl Backlog {
     pub fn discard(mut self, disk: &Disk, directory: &Path, offline: &[PartitionId]) -> Result<()> {
         let mut kept = Vec::new();
         for id in offline {
-            for batch in self.logs.remove(id).unwrap_or_default().values() {
-                kept.extend(frame::encode(0, [(*id, &*batch.to_bytes())].into_iter()));
+            for batch in self.logs.remove(id).unwrap_or_default().into_values() {
+                let mut frame = Frame::default();
+                frame.push_batches(*id, &[batch]);
+                kept.extend(frame.seal(0));
             }
         }
         if !kept.is_empty() {

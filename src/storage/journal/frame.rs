@@ -1,4 +1,4 @@
-//! The journal's format: a run of frames, one for each sync. `docs/storage.md` has the layout.
+//! The journal's format: a run of frames, one for each write. `docs/storage.md` has the layout.
 
 use bytes::{Buf, BufMut, Bytes};
 
@@ -12,27 +12,59 @@ const HEADER_BYTES: usize = 18;
 /// The topic id, the partition and the size of the batches.
 const ENTRY_HEADER_BYTES: usize = 24;
 
-/// Each entry is a partition with some whole batches.
-pub fn encode<'a>(
-    stamp: u64,
-    entries: impl Iterator<Item = (PartitionId, &'a [u8])> + Clone,
-) -> Vec<u8> {
-    let sizes = entries.clone().map(|it| ENTRY_HEADER_BYTES + it.1.len());
-    let size: usize = sizes.sum();
-    let mut frame = Vec::with_capacity(HEADER_BYTES + size);
-    frame.put_u32(0);
-    frame.put_u32(size as u32);
-    frame.put_u64(stamp);
-    frame.put_u16(VERSION);
-    for (id, batches) in entries {
-        frame.put_u128(id.topic.0.0);
-        frame.put_i32(id.index);
-        frame.put_u32(batches.len() as u32);
-        frame.put_slice(batches);
+/// A frame in the making. Each entry is a partition with some whole batches.
+pub struct Frame(Vec<u8>);
+
+impl Default for Frame {
+    fn default() -> Self {
+        Self(vec![0; HEADER_BYTES])
     }
-    let checksum = crc_fast::crc32_iscsi(&frame[CHECKSUM_BYTES..]);
-    frame[..CHECKSUM_BYTES].copy_from_slice(&checksum.to_be_bytes());
-    frame
+}
+
+impl Frame {
+    pub fn is_empty(&self) -> bool {
+        self.0.len() == HEADER_BYTES
+    }
+
+    pub fn clear(&mut self) {
+        self.0.truncate(HEADER_BYTES);
+    }
+
+    /// The size that it would have with one more entry.
+    pub fn size_with(&self, batch_bytes: usize) -> usize {
+        self.0.len() + ENTRY_HEADER_BYTES + batch_bytes
+    }
+
+    fn begin_entry(&mut self, id: PartitionId, batch_bytes: usize) {
+        self.0.put_u128(id.topic.0.0);
+        self.0.put_i32(id.index);
+        self.0.put_u32(batch_bytes as u32);
+    }
+
+    pub fn push_encoded(&mut self, id: PartitionId, batches: &[u8]) {
+        self.begin_entry(id, batches.len());
+        self.0.put_slice(batches);
+    }
+
+    /// Returns the batches, encoded.
+    pub fn push_batches(&mut self, id: PartitionId, batches: &[Batch]) -> &[u8] {
+        self.begin_entry(id, batches.iter().map(|it| it.header.size_bytes).sum());
+        let start = self.0.len();
+        batches.iter().for_each(|it| it.append_to(&mut self.0));
+        &self.0[start..]
+    }
+
+    /// Fills in the header for the entries so far, and returns the whole.
+    pub fn seal(&mut self, stamp: u64) -> &[u8] {
+        let size = self.0.len() - HEADER_BYTES;
+        let mut header = &mut self.0[CHECKSUM_BYTES..];
+        header.put_u32(size as u32);
+        header.put_u64(stamp);
+        header.put_u16(VERSION);
+        let checksum = crc_fast::crc32_iscsi(&self.0[CHECKSUM_BYTES..]);
+        self.0[..CHECKSUM_BYTES].copy_from_slice(&checksum.to_be_bytes());
+        &self.0
+    }
 }
 
 /// Visits the batches of a file, up to the first frame that is torn or left from the file's last use.
@@ -83,8 +115,9 @@ mod tests {
     fn frame(stamp: u64, index: i32) -> Vec<u8> {
         let mut builder = BatchBuilder::new(Timestamp(1));
         builder.push(None, Some(b"value"));
-        let (topic, batch) = (TopicId(Uuid(7)), builder.finish().to_bytes());
-        encode(stamp, [(PartitionId { topic, index }, &*batch)].into_iter())
+        let (topic, mut frame) = (TopicId(Uuid(7)), Frame::default());
+        frame.push_batches(PartitionId { topic, index }, &[builder.finish()]);
+        frame.seal(stamp).to_vec()
     }
 
     fn partitions_in(file: &[u8]) -> Result<Vec<i32>, &'static str> {

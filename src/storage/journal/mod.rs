@@ -3,8 +3,11 @@
 //! A batch is written to its segment first, unsynced, and the journal takes a copy. So the journal
 //! is never the only way: when it is full or fails, the segment is synced in place. It is read only
 //! at start-up, to give back what a power cut took from the segments.
+//!
+//! That is `sync` mode. `behind` has the use that `process` mode makes of the same format.
 
 mod backlog;
+mod behind;
 mod frame;
 
 use std::collections::BTreeMap;
@@ -13,7 +16,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 pub use backlog::{Backlog, Journaled};
+pub use behind::{BEHIND_FILE_NAME, WriteBehind};
 
+use self::frame::Frame;
 use super::checkpoint::Progress;
 use super::error::During;
 use super::file_system::{Access, File};
@@ -120,13 +125,17 @@ impl Journal {
         if current.used_bytes == 0 {
             current.stamp = self.rng.u64(..);
         }
-        let contents = entries.iter().map(|it| (it.id, &it.batches[..]));
-        let mut frame = frame::encode(current.stamp, contents);
-        let (start, end) = (current.used_bytes, current.used_bytes + frame.len() as u64);
-        if end > current.size_bytes {
-            let grown = (end + GROWTH_BYTES).min(self.file_max_bytes).max(end);
-            frame.resize((grown - start) as usize, 0);
+        let mut frame = Frame::default();
+        for entry in entries {
+            frame.push_encoded(entry.id, &entry.batches);
         }
+        let frame = frame.seal(current.stamp);
+        let (start, end) = (current.used_bytes, current.used_bytes + frame.len() as u64);
+        let padded_end = match end > current.size_bytes {
+            true => (end + GROWTH_BYTES).min(self.file_max_bytes).max(end),
+            false => end,
+        };
+        let zeros = vec![0; (padded_end - end) as usize];
         let file = match &current.open {
             Some(file) => file,
             None => {
@@ -135,11 +144,11 @@ impl Journal {
                 current.open.insert(file)
             }
         };
-        let written = file.write_all_at(&mut [IoSlice::new(&frame)], start);
+        let written = file.write_all_at(&mut [IoSlice::new(frame), IoSlice::new(&zeros)], start);
         written.during("write", &path)?;
         file.sync().syncing(&path)?;
         current.used_bytes = end;
-        current.size_bytes = current.size_bytes.max(start + frame.len() as u64);
+        current.size_bytes = current.size_bytes.max(padded_end);
         for entry in entries {
             let owed = (entry.progress.clone(), entry.end_offset);
             current.owed.insert(entry.id, owed);
