@@ -10,17 +10,35 @@ from differential.sequences import Walk
 
 REQUESTS_PER_SEED = 500
 SEEDS_AT_ONCE = 8
-FULL_SEEDS = 200
-
-ROUNDS = [
-    pytest.param(seeds, id=f"seeds-{seeds[0]}-to-{seeds[-1]}", marks=pytest.mark.full if first else ())
-    for first in range(0, FULL_SEEDS, SEEDS_AT_ONCE)
-    for seeds in [range(first, first + SEEDS_AT_ONCE)]
-]
+WRITE_BEHIND = {"klamm.durability": "process", "klamm.write.behind.min.partitions": "1"}
 
 
-@pytest.mark.parametrize("seeds", ROUNDS)
+def rounds(start, stop):
+    """Only the first is in the quick tier."""
+    return [
+        pytest.param(seeds, id=f"seeds-{seeds[0]}-to-{seeds[-1]}", marks=pytest.mark.full if first > start else ())
+        for first in range(start, stop, SEEDS_AT_ONCE)
+        for seeds in [range(first, first + SEEDS_AT_ONCE)]
+    ]
+
+
+@pytest.fixture(scope="module")
+def writing_behind(start_brokers):
+    with start_brokers(WRITE_BEHIND, None) as running:
+        yield running
+
+
+@pytest.mark.parametrize("seeds", rounds(0, 200))
 def test_random_sequences(brokers, name, tmp_path, seeds):
+    compare_walks(brokers, name, tmp_path, seeds)
+
+
+@pytest.mark.parametrize("seeds", rounds(200, 248))
+def test_random_sequences_in_process_mode(writing_behind, name, tmp_path, seeds):
+    compare_walks(writing_behind, name, tmp_path, seeds)
+
+
+def compare_walks(brokers, name, tmp_path, seeds):
     def run(seed):
         with closing(Pair(brokers, f"{name}-{seed}")) as pair:
             walk = Walk(pair, seed)

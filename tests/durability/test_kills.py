@@ -17,6 +17,12 @@ PARTITIONS = 4
 WRITERS = 3
 # Large enough for segments to roll during a run.
 PADDING = "." * 700
+MODES = {
+    "sync": {"klamm.durability": "sync"},
+    "process": {"klamm.durability": "process"},
+    # This client sends each partition in a request of its own.
+    "write-behind": {"klamm.durability": "process", "klamm.write.behind.min.partitions": "1"},
+}
 
 
 class Writer:
@@ -75,9 +81,9 @@ class Writer:
 
 
 @pytest.mark.klamm_only
-@pytest.mark.parametrize("durability", ["sync", "process"])
-def test_kills_lose_and_tear_nothing(start_broker, durability, full):
-    broker = start_broker({"klamm.durability": durability, "log.flush.offset.checkpoint.interval.ms": "100"})
+@pytest.mark.parametrize("mode", MODES)
+def test_kills_lose_and_tear_nothing(start_broker, mode, full):
+    broker = start_broker(MODES[mode] | {"log.flush.offset.checkpoint.interval.ms": "100"})
     observer, topics = Observer(broker), ["orders", "payments"]
     for topic in topics:
         observer.create_topic(topic, PARTITIONS, {"segment.bytes": "1048576"})
@@ -111,4 +117,7 @@ def test_kills_lose_and_tear_nothing(start_broker, durability, full):
         writer.check(seen[writer.name])
     resumed = sum("resumed" in event["message"] for event in broker.events("txn.write_markers"))
     transactions = sum(len(writer.places) for writer in writers)
-    print(f"{durability}: {kills} kills, {transactions} transactions, {resumed} finished by a restart")
+    restored = len(broker.events("log.restored"))
+    print(f"{mode}: {kills} kills, {transactions} transactions, {resumed} finished and {restored} logs restored")
+    if full:
+        assert bool(restored) == (mode == "write-behind")

@@ -98,8 +98,12 @@ fn other_writes_go_straight_to_their_segments() {
         ("klamm.write.behind.min.partitions", "5"),
         ("klamm.write.behind.ms", "0"),
         ("klamm.journal.bytes", "0"),
+        (
+            "klamm.faults.rules",
+            "before-prepare pause transactional-id=other",
+        ),
     ] {
-        let (sim, mut writer) = start(&[setting]);
+        let (sim, mut writer) = start(&[("klamm.faults.enable", "true"), setting]);
         assert!(is_through(&sim, &mut writer), "{setting:?}");
     }
     let (sim, _) = start(&[("klamm.write.behind.min.partitions", "1")]);
