@@ -246,3 +246,23 @@ fn the_journal_stays_within_its_size() {
     sim.crash();
     assert_all_hold(&sim, &["first", "second", "third", "fourth"]);
 }
+
+#[test]
+fn a_power_cut_may_take_the_last_writes_but_leaves_no_gap() {
+    let values = ["first", "second", "third"].map(String::from);
+    for seed in 0..20 {
+        let (mut sim, _) = start(&[]);
+        sim.stop();
+        sim.crash();
+        let mut writer = sim.writer("shop", TxnProtocol::V2);
+        for value in &values[1..] {
+            commit(&sim, &mut writer, value);
+        }
+        sim.rng = fastrand::Rng::with_seed(seed);
+        sim.cut_power();
+        for at in ALL {
+            let found = sim.read_from(at, 0, Isolation::ReadUncommitted);
+            assert!(!found.is_empty() && values.starts_with(&found), "{found:?}");
+        }
+    }
+}
