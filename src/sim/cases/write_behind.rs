@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use crate::sim::Sim;
 use crate::sim::client::{At, Writer};
 use crate::storage::{FileSystem, Trouble};
-use crate::types::{ErrorCode, Isolation, TxnProtocol, TxnResult};
+use crate::types::{ErrorCode, Isolation, Timestamp, TxnProtocol, TxnResult};
 
 const JOURNAL: &str = "/data/klamm.journal.behind";
 const LAG_MS: i64 = 100;
@@ -142,6 +142,8 @@ fn a_reader_or_another_write_brings_its_segment_up_to_date() {
     let plain = || _ = sim.produce_values(ALL[1], &["plain"]);
     assert_eq!(writes_during(&sim, plain), (1, 0));
     assert_eq!(sim.read_committed(ALL[1]), ["first", "second", "plain"]);
+    let end = || _ = sim.list_offset(ALL[2], Timestamp(-1), Isolation::ReadUncommitted);
+    assert_eq!(writes_during(&sim, end), (1, 0));
 }
 
 #[test]
@@ -265,4 +267,16 @@ fn a_power_cut_may_take_the_last_writes_but_leaves_no_gap() {
             assert!(!found.is_empty() && values.starts_with(&found), "{found:?}");
         }
     }
+}
+
+#[test]
+fn a_segment_catches_up_before_it_is_closed() {
+    let (mut sim, mut writer) = start(&[("log.roll.ms", "10")]);
+    commit(&sim, &mut writer, "second");
+    sim.advance(20);
+    commit(&sim, &mut writer, "third");
+    let files = sim.file_system.list("/data/a-0".as_ref()).unwrap();
+    assert_eq!(files.iter().filter(|it| it.ends_with(".log")).count(), 2);
+    sim.crash();
+    assert_all_hold(&sim, &["first", "second", "third"]);
 }
