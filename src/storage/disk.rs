@@ -314,7 +314,7 @@ impl SharedFile {
         let written = file.write_all_at(parts, end).during("write", &self.path);
         if written.is_err() {
             // As a plain error, so that no caller takes the file for unchanged.
-            let undone = file.truncate(end).map_err(io::Error::other);
+            let undone = cut_back(&*file, end).map_err(io::Error::other);
             undone.during("undo a failed write to", &self.path)?;
         }
         written
@@ -330,6 +330,15 @@ impl SharedFile {
         self.write_tail()?;
         self.lend(Access::Read)?.sync().syncing(&self.path)
     }
+}
+
+/// Durably, because a snapshot may vouch for the file already, and then no later sync covers it.
+fn cut_back(file: &dyn File, size: u64) -> io::Result<()> {
+    if file.size()? > size {
+        file.truncate(size)?;
+        file.sync()?;
+    }
+    Ok(())
 }
 
 impl RangeSource for SharedFile {

@@ -5,8 +5,9 @@ use std::io::IoSlice;
 use super::offsets::{commit, send_offset, stable_offset};
 use crate::protocol::messages::create_topics::*;
 use crate::protocol::messages::delete_topics::*;
+use crate::record::BatchBuilder;
 use crate::sim::Sim;
-use crate::sim::client::At;
+use crate::sim::client::{At, batch_of};
 use crate::storage::{Access, FileSystem, Trouble};
 use crate::types::{ErrorCode, TxnProtocol, TxnResult};
 
@@ -114,4 +115,25 @@ fn zeros_in_the_transaction_index_abort_nothing() {
     (index.write_all_at(&mut [IoSlice::new(&[0; 34])], 0)).unwrap();
     sim.crash();
     assert_eq!(sim.read_committed(A), ["committed"]);
+}
+
+#[test]
+fn a_write_that_was_undone_stays_out_of_a_closed_segment() {
+    for seed in 0..40 {
+        let mut sim = Sim::with_seed(seed, &[("log.roll.ms", "1000")]);
+        sim.create_topic("a", 1, &[]);
+        sim.produce_values(A, &["first"]);
+        // Its snapshot spares the roll a sync of the segment.
+        sim.stop();
+        sim.crash();
+        let full = Trouble::FullDisk { percent: 100 };
+        (sim.file_system).afflict(full, fastrand::Rng::with_seed(seed));
+        let batch = batch_of(BatchBuilder::new(sim.now()), &["refused"]);
+        assert_eq!(sim.produce(A, &batch), Err(ErrorCode::KAFKA_STORAGE_ERROR));
+        sim.file_system.heal();
+        sim.advance(2000);
+        sim.produce_values(A, &["second"]);
+        sim.cut_power();
+        assert_eq!(sim.read_committed(A), ["first", "second"], "seed {seed}");
+    }
 }
