@@ -1,7 +1,7 @@
 //! Listing, describing and deleting groups.
 
 use super::GroupCoordinator;
-use super::state::{Membership, not_found};
+use super::state::Membership;
 use crate::protocol::messages::list_groups::ListedGroup;
 use crate::protocol::messages::{consumer_group_describe, describe_groups};
 use crate::types::{ErrorCode, Handle, Reply, Text, Timestamp};
@@ -14,9 +14,11 @@ impl Handle<ListGroups> for GroupCoordinator {
 
     fn handle(&mut self, _: ListGroups, reply: Reply<Self::Output>, _now: Timestamp) {
         let listed = self.groups.iter().map(|(group_id, group)| {
-            let (group_type, protocol_type, state) = match &group.membership {
-                Membership::Classic(group) => ("classic", group.protocol_type(), group.state()),
-                Membership::Consumer(group) => ("consumer", "consumer".into(), group.state()),
+            let group_type = group.membership.group_type();
+            let (protocol_type, state) = match &group.membership {
+                Membership::Classic(group) => (group.protocol_type(), group.state()),
+                Membership::Consumer(group) => (group_type.into(), group.state()),
+                Membership::Unserved(group) => (group_type.into(), group.state()),
             };
             ListedGroup {
                 group_id: group_id.clone(),
@@ -37,12 +39,10 @@ impl Handle<DescribeClassicGroup> for GroupCoordinator {
     type Output = describe_groups::DescribedGroup;
 
     fn handle(&mut self, asked: DescribeClassicGroup, reply: Reply<Self::Output>, now: Timestamp) {
-        let group_id = &asked.0;
-        self.answer(group_id, reply, now, |group, step| {
+        self.answer(&asked.0, reply, now, |group, step| {
             group.check_exists(step)?;
             let Membership::Classic(classic) = &group.membership else {
-                let reason = format!("group {group_id} uses the consumer protocol");
-                return Err(not_found(reason));
+                return Err(group.membership.wrong_type(step));
             };
             Ok(classic.describe(step))
         });
@@ -75,6 +75,7 @@ impl Handle<DeleteGroup> for GroupCoordinator {
             if group.has_members() {
                 return Err(ErrorCode::NON_EMPTY_GROUP.into());
             }
+            group.check_has_offsets(step)?;
             let count = group.delete_offsets_if(step, |_, _| true);
             group.dissolve(step);
             let what = format_args!("deleted by request, with {count} offset(s)");

@@ -102,6 +102,7 @@ fn check_size(commit: &CommitOffsets, step: &Step) -> Outcome<()> {
 impl Group {
     fn check_committer(&mut self, commit: &CommitOffsets, step: &Step) -> Outcome<()> {
         check_size(commit, step)?;
+        self.check_has_offsets(step)?;
         if commit.claim.epoch >= 0 {
             self.check_exists(step)?;
         } else if !self.has_members() {
@@ -113,6 +114,7 @@ impl Group {
         match &mut self.membership {
             Membership::Classic(classic) => classic.check_committer(commit, step),
             Membership::Consumer(consumer) => consumer.check_committer(commit, step),
+            Membership::Unserved(_) => Err(ErrorCode::UNKNOWN_MEMBER_ID.into()),
         }
     }
 

@@ -17,6 +17,7 @@ mod state;
 mod step;
 #[cfg(test)]
 mod tests;
+mod unserved;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;

@@ -13,6 +13,8 @@ use crate::types::{LeaderEpoch, Offset, Text, Timestamp, TopicId, TopicPartition
 pub enum Record {
     Offset(TopicPartition, Option<OffsetValue>),
     Classic(Option<ClassicValue>),
+    /// Of a share or streams group. Its value is not decoded.
+    Unserved(UnservedKey, Option<Bytes>),
     // The rest are KIP-848's. A `Text` is a member id, except that of `Regex`.
     Epoch(Option<EpochValue>),
     /// Deletes the topic list that Kafka 4.0 kept for each group.
@@ -24,7 +26,44 @@ pub enum Record {
     Regex(Text, Option<RegexValue>),
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct UnservedKey {
+    kind: i16,
+    pub member_id: Option<Text>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnservedType {
+    Share,
+    Streams,
+}
+
+impl UnservedKey {
+    pub fn group_type(&self) -> UnservedType {
+        match key::SHARE.contains(&self.kind) {
+            true => UnservedType::Share,
+            false => UnservedType::Streams,
+        }
+    }
+
+    /// Whether its tombstone ends the group.
+    pub fn is_group_metadata(&self) -> bool {
+        key::UNSERVED_GROUP_METADATA.contains(&self.kind)
+    }
+}
+
+impl UnservedType {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Share => "share",
+            Self::Streams => "streams",
+        }
+    }
+}
+
 mod key {
+    use std::ops::RangeInclusive;
+
     pub const LEGACY_OFFSET: i16 = 0;
     pub const OFFSET: i16 = 1;
     pub const CLASSIC: i16 = 2;
@@ -35,6 +74,10 @@ mod key {
     pub const TARGET: i16 = 7;
     pub const CURRENT: i16 = 8;
     pub const REGEX: i16 = 16;
+    pub const SHARE: RangeInclusive<i16> = 10..=15;
+    pub const STREAMS: RangeInclusive<i16> = 17..=23;
+    pub const UNSERVED_GROUP_METADATA: [i16; 2] = [11, 17];
+    pub const UNSERVED_WITH_MEMBER_ID: [i16; 6] = [10, 13, 14, 19, 21, 22];
 }
 
 wire! {
@@ -156,6 +199,7 @@ impl Record {
         let (kind, name, value) = match self {
             Self::Offset(partition, value) => (key::OFFSET, Some(&partition.topic), encode(value)),
             Self::Classic(value) => (key::CLASSIC, None, encode(value)),
+            Self::Unserved(key, value) => (key.kind, key.member_id.as_ref(), value.clone()),
             Self::Epoch(value) => (key::EPOCH, None, encode(value)),
             Self::TopicsTombstone => (key::TOPICS, None, None),
             Self::Member(member_id, value) => (key::MEMBER, Some(member_id), encode(value)),
@@ -176,7 +220,7 @@ impl Record {
         (key.into_plain_bytes(), value)
     }
 
-    /// Returns the group id too; `None` for a type that is not kept, such as a share group's.
+    /// Returns the group id too; `None` for a type that is not kept.
     pub fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Option<(Text, Self)>, DecodeError> {
         let mut key = Reader::of_stored(key, Layout::new(0, NEVER_FLEXIBLE));
         let kind = key.read()?;
@@ -193,13 +237,19 @@ impl Record {
             key::TARGET => Self::Target(key.read()?, decode(value)?),
             key::CURRENT => Self::Current(key.read()?, decode(value)?),
             key::REGEX => Self::Regex(key.read()?, decode(value)?),
+            _ if key::SHARE.contains(&kind) || key::STREAMS.contains(&kind) => {
+                let has_member_id = key::UNSERVED_WITH_MEMBER_ID.contains(&kind);
+                let member_id = has_member_id.then(|| key.read()).transpose()?;
+                let value = value.map(Bytes::copy_from_slice);
+                Self::Unserved(UnservedKey { kind, member_id }, value)
+            }
             _ => return Ok(None),
         };
         Ok(Some((group_id?, record)))
     }
 }
 
-/// A record's kind and fields, for people to read. `None` for a type that is not kept.
+/// A record's kind and fields, for people to read. `None` for a type that is not decoded.
 pub fn describe(
     stored: &crate::record::Record<'_>,
 ) -> Result<Option<(&'static str, serde_json::Value)>, DecodeError> {
@@ -221,6 +271,7 @@ pub fn describe(
             ("OffsetCommit", key, it.to_json(version))
         }
         Record::Classic(it) => ("ClassicGroup", None, it.to_json(version)),
+        Record::Unserved(..) => return Ok(None),
         Record::Epoch(it) => ("GroupEpoch", None, it.to_json(version)),
         Record::TopicsTombstone => ("GroupTopics", None, json!(null)),
         Record::Member(id, it) => ("Member", member(id), it.to_json(version)),

@@ -8,6 +8,7 @@ use super::consumer::Consumer;
 use super::log::Sequence;
 use super::records::Record;
 use super::state::{Group, Membership};
+use super::unserved::Unserved;
 use crate::record::Batch;
 use crate::types::{ProducerId, Timestamp};
 
@@ -53,6 +54,7 @@ impl GroupCoordinator {
             self.maintain(&group_id, now, |group, step| match &mut group.membership {
                 Membership::Classic(classic) => classic.resume(step),
                 Membership::Consumer(consumer) => consumer.resume(step),
+                Membership::Unserved(unserved) => unserved.resume(step),
             });
         }
         // A crash may have come between a topic's deletion and that of its offsets.
@@ -77,6 +79,17 @@ impl Group {
             | (Record::Epoch(None), membership @ Membership::Consumer(_)) => {
                 *membership = Membership::default();
             }
+            (Record::Unserved(key, value), Membership::Unserved(unserved))
+                if unserved.group_type == key.group_type() =>
+            {
+                match value.is_none() && key.is_group_metadata() {
+                    true => self.membership = Membership::default(),
+                    false => unserved.replay(key, value.is_some()),
+                }
+            }
+            (Record::Unserved(key, Some(_)), membership) => {
+                *membership = Membership::Unserved(Unserved::new(key));
+            }
             (record, Membership::Consumer(consumer)) => consumer.replay(record),
             (
                 record @ (Record::Epoch(Some(_))
@@ -92,7 +105,7 @@ impl Group {
                 *membership = Membership::Consumer(consumer);
             }
             // The tombstone of something that compaction has already removed.
-            (_, Membership::Classic(_)) => {}
+            (_, Membership::Classic(_) | Membership::Unserved(_)) => {}
         }
     }
 }

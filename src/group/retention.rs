@@ -21,6 +21,7 @@ impl Handle<DeleteOffsets> for GroupCoordinator {
     fn handle(&mut self, delete: DeleteOffsets, reply: Reply<Self::Output>, now: Timestamp) {
         self.answer(&delete.group_id, reply, now, |group, step| {
             group.check_exists(step)?;
+            group.check_has_offsets(step)?;
             if let Membership::Classic(classic) = &group.membership
                 && classic.has_members()
                 && !classic.is_of_consumers()
@@ -100,6 +101,7 @@ impl Group {
         let kept_since = match &self.membership {
             Membership::Classic(classic) => classic.offsets_kept_since(),
             Membership::Consumer(_) => Some(Timestamp::NONE),
+            Membership::Unserved(_) => None,
         };
         let Some(kept_since) = kept_since else { return };
         let retention_ms = i64::from(step.config.offsets_retention_minutes) * 60_000;

@@ -5,6 +5,7 @@ use super::consumer::Consumer;
 use super::offsets::Offsets;
 use super::records::Record;
 use super::step::Step;
+use super::unserved::Unserved;
 use crate::types::{ErrorCode, Outcome, Refusal, Timestamp};
 
 #[derive(Default)]
@@ -20,6 +21,7 @@ pub enum Membership {
     Classic(Classic),
     /// KIP-848.
     Consumer(Consumer),
+    Unserved(Unserved),
 }
 
 impl Default for Membership {
@@ -28,12 +30,29 @@ impl Default for Membership {
     }
 }
 
+impl Membership {
+    /// As ListGroups names it.
+    pub fn group_type(&self) -> &'static str {
+        match self {
+            Self::Classic(_) => "classic",
+            Self::Consumer(_) => "consumer",
+            Self::Unserved(unserved) => unserved.group_type.name(),
+        }
+    }
+
+    /// For a request that is meant for another type of group.
+    pub fn wrong_type(&self, step: &Step) -> Refusal {
+        let (group_id, group_type) = (step.group_id, self.group_type());
+        not_found(format!("group {group_id} uses the {group_type} protocol"))
+    }
+}
+
 impl Group {
     /// A group with no record in the log does not exist.
     pub fn is_vacant(&self) -> bool {
         let is_stored = match &self.membership {
             Membership::Classic(classic) => classic.is_stored(),
-            Membership::Consumer(_) => true,
+            Membership::Consumer(_) | Membership::Unserved(_) => true,
         };
         !is_stored && self.offsets.is_empty()
     }
@@ -52,10 +71,18 @@ impl Group {
         }
     }
 
+    pub fn check_has_offsets(&self, step: &Step) -> Outcome<()> {
+        match &self.membership {
+            Membership::Unserved(unserved) => unserved.check_has_offsets(step),
+            _ => Ok(()),
+        }
+    }
+
     pub fn has_members(&self) -> bool {
         match &self.membership {
             Membership::Classic(classic) => classic.has_members(),
             Membership::Consumer(consumer) => consumer.has_members(),
+            Membership::Unserved(unserved) => unserved.has_members(),
         }
     }
 
@@ -63,6 +90,7 @@ impl Group {
         match &self.membership {
             Membership::Classic(classic) => classic.is_subscribed_to(topic),
             Membership::Consumer(consumer) => consumer.is_subscribed_to(topic),
+            Membership::Unserved(unserved) => unserved.has_members(),
         }
     }
 
@@ -71,6 +99,7 @@ impl Group {
         match std::mem::take(&mut self.membership) {
             Membership::Classic(_) => step.write(Record::Classic(None)),
             Membership::Consumer(consumer) => consumer.write_tombstones(step),
+            Membership::Unserved(unserved) => unserved.write_tombstones(step),
         }
     }
 
@@ -78,6 +107,7 @@ impl Group {
         match &self.membership {
             Membership::Classic(classic) => classic.next_deadline(),
             Membership::Consumer(consumer) => consumer.next_deadline(),
+            Membership::Unserved(unserved) => unserved.sessions_end,
         }
     }
 
@@ -85,6 +115,7 @@ impl Group {
         match &mut self.membership {
             Membership::Classic(classic) => classic.on_deadline(step),
             Membership::Consumer(consumer) => consumer.on_deadline(step),
+            Membership::Unserved(unserved) => unserved.sessions_end = None,
         }
     }
 }

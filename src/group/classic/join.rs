@@ -37,7 +37,7 @@ impl Handle<Join> for GroupCoordinator {
 }
 
 impl Group {
-    /// Checks a join, and makes an empty KIP-848 group a classic one.
+    /// Checks a join, and makes an empty KIP-848 or streams group a classic one.
     fn open_to(&mut self, request: &JoinGroupRequest, step: &mut Step) -> Outcome<&mut Classic> {
         let config = step.config;
         let (min, max) = (
@@ -55,15 +55,19 @@ impl Group {
             return Err(ErrorCode::UNKNOWN_MEMBER_ID.because("the group does not exist"));
         }
         self.check_admitted(step)?;
-        if let Membership::Consumer(consumer) = &self.membership
-            && !consumer.has_members()
-        {
+        let yields = match &self.membership {
+            Membership::Classic(_) => false,
+            Membership::Consumer(consumer) => !consumer.has_members(),
+            Membership::Unserved(unserved) => unserved.yields_to_classic(),
+        };
+        if yields {
             Classic::default().check_join(request, step)?;
             self.dissolve(step);
         }
+        let group_type = self.membership.group_type();
         let Membership::Classic(classic) = &mut self.membership else {
             return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL
-                .because("the group has members with group.protocol=consumer"));
+                .because(format!("the id belongs to a {group_type} group")));
         };
         classic.check_join(request, step)?;
         Ok(classic)

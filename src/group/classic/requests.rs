@@ -15,7 +15,7 @@ impl Group {
     fn classic(&mut self) -> Outcome<&mut Classic> {
         match &mut self.membership {
             Membership::Classic(classic) => Ok(classic),
-            Membership::Consumer(_) => Err(ErrorCode::UNKNOWN_MEMBER_ID.into()),
+            _ => Err(ErrorCode::UNKNOWN_MEMBER_ID.into()),
         }
     }
 }
@@ -76,6 +76,7 @@ impl Handle<Asked<LeaveGroupRequest>> for GroupCoordinator {
                 let outcome = match &mut group.membership {
                     Membership::Classic(classic) => classic.leave(leaver, step),
                     Membership::Consumer(consumer) => consumer.expel(leaver, step),
+                    Membership::Unserved(_) => Err(ErrorCode::UNKNOWN_MEMBER_ID.into()),
                 };
                 MemberResponse {
                     member_id: leaver.member_id.clone(),

@@ -16,7 +16,7 @@ use std::fmt;
 use self::member::{Member, Progress};
 use super::commits::{Claim, CommitOffsets};
 use super::records::{EpochValue, Record};
-use super::state::{Group, Membership, not_found};
+use super::state::{Group, Membership};
 use super::step::Step;
 use crate::protocol::messages::consumer_group_describe as describe;
 use crate::protocol::messages::leave_group::MemberIdentity;
@@ -54,11 +54,10 @@ impl Default for Consumer {
 
 impl Group {
     pub(super) fn consumer(&mut self, step: &Step) -> Outcome<&mut Consumer> {
-        let Membership::Consumer(consumer) = &mut self.membership else {
-            let reason = format!("group {} uses the classic protocol", step.group_id);
-            return Err(not_found(reason));
-        };
-        Ok(consumer)
+        match &mut self.membership {
+            Membership::Consumer(consumer) => Ok(consumer),
+            other => Err(other.wrong_type(step)),
+        }
     }
 }
 

@@ -78,9 +78,10 @@ fn a_member_says_whether_it_is_a_classic_client() {
 }
 
 #[test]
-fn share_and_streams_groups_are_skipped_and_unknown_versions_refused() {
-    for key in [b"\0\x0b\0\x01g", b"\0\x11\0\x01g"] {
-        assert_eq!(Record::decode(key, Some(b"anything")), Ok(None));
-    }
+fn unknown_types_are_skipped_and_unknown_versions_refused() {
+    assert_eq!(
+        Record::decode(b"\0\x63\0\x01g", Some(b"anything")),
+        Ok(None)
+    );
     assert!(Record::decode(b"\0\x03\0\x01g", Some(&unhex("00010000000200"))).is_err());
 }
