@@ -87,6 +87,7 @@ impl Controller {
                     replicas: None,
                     eligible_leader_replicas: no_replicas.clone(),
                     last_known_elr: no_replicas.clone(),
+                    directories: None,
                 })
             };
             let records: Vec<Record> = topic.leaderless_partitions().map(lead).collect();

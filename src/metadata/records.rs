@@ -73,6 +73,7 @@ wire! {
         replicas: Option<Vec<i32>> [tag 2],
         eligible_leader_replicas: Option<Vec<i32>> [since 2, tag 6],
         last_known_elr: Option<Vec<i32>> [since 2, tag 7],
+        directories: Option<Vec<Uuid>> [since 1, tag 8],
     }
 
     pub struct ConfigRecord {

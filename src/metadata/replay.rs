@@ -21,7 +21,7 @@ pub(super) mod control {
     pub const VOTERS: i16 = 6;
 }
 
-const DECOMPRESSED_MAX_BYTES: usize = 64 << 20;
+pub(super) const DECOMPRESSED_MAX_BYTES: usize = 64 << 20;
 
 wire! {
     pub struct LeaderChange {

@@ -104,11 +104,7 @@ pub async fn shut_down(broker: &impl Broker) {
     let flushes = stream::iter(all_partitions(broker)).map(flush);
     let mut flushes = flushes.buffer_unordered(FLUSHING_MAX);
     while let Some(Some(_)) = broker.within(FLUSH_LIMIT_MS, flushes.next()).await {}
-    let close = on_store(broker, |store| {
-        let caught_up = store.write_behind.close();
-        store.checkpoint()?;
-        store.journal.lock().close().and(caught_up)
-    });
+    let close = on_store(broker, Store::close);
     broker.within(CHECKPOINT_LIMIT_MS, close).await;
 }
 

@@ -6,21 +6,28 @@ use std::sync::Arc;
 
 use crate::config::TopicConfig;
 use crate::controller::Controller;
-use crate::metadata::SnapshotId;
+use crate::metadata::{Image, Origins, SnapshotId};
 use crate::partition::{Assignment, Partition};
-use crate::storage::{MetadataLog, StorageError, Store};
+use crate::record::Batch;
+use crate::storage::{Expected, MetadataLog, StorageError, Store};
 use crate::types::{Offset, PartitionId, Timestamp, TopicPartition, internal};
 
 /// Kafka's largest metadata batch. Small segments are soon covered by a snapshot, and removed.
 const SEGMENT_BYTES: i32 = 8 << 20;
 
-/// Returns the partition that takes the controller's appends.
-pub fn recover(
+/// How far the log could be read.
+pub struct Replayed {
+    snapshot_end: Offset,
+    end: Offset,
+    damage: Option<StorageError>,
+}
+
+/// Changes no file.
+pub fn read(
     controller: &mut Controller,
     store: &Store,
-    open: impl FnOnce(Assignment) -> Partition,
     now: Timestamp,
-) -> Result<Partition, Box<dyn Error>> {
+) -> Result<Replayed, Box<dyn Error>> {
     let files = store.metadata_log();
     let mut snapshot_end = Offset(0);
     if let Some((name, bytes)) = files.newest_snapshot()? {
@@ -30,18 +37,65 @@ pub fn recover(
         replayed.map_err(|problem| format!("the snapshot {name}: {problem}"))?;
         snapshot_end = id.end_offset;
     }
-    let (replayed_end, damage) = replay(&files, snapshot_end, controller)?;
-    if replayed_end < snapshot_end {
+    let (end, damage) = replay(&files, snapshot_end, |batch| controller.replay(batch))?;
+    if end < snapshot_end {
         let short = format!("it ends before its snapshot at offset {snapshot_end}; restore it");
         return Err(damage.map_or(short.into(), Into::into));
     }
     controller.finish_replay(now)?;
+    Ok(Replayed {
+        snapshot_end,
+        end,
+        damage,
+    })
+}
 
-    files.remove_segments_before(snapshot_end)?;
+/// Reads the log a second time, for what the image leaves out. Only a partition that has no
+/// directory calls for that.
+pub fn expected_partitions(
+    replayed: &Replayed,
+    image: &Image,
+    store: &Store,
+) -> Result<Vec<Expected>, Box<dyn Error>> {
+    let assignments = || image.topics().flat_map(|topic| Assignment::all_of(topic));
+    if assignments().all(|it| store.has_directory_for(&it.name)) {
+        return Ok(Vec::new());
+    }
+    let (files, mut origins) = (store.metadata_log(), Origins::default());
+    let (_, mut snapshot) = files.newest_snapshot()?.unwrap_or_default();
+    while let Ok(batch) = Batch::split_from(&mut snapshot) {
+        origins.read(&batch, Offset::NONE);
+    }
+    replay(&files, replayed.snapshot_end, |batch| {
+        if batch.header.next_offset() > replayed.snapshot_end {
+            origins.read(batch, batch.header.base_offset);
+        }
+        Ok(())
+    })?;
+    let expected = assignments().map(|Assignment { name, id, .. }| {
+        let (created_at, directory_id) = origins.of(id);
+        Expected {
+            name,
+            id,
+            created_at,
+            directory_id,
+        }
+    });
+    Ok(expected.collect())
+}
+
+/// Returns the partition that takes the controller's appends.
+pub fn open(
+    replayed: Replayed,
+    image: &Image,
+    store: &Store,
+    open: impl FnOnce(Assignment) -> Partition,
+) -> Result<Partition, Box<dyn Error>> {
+    (store.metadata_log()).remove_segments_before(replayed.snapshot_end)?;
     let partition = open(Assignment {
         id: PartitionId::METADATA,
         name: TopicPartition::new(internal::METADATA, 0),
-        leader_epoch: controller.image().log_epoch,
+        leader_epoch: image.log_epoch,
         config: Arc::new(TopicConfig {
             segment_bytes: SEGMENT_BYTES,
             ..TopicConfig::default()
@@ -49,9 +103,12 @@ pub fn recover(
     });
     // Recovery decides whether damage was a torn tail. If so, it has cut where the replay stopped.
     let log = partition.log().map_err(|offline| offline.to_string())?;
-    if log.end_offset() != replayed_end {
-        let short = format!("it cannot be read beyond offset {replayed_end}; restore it");
-        return Err(damage.map_or(short.into(), Into::into));
+    if log.end_offset() != replayed.end {
+        let short = format!(
+            "it cannot be read beyond offset {}; restore it",
+            replayed.end
+        );
+        return Err(replayed.damage.map_or(short.into(), Into::into));
     }
     Ok(partition)
 }
@@ -60,7 +117,7 @@ pub fn recover(
 fn replay(
     files: &MetadataLog,
     from: Offset,
-    controller: &mut Controller,
+    mut apply: impl FnMut(&Batch) -> Result<(), String>,
 ) -> Result<(Offset, Option<StorageError>), Box<dyn Error>> {
     let mut end = Offset(0);
     for (base_offset, mut cursor) in files.cursors_from(from)? {
@@ -76,7 +133,7 @@ fn replay(
                     if !(end..base_offset + (1 << 31)).contains(&batch.header.base_offset) {
                         return Ok((end, None));
                     }
-                    controller.replay(&batch)?;
+                    apply(&batch)?;
                     end = batch.header.next_offset();
                 }
                 Ok(None) => break,

@@ -30,13 +30,22 @@ pub fn recover(
     now: Timestamp,
 ) -> Result<(Environment, Machines), String> {
     let faults = Arc::new(Faults::new(&config)?);
-    let store = Arc::new(Store::open(disk, &config, rng.fork())?);
-    let open = |assignment| Partition::open(assignment, &store, config.clone(), events.clone());
+    let mut store = Store::open(disk, &config, rng.fork())?;
 
+    let unservable = |problem| format!("the metadata log cannot be served: {problem}");
     let mut controller = Controller::new(config.clone(), rng.fork());
-    let metadata_log = metadata_recovery::recover(&mut controller, &store, open, now)
-        .map_err(|problem| format!("the metadata log cannot be served: {problem}"))?;
+    let replayed = metadata_recovery::read(&mut controller, &store, now).map_err(unservable)?;
     let image = controller.image();
+    let expected = metadata_recovery::expected_partitions(&replayed, &image, &store);
+    (store.check_for_loss(&expected.map_err(unservable)?))
+        .map_err(|loss| format!("log.dirs: {loss}"))?;
+
+    // Up to here a refusal has left the directories as they were.
+    store.format(&config)?;
+    let store = Arc::new(store);
+    let open = |assignment| Partition::open(assignment, &store, config.clone(), events.clone());
+    let metadata_log =
+        metadata_recovery::open(replayed, &image, &store, open).map_err(unservable)?;
     store
         .take_over()
         .and_then(|()| settle_strays(&store, &image))
@@ -48,6 +57,8 @@ pub fn recover(
     store
         .discard_backlog(&Vec::from_iter(offline.map(Partition::id)))
         .and_then(|()| store.checkpoint())
+        .and_then(|()| record_start(&store, &image))
+        .and_then(|()| store.end_accepting_loss())
         .map_err(|error| format!("log.dirs: {error}"))?;
 
     let mut transactions = TxnCoordinator::new(config.clone(), events.clone(), &image);
@@ -88,6 +99,17 @@ pub fn recover(
         partitions,
     };
     Ok((environment, machines))
+}
+
+/// A full disk is no reason to refuse where there are topics, since deleting one would free it.
+fn record_start(store: &Store, image: &Image) -> Result<(), StorageError> {
+    match store.record_start() {
+        Err(error) if error.is_shortage() && image.topics().next().is_some() => {
+            tracing::warn!(actor = "storage", event = "storage.failed", "{error}");
+            Ok(())
+        }
+        recorded => recorded,
+    }
 }
 
 fn open_all(

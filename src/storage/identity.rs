@@ -6,14 +6,19 @@ use super::{Disk, Result, names};
 use crate::config::properties;
 use crate::types::{Text, TopicId, Uuid};
 
-const META_PROPERTIES: &str = "meta.properties";
+pub const META_PROPERTIES: &str = "meta.properties";
 
-/// The cluster id of a formatted log directory, after checking that it is this node's.
-pub fn read_cluster_id(
+pub struct Identity {
+    pub cluster_id: Text,
+    pub directory_id: Option<Uuid>,
+}
+
+/// That of a formatted log directory, after checking that it is this node's.
+pub fn read(
     disk: &Disk,
     directory: &Path,
     node_id: i32,
-) -> std::result::Result<Option<Text>, String> {
+) -> std::result::Result<Option<Identity>, String> {
     let path = directory.join(META_PROPERTIES);
     let Some(bytes) = disk.read(&path).map_err(|error| error.to_string())? else {
         return Ok(None);
@@ -40,7 +45,10 @@ pub fn read_cluster_id(
             "{shown} belongs to node {owner}, but node.id is {node_id}; set node.id={owner}"
         ));
     }
-    Ok(Some(value("cluster.id")?.into()))
+    Ok(Some(Identity {
+        cluster_id: value("cluster.id")?.into(),
+        directory_id: value("directory.id").ok().and_then(|id| id.parse().ok()),
+    }))
 }
 
 pub fn format(

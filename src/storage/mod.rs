@@ -47,7 +47,7 @@ pub use recovery::Replayer;
 pub use retention::Removal;
 pub use segment::Slice;
 pub use snapshot::ProducerEntry;
-pub use store::{DirectoryDescription, Store};
+pub use store::{DirectoryDescription, Expected, Store};
 pub use sync::SyncJob;
 
 type Result<T> = std::result::Result<T, StorageError>;

@@ -3,6 +3,7 @@
 mod access;
 mod bad_disk;
 mod describing;
+mod directories;
 mod ending;
 mod faults;
 mod gathering;

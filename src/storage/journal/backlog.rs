@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::PREFIX;
 use super::frame::{self, Frame};
+use super::{PREFIX, is_file_name};
 use crate::record::Batch;
 use crate::storage::{Disk, Result, StorageError};
 use crate::types::{Offset, PartitionId};
@@ -24,8 +24,7 @@ pub struct Backlog {
 impl Backlog {
     /// Takes in the file, if it is one of the journal's.
     pub fn read(&mut self, disk: &Disk, directory: &Path, name: &str) -> Result<()> {
-        // A topic may have such a name too, and every directory of a topic has a hyphen.
-        if !name.starts_with(PREFIX) || name.contains('-') {
+        if !is_file_name(name) {
             return Ok(());
         }
         let path = directory.join(name);

@@ -73,6 +73,11 @@ pub struct Committed {
     pub to_flush: Vec<PartitionId>,
 }
 
+pub fn is_file_name(name: &str) -> bool {
+    // A topic may have such a name too, and every directory of a topic has a hyphen.
+    name.starts_with(PREFIX) && !name.contains('-')
+}
+
 /// The most that an entry may hold, for a journal of `total_bytes`.
 pub fn entry_max_bytes(total_bytes: u64) -> usize {
     ENTRY_MAX_BYTES.min(total_bytes / 8) as usize

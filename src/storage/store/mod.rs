@@ -1,17 +1,22 @@
 //! The log directories: their locks, their checkpoints, and which partition lives in which.
 
+mod inventory;
+mod loss;
+mod opening;
+
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use loss::Expected;
 use parking_lot::Mutex;
 
+use self::inventory::Inventory;
 use super::checkpoint::{self, CHECKPOINTS, Progress};
-use super::error::During;
-use super::file_system::{Access, File, Space};
-use super::journal::{self, Backlog, Journal, Journaled, WriteBehind};
-use super::{Disk, MetadataLog, Result, StorageError, identity};
-use crate::config::{Config, Durability};
+use super::file_system::{File, Space};
+use super::identity::{self, Identity};
+use super::journal::{Backlog, Journal, Journaled, WriteBehind};
+use super::{Disk, MetadataLog, Result};
 use crate::types::{PartitionId, Text, TopicId, TopicPartition, Uuid, internal};
 
 /// Kafka's suffixes for directories that are to be removed, and that belong to no topic.
@@ -41,7 +46,13 @@ struct LogDirectory {
     /// False for a directory that holds only the metadata log.
     takes_topics: bool,
     partition_count: Mutex<usize>,
-    _lock: Arc<dyn File>,
+    /// `None` until it is formatted.
+    identity: Option<Identity>,
+    /// As the last run left it.
+    inventory: Option<Inventory>,
+    /// It holds the file by which an operator gives up what is lost.
+    accepts_loss: bool,
+    lock: Option<Arc<dyn File>>,
 }
 
 #[derive(Clone)]
@@ -72,153 +83,6 @@ pub struct DirectoryDescription {
 }
 
 impl Store {
-    /// Locks the directories and formats the empty ones. An error is one line that names the cure.
-    pub fn open(
-        disk: Arc<Disk>,
-        config: &Config,
-        mut rng: fastrand::Rng,
-    ) -> std::result::Result<Self, String> {
-        let mut paths = config.log_dirs.clone();
-        let shared = paths.iter().position(|it| *it == config.metadata_log_dir);
-        if shared.is_none() {
-            paths.push(config.metadata_log_dir.clone());
-        }
-        let journal_bytes = match config.durability {
-            Durability::Sync => config.journal_bytes as u64,
-            Durability::Process => 0,
-        };
-        let behind_bytes = config.journal_bytes as usize;
-        let mut store = Self {
-            write_behind: WriteBehind::new(disk.clone(), &paths[0], behind_bytes, rng.fork())
-                .into(),
-            journal: Journal::new(disk.clone(), paths[0].clone(), journal_bytes, rng.fork()).into(),
-            journal_entry_max_bytes: journal::entry_max_bytes(journal_bytes),
-            backlog: Mutex::default(),
-            disk,
-            cluster_id: Text::default(),
-            directories: Vec::new(),
-            metadata_directory: shared.unwrap_or(paths.len() - 1),
-            partitions: Mutex::default(),
-            checkpoints: Mutex::default(),
-            rng: Mutex::new(rng),
-        };
-        let mut unformatted = Vec::new();
-        for (index, path) in paths.iter().enumerate() {
-            let takes_topics = index < config.log_dirs.len();
-            let setting = if takes_topics {
-                "log.dirs"
-            } else {
-                "metadata.log.dir"
-            };
-            let added = store.add_directory(path, takes_topics, config.node_id);
-            if !added.map_err(|problem| format!("{setting}: {problem}"))? {
-                unformatted.push(index);
-            }
-        }
-        if store.cluster_id.is_empty() {
-            let random = || store.random_id().to_string();
-            store.cluster_id = config.cluster_id.clone().unwrap_or_else(random).into();
-        }
-        for index in unformatted {
-            let (path, id) = (&store.directories[index].path, store.random_id());
-            identity::format(&store.disk, path, &store.cluster_id, config.node_id, id)
-                .map_err(|error| format!("log.dirs: {}", unwritable(error)))?;
-        }
-        Ok(store)
-    }
-
-    /// Returns whether the directory is formatted.
-    fn add_directory(
-        &mut self,
-        path: &Path,
-        takes_topics: bool,
-        node_id: i32,
-    ) -> std::result::Result<bool, String> {
-        let path = std::path::absolute(path).map_err(|error| error.to_string())?;
-        let shown = path.display().to_string();
-        let Some(lock) = self.lock(&path).map_err(unwritable)? else {
-            return Err(format!(
-                "{shown} is in use by another broker; stop that one or choose another directory"
-            ));
-        };
-        let cluster_id = identity::read_cluster_id(&self.disk, &path, node_id)?;
-        self.directories.push(LogDirectory {
-            path: path.clone(),
-            takes_topics,
-            partition_count: Mutex::default(),
-            _lock: lock,
-        });
-        let partition_count = self.find_partitions()?;
-        if cluster_id.is_some() {
-            // The last run may have died between a rename and its sync.
-            self.disk.sync(&path).map_err(unwritable)?;
-        }
-        match cluster_id {
-            None if partition_count == 0 => Ok(false),
-            None => Err(format!(
-                "{shown} holds partitions but no meta.properties; restore that file or choose \
-                 an empty directory"
-            )),
-            Some(id) if self.cluster_id.is_empty() || self.cluster_id == id => {
-                self.cluster_id = id;
-                Ok(true)
-            }
-            Some(id) => Err(format!(
-                "{shown} belongs to cluster {id}, and the directory before it to {}; list only \
-                 one cluster's directories",
-                self.cluster_id
-            )),
-        }
-    }
-
-    fn lock(&self, directory: &Path) -> Result<Option<Arc<dyn File>>> {
-        self.disk.create_directory(directory)?;
-        let path = directory.join(".lock");
-        let file = self.disk.open(&path, Access::Write)?;
-        Ok(file.try_lock().during("lock", &path)?.then_some(file))
-    }
-
-    /// Registers the partitions of the newest directory, with their checkpointed offsets.
-    fn find_partitions(&mut self) -> std::result::Result<usize, String> {
-        let index = self.directories.len() - 1;
-        let directory = &self.directories[index];
-        let partitions = self.partitions.get_mut();
-        for name in self.disk.list(&directory.path).map_err(unwritable)? {
-            let Some(partition) = TopicPartition::from_directory_name(&name) else {
-                let read = (self.backlog.get_mut()).read(&self.disk, &directory.path, &name);
-                read.map_err(|error| error.to_string())?;
-                continue;
-            };
-            let placement = Placement {
-                directory: index,
-                progress: Arc::default(),
-            };
-            if let Some(other) = partitions.insert(partition, placement) {
-                let [one, two] =
-                    [other.directory, index].map(|it| self.directories[it].path.display());
-                return Err(format!(
-                    "{name} is in both {one} and {two}; move one of them away"
-                ));
-            }
-            *directory.partition_count.lock() += 1;
-        }
-        for checkpoint in &CHECKPOINTS {
-            let path = directory.path.join(checkpoint.file_name);
-            let bytes = self.disk.read(&path).map_err(unwritable)?;
-            let text = String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned();
-            let malformed = || format!("{} is malformed; restore or remove it", path.display());
-            let entries = checkpoint::decode(&text).ok_or_else(malformed)?;
-            for (partition, offset) in &entries {
-                if let Some(found) = partitions.get(partition).filter(|it| it.directory == index) {
-                    (checkpoint.offset)(&found.progress).set(*offset);
-                }
-            }
-            let text = checkpoint::encode(entries.iter().map(|(name, offset)| (name, *offset)));
-            self.checkpoints.get_mut().insert(path, text);
-        }
-        Ok(*directory.partition_count.lock())
-    }
-
     /// Clears away what the last run left behind. Call it once the directories are known to be servable.
     pub fn take_over(&self) -> Result<()> {
         for directory in &self.directories {
@@ -241,8 +105,16 @@ impl Store {
         backlog.discard(&self.disk, &self.directories[0].path, offline)
     }
 
+    /// Ends a clean stop, once the logs are synced.
+    pub fn close(&self) -> Result<()> {
+        let caught_up = self.write_behind.close();
+        self.checkpoint()?;
+        self.journal.lock().close().and(caught_up)?;
+        self.record_stop()
+    }
+
     pub fn metadata_log(&self) -> MetadataLog {
-        let name = TopicPartition::new(internal::METADATA, 0).to_string();
+        let name = metadata_partition().to_string();
         MetadataLog {
             disk: self.disk.clone(),
             directory: self.directories[self.metadata_directory].path.join(name),
@@ -406,11 +278,11 @@ impl Store {
     }
 }
 
+fn metadata_partition() -> TopicPartition {
+    TopicPartition::new(internal::METADATA, 0)
+}
+
 fn is_set_aside(name: &str, suffix: &str) -> bool {
     let parts = name.strip_suffix(suffix).and_then(|it| it.rsplit_once('.'));
     parts.is_some_and(|(partition, _)| TopicPartition::from_directory_name(partition).is_some())
-}
-
-fn unwritable(error: StorageError) -> String {
-    format!("{error}; choose a directory that this user can write to")
 }

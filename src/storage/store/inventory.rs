@@ -1,0 +1,98 @@
+//! The file in each log directory that lists them all, so that any of them can tell of a missing one.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::{LogDirectory, Store};
+use crate::storage::{Disk, Result, journal};
+
+const FILE_NAME: &str = "klamm.directories";
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub struct Inventory {
+    pub directories: Vec<Listed>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub struct Listed {
+    pub path: String,
+    /// Kafka before 3.7 gave directories no id.
+    id: Option<String>,
+    pub has_metadata_log: bool,
+    /// Set only apart from the metadata log, so that the usual start and stop write nothing.
+    pub has_journal: bool,
+}
+
+impl Inventory {
+    pub fn read(disk: &Disk, directory: &Path) -> std::result::Result<Option<Self>, String> {
+        let path = directory.join(FILE_NAME);
+        let bytes = disk.read(&path).map_err(|error| error.to_string())?;
+        let parsed = bytes.map(|it| serde_json::from_slice(&it)).transpose();
+        parsed.map_err(|_| format!("{} is malformed; restore or remove it", path.display()))
+    }
+}
+
+impl Listed {
+    pub(super) fn is(&self, directory: &LogDirectory) -> bool {
+        match self.id {
+            Some(_) => self.id == id_of(directory),
+            None => directory.identity.is_some() && directory.path == Path::new(&self.path),
+        }
+    }
+}
+
+fn id_of(directory: &LogDirectory) -> Option<String> {
+    Some(directory.identity.as_ref()?.directory_id?.to_string())
+}
+
+impl Store {
+    /// The metadata log's directory comes first, so its copy is never behind another.
+    fn by_authority(&self) -> Vec<&LogDirectory> {
+        let mut directories = Vec::from_iter(&self.directories);
+        directories.swap(0, self.metadata_directory);
+        directories
+    }
+
+    /// As the last run left it.
+    pub(super) fn inventory(&self) -> Option<&Inventory> {
+        (self.by_authority().into_iter()).find_map(|it| it.inventory.as_ref())
+    }
+
+    fn take_inventory(&self, has_journal: bool) -> Inventory {
+        let list = |(index, directory): (usize, &LogDirectory)| Listed {
+            path: directory.path.display().to_string(),
+            id: id_of(directory),
+            has_metadata_log: index == self.metadata_directory,
+            has_journal: has_journal && index == 0 && index != self.metadata_directory,
+        };
+        let directories = self.directories.iter().enumerate().map(list).collect();
+        Inventory { directories }
+    }
+
+    fn save(&self, inventory: &Inventory) -> Result<()> {
+        let text = serde_json::to_string_pretty(inventory).expect("it has no map") + "\n";
+        let save = |it: &LogDirectory| self.disk.replace(&it.path.join(FILE_NAME), text.as_bytes());
+        self.by_authority().into_iter().try_for_each(save)
+    }
+
+    /// Must follow the opening of the metadata log, and precede any write to a log.
+    pub fn record_start(&self) -> Result<()> {
+        let inventory = self.take_inventory(true);
+        let is_stale = |it: &LogDirectory| it.inventory.as_ref() != Some(&inventory);
+        if self.directories.iter().any(is_stale) {
+            // A later start takes the file for proof that there was a metadata log.
+            (self.disk).sync(&self.directories[self.metadata_directory].path)?;
+            self.save(&inventory)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn record_stop(&self) -> Result<()> {
+        if self.metadata_directory == 0 {
+            return Ok(());
+        }
+        let names = self.disk.list(&self.directories[0].path)?;
+        self.save(&self.take_inventory(names.iter().any(|it| journal::is_file_name(it))))
+    }
+}

@@ -1,0 +1,232 @@
+//! Looks the log directories over, and formats the new ones once nothing is found to be lost.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::inventory::Inventory;
+use super::loss::ACCEPT_LOSS;
+use super::{LogDirectory, Placement, Store, metadata_partition};
+use crate::config::{Config, Durability};
+use crate::storage::checkpoint::{self, CHECKPOINTS};
+use crate::storage::error::During;
+use crate::storage::file_system::{Access, File};
+use crate::storage::identity::{self, Identity};
+use crate::storage::journal::{self, Journal, WriteBehind};
+use crate::storage::{Disk, StorageError};
+use crate::types::{Text, TopicPartition};
+
+impl Store {
+    /// Locks the directories that are formatted, and changes nothing else. An error is one line that
+    /// names the cure.
+    pub fn open(disk: Arc<Disk>, config: &Config, mut rng: fastrand::Rng) -> Result<Self, String> {
+        let mut paths = config.log_dirs.clone();
+        let shared = paths.iter().position(|it| *it == config.metadata_log_dir);
+        if shared.is_none() {
+            paths.push(config.metadata_log_dir.clone());
+        }
+        let journal_bytes = match config.durability {
+            Durability::Sync => config.journal_bytes as u64,
+            Durability::Process => 0,
+        };
+        let behind_bytes = config.journal_bytes as usize;
+        let mut store = Self {
+            write_behind: WriteBehind::new(disk.clone(), &paths[0], behind_bytes, rng.fork())
+                .into(),
+            journal: Journal::new(disk.clone(), paths[0].clone(), journal_bytes, rng.fork()).into(),
+            journal_entry_max_bytes: journal::entry_max_bytes(journal_bytes),
+            backlog: Mutex::default(),
+            disk,
+            cluster_id: Text::default(),
+            directories: Vec::new(),
+            metadata_directory: shared.unwrap_or(paths.len() - 1),
+            partitions: Mutex::default(),
+            checkpoints: Mutex::default(),
+            rng: Mutex::new(rng),
+        };
+        for (index, path) in paths.iter().enumerate() {
+            let takes_topics = index < config.log_dirs.len();
+            let added = store.add_directory(path, takes_topics, config.node_id);
+            added.map_err(|problem| format!("{}: {problem}", setting_of(takes_topics)))?;
+        }
+        store.find_metadata_log();
+        Ok(store)
+    }
+
+    fn add_directory(
+        &mut self,
+        path: &Path,
+        takes_topics: bool,
+        node_id: i32,
+    ) -> Result<(), String> {
+        let path = std::path::absolute(path).map_err(|error| error.to_string())?;
+        let shown = path.display().to_string();
+        let list = || match self.disk.list(&path) {
+            Err(error) if error.is_not_found() => Ok(Vec::new()),
+            listed => listed.map_err(unwritable),
+        };
+        let (mut names, mut lock) = (list()?, None);
+        let mut identity = None;
+        if names.iter().any(|name| name == identity::META_PROPERTIES) {
+            lock = Some(self.lock(&path)?);
+            identity = identity::read(&self.disk, &path, node_id)?;
+            // Until now another broker could have changed it.
+            names = list()?;
+            // The last run may have died between a rename and its sync.
+            self.disk.sync(&path).map_err(unwritable)?;
+        }
+        let cluster_id = identity.as_ref().map(|it| it.cluster_id.clone());
+        self.directories.push(LogDirectory {
+            inventory: Inventory::read(&self.disk, &path)?,
+            accepts_loss: names.iter().any(|name| name == ACCEPT_LOSS),
+            path,
+            takes_topics,
+            partition_count: Mutex::default(),
+            identity,
+            lock,
+        });
+        let partition_count = self.find_partitions(&names)?;
+        match cluster_id {
+            None if partition_count == 0 => Ok(()),
+            None => Err(format!(
+                "{shown} holds partitions but no meta.properties; restore that file or choose \
+                 an empty directory"
+            )),
+            Some(id) if self.cluster_id.is_empty() || self.cluster_id == id => {
+                self.cluster_id = id;
+                Ok(())
+            }
+            Some(id) => Err(format!(
+                "{shown} belongs to cluster {id}, and the directory before it to {}; list only \
+                 one cluster's directories",
+                self.cluster_id
+            )),
+        }
+    }
+
+    fn lock(&self, directory: &Path) -> Result<Arc<dyn File>, String> {
+        let path = directory.join(".lock");
+        let file = self.disk.open(&path, Access::Write).map_err(unwritable)?;
+        match file.try_lock().during("lock", &path).map_err(unwritable)? {
+            true => Ok(file),
+            false => Err(in_use(directory)),
+        }
+    }
+
+    /// Registers the partitions of the newest directory, with their checkpointed offsets.
+    fn find_partitions(&mut self, names: &[String]) -> Result<usize, String> {
+        let index = self.directories.len() - 1;
+        let directory = &self.directories[index];
+        let partitions = self.partitions.get_mut();
+        for name in names {
+            let Some(partition) = TopicPartition::from_directory_name(name) else {
+                let read = (self.backlog.get_mut()).read(&self.disk, &directory.path, name);
+                read.map_err(|error| error.to_string())?;
+                continue;
+            };
+            let placement = Placement {
+                directory: index,
+                progress: Arc::default(),
+            };
+            if let Some(other) = partitions.insert(partition, placement) {
+                let [one, two] =
+                    [other.directory, index].map(|it| self.directories[it].path.display());
+                return Err(format!(
+                    "{name} is in both {one} and {two}; move one of them away"
+                ));
+            }
+            *directory.partition_count.lock() += 1;
+        }
+        for checkpoint in &CHECKPOINTS {
+            let path = directory.path.join(checkpoint.file_name);
+            let bytes = self.disk.read(&path).map_err(unwritable)?;
+            let text = String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned();
+            let malformed = || format!("{} is malformed; restore or remove it", path.display());
+            let entries = checkpoint::decode(&text).ok_or_else(malformed)?;
+            for (partition, offset) in &entries {
+                if let Some(found) = partitions.get(partition).filter(|it| it.directory == index) {
+                    (checkpoint.offset)(&found.progress).set(*offset);
+                }
+            }
+            let text = checkpoint::encode(entries.iter().map(|(name, offset)| (name, *offset)));
+            self.checkpoints.get_mut().insert(path, text);
+        }
+        Ok(*directory.partition_count.lock())
+    }
+
+    /// The log stays where it is when the directories are listed in another order.
+    fn find_metadata_log(&mut self) {
+        let found = self.partitions.get_mut().get(&metadata_partition());
+        let Some(found) = found.filter(|it| it.directory != self.metadata_directory) else {
+            return;
+        };
+        let [actual, wanted] = [found.directory, self.metadata_directory]
+            .map(|it| self.directories[it].path.display());
+        tracing::warn!(
+            actor = "storage",
+            event = "config.warning",
+            "the metadata log is in {actual} and not in {wanted}, and is served from there; Kafka \
+             would need metadata.log.dir={actual}"
+        );
+        self.metadata_directory = found.directory;
+    }
+
+    /// Makes and formats the directories that are new. `check_for_loss` must have passed.
+    pub fn format(&mut self, config: &Config) -> Result<(), String> {
+        if self.cluster_id.is_empty() {
+            let random = || self.random_id().to_string();
+            self.cluster_id = config.cluster_id.clone().unwrap_or_else(random).into();
+        }
+        let mut new = Vec::from_iter(0..self.directories.len());
+        new.retain(|index| self.directories[*index].identity.is_none());
+        // A crash must not leave it the only empty one, which is how a missing disk looks.
+        new.sort_by_key(|index| *index != self.metadata_directory);
+        for step in [Self::lock_new, Self::format_new] {
+            for &index in &new {
+                let setting = setting_of(self.directories[index].takes_topics);
+                step(self, index, config.node_id).map_err(|it| format!("{setting}: {it}"))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn lock_new(&mut self, index: usize, node_id: i32) -> Result<(), String> {
+        let path = &self.directories[index].path;
+        self.disk.create_directory(path).map_err(unwritable)?;
+        let lock = self.lock(path)?;
+        if identity::read(&self.disk, path, node_id)?.is_some() {
+            return Err(in_use(path));
+        }
+        self.directories[index].lock = Some(lock);
+        Ok(())
+    }
+
+    fn format_new(&mut self, index: usize, node_id: i32) -> Result<(), String> {
+        let (cluster_id, id) = (self.cluster_id.clone(), self.random_id());
+        let directory = &mut self.directories[index];
+        identity::format(&self.disk, &directory.path, &cluster_id, node_id, id)
+            .map_err(unwritable)?;
+        directory.identity = Some(Identity {
+            cluster_id,
+            directory_id: Some(id),
+        });
+        Ok(())
+    }
+}
+
+fn setting_of(takes_topics: bool) -> &'static str {
+    match takes_topics {
+        true => "log.dirs",
+        false => "metadata.log.dir",
+    }
+}
+
+fn in_use(directory: &Path) -> String {
+    let shown = directory.display();
+    format!("{shown} is in use by another broker; stop that one or choose another directory")
+}
+
+fn unwritable(error: StorageError) -> String {
+    format!("{error}; choose a directory that this user can write to")
+}
