@@ -29,7 +29,7 @@ pub use describe::{DescribePartition, DescribeProducers, PartitionDescription};
 pub use holding::Patiently;
 pub use lifecycle::{Close, ExpireProducers, Flush, Reconfigure, ReportFailure};
 pub use producers::Guard;
-pub use read::{EndOfEpoch, Fetch, Fetched, Found, ListOffset, Seek};
+pub use read::{Backlog, EndOfEpoch, Fetch, Fetched, Found, ListOffset, Position, Seek};
 pub use retention::{ApplyRetention, DeleteRecords, Trim};
 pub use survey::{Survey, Surveyed};
 pub use upkeep::ChoreStepped;

@@ -19,6 +19,26 @@ pub struct Fetch {
     pub last_fetched_epoch: LeaderEpoch,
     /// Notified when this reader may see more.
     pub watcher: Option<Weak<Notify>>,
+    /// For a reader that is held: the `position` of its first read.
+    pub held_at: Option<Position>,
+}
+
+/// The batch that a reader is to get next, or the log's end, and the segment that this is in.
+#[derive(Clone, Copy, Debug)]
+pub struct Position {
+    offset: Offset,
+    segment_start: Offset,
+}
+
+/// What lies between a reader's position and the end of what it may see.
+#[derive(Clone, Copy, Debug)]
+pub enum Backlog {
+    /// Counted as far as the read's `max_bytes`.
+    Bytes(usize),
+    /// That end is in a later segment, so waiting would not make the read larger.
+    OlderSegment,
+    /// The reader is beyond the start of an open transaction.
+    PastStableOffset,
 }
 
 #[derive(Debug)]
@@ -31,6 +51,10 @@ pub struct Fetched {
     pub aborted: Option<Vec<AbortedTxn>>,
     /// The last epoch and offset that the reader's log has in common with this one, if they part.
     pub diverged: Option<(LeaderEpoch, Offset)>,
+    pub position: Position,
+    pub backlog: Backlog,
+    /// The records were deleted while the reader was held. As in Kafka, that does not end its wait.
+    pub is_out_of_range: bool,
 }
 
 impl Handle<Fetch> for Partition {
@@ -149,6 +173,9 @@ impl Partition {
             slice: None,
             aborted: (fetch.isolation == Isolation::ReadCommitted).then(Vec::new),
             diverged: None,
+            position: self.position(fetch.offset)?,
+            backlog: Backlog::Bytes(0),
+            is_out_of_range: fetch.offset < start,
         };
         if fetch.last_fetched_epoch != LeaderEpoch::NONE && fetch.offset >= start {
             let shared = self.end_of_epoch(fetch.last_fetched_epoch)?;
@@ -158,13 +185,60 @@ impl Partition {
                 return Ok(fetched);
             }
         }
-        if !(start..=end).contains(&fetch.offset) {
+        if fetch.offset > end || fetched.is_out_of_range && fetch.held_at.is_none() {
             return Err(ErrorCode::OFFSET_OUT_OF_RANGE.into());
         }
-        let offsets = fetch.offset..self.readable_end(fetch.isolation);
-        let aborted = fetched.aborted.as_mut();
-        fetched.slice = self.read(|log| log.read(offsets, fetch.max_bytes, aborted))?;
+        if !fetched.is_out_of_range {
+            let offsets = fetch.offset..self.readable_end(fetch.isolation);
+            let aborted = fetched.aborted.as_mut();
+            fetched.slice = self.read(|log| log.read(offsets, fetch.max_bytes, aborted))?;
+        }
+        fetched.position = match (fetch.held_at, &fetched.slice) {
+            (Some(position), _) => position,
+            (None, Some(slice)) => self.position(slice.first_batch_offset)?,
+            // Most readers with nothing to read are here, and no batch needs to be looked up.
+            (None, None) if fetch.offset == self.readable_end(fetch.isolation) => fetched.position,
+            (None, None) => {
+                let next = self.read(|log| log.header_at(fetch.offset))?;
+                self.position(next.map_or(end, |header| header.base_offset))?
+            }
+        };
+        fetched.backlog = self.backlog(fetch, &fetched)?;
         Ok(fetched)
+    }
+
+    fn position(&self, offset: Offset) -> Outcome<Position> {
+        let segment_start = self.log()?.segment_start(offset);
+        Ok(Position {
+            offset,
+            segment_start,
+        })
+    }
+
+    fn backlog(&mut self, fetch: &Fetch, fetched: &Fetched) -> Outcome<Backlog> {
+        let from = fetched.position;
+        let end = self.position(self.readable_end(fetch.isolation))?;
+        if from.offset >= end.offset {
+            // One that is only ahead of a sync waits for it: Kafka would have shown those records.
+            let is_past = from.offset > end.offset && end.offset < self.high_watermark;
+            return Ok(match is_past {
+                true => Backlog::PastStableOffset,
+                false => Backlog::Bytes(0),
+            });
+        }
+        if from.segment_start < end.segment_start {
+            return Ok(Backlog::OlderSegment);
+        }
+        let size = |slice: &Slice| slice.range.size.min(fetch.max_bytes);
+        let bytes = match &fetched.slice {
+            Some(slice) => size(slice),
+            None => {
+                let deleted =
+                    self.read(|log| log.read(from.offset..end.offset, fetch.max_bytes, None));
+                deleted?.as_ref().map_or(0, size)
+            }
+        };
+        Ok(Backlog::Bytes(bytes))
     }
 
     /// Epochs only rise along a log, so a search of its batches replaces Kafka's file of epochs.

@@ -68,10 +68,7 @@ impl Partition {
             return Err(ErrorCode::OFFSET_OUT_OF_RANGE.into());
         }
         log.move_start(before);
-        let start = log.start_offset();
-        // Their offsets may now be out of range, and the last stable offset may have moved.
-        self.watchers.wake_all();
-        Ok(start)
+        Ok(log.start_offset())
     }
 
     /// Closes the last segment, which must hold a batch.

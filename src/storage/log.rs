@@ -295,8 +295,7 @@ impl Log {
             }
             *aborted = aborted_within(&self.segments, offsets.start..read_until)?;
         }
-        let is_behind = offsets.end > segment_end;
-        Ok(Some(segment.slice(start, size, &first, is_behind)))
+        Ok(Some(segment.slice(start, size, &first)))
     }
 
     fn has_aborts_from(&self, offset: Offset) -> bool {

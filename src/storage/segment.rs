@@ -37,8 +37,7 @@ struct UncheckedBytes {
 pub struct Slice {
     pub range: FileRange,
     pub first_batch_bytes: usize,
-    /// A later segment has more to read, so waiting would not make this slice larger.
-    pub is_behind: bool,
+    pub first_batch_offset: Offset,
     pub unchecked: Option<Unchecked>,
 }
 
@@ -207,7 +206,7 @@ impl Segment {
         Ok(header.map(|header| (cursor.position(), header)))
     }
 
-    pub fn slice(&self, position: u64, size: usize, first: &BatchHeader, is_behind: bool) -> Slice {
+    pub fn slice(&self, position: u64, size: usize, first: &BatchHeader) -> Slice {
         let is_unchecked = |bytes: &&Arc<UncheckedBytes>| {
             let start = bytes.start.load(Relaxed).max(position);
             start < bytes.end.min(position + size as u64)
@@ -220,7 +219,7 @@ impl Segment {
                 size,
             },
             first_batch_bytes: first.size_bytes,
-            is_behind,
+            first_batch_offset: first.base_offset,
             unchecked: unchecked.map(|segment| Unchecked {
                 cursor: self.cursor_at(position),
                 segment: segment.clone(),

@@ -43,6 +43,7 @@ struct Cached {
 pub(super) struct Ticket {
     session_id: i32,
     is_incremental: bool,
+    next_epoch: i32,
 }
 
 impl Sessions {
@@ -60,6 +61,7 @@ impl Sessions {
         &mut self,
         request: &FetchRequest,
         uses_topic_ids: bool,
+        name_of: impl Fn(&Wanted) -> Option<Text>,
         now: Timestamp,
     ) -> Result<(Ticket, Vec<Wanted>), ErrorCode> {
         let is_incremental = !matches!(request.session_epoch, OPENING_EPOCH | CLOSING_EPOCH);
@@ -78,6 +80,10 @@ impl Sessions {
             }
         };
         session.update(request, now);
+        for Cached { wanted, .. } in session.partitions.values_mut() {
+            wanted.name = wanted.name.take().or_else(|| name_of(wanted));
+        }
+        let next_epoch = session.next_epoch;
         let mut cached: Vec<_> = session.partitions.values().collect();
         cached.sort_unstable_by_key(|it| it.turn);
         let wanted: Vec<_> = cached.into_iter().map(|it| it.wanted.clone()).collect();
@@ -98,21 +104,27 @@ impl Sessions {
         let ticket = Ticket {
             session_id,
             is_incremental,
+            next_epoch,
         };
         Ok((ticket, wanted))
     }
 
-    /// Drops the results that tell the client nothing new, and returns the session's id.
+    /// Drops the results that tell the client nothing new, and returns the session's id and error.
     pub(super) fn finish(
         &mut self,
         ticket: Ticket,
         results: &mut Vec<(Wanted, PartitionData)>,
-    ) -> i32 {
+    ) -> (i32, ErrorCode) {
         let Some(session) = self.sessions.get_mut(&ticket.session_id) else {
-            return NO_SESSION;
+            return (NO_SESSION, ErrorCode::NONE);
         };
-        results.retain(|(wanted, data)| session.note(wanted, data) || !ticket.is_incremental);
-        ticket.session_id
+        if session.next_epoch != ticket.next_epoch {
+            // The client has sent its next request while this one was held.
+            results.clear();
+            return (ticket.session_id, ErrorCode::INVALID_FETCH_SESSION_EPOCH);
+        }
+        results.retain(|(wanted, data)| session.note(wanted, data, ticket.is_incremental));
+        (ticket.session_id, ErrorCode::NONE)
     }
 
     fn resume(
@@ -162,7 +174,7 @@ impl Session {
                 turn: self.turns,
                 reported: None,
             });
-            cached.wanted = wanted;
+            cached.wanted.partition = wanted.partition;
         }
         for topic in &request.forgotten_topics_data {
             for index in &topic.partitions {
@@ -172,18 +184,20 @@ impl Session {
     }
 
     /// Returns whether the client must be sent `data`.
-    fn note(&mut self, wanted: &Wanted, data: &PartitionData) -> bool {
+    fn note(&mut self, wanted: &Wanted, data: &PartitionData, is_incremental: bool) -> bool {
         let Some(cached) = self.partitions.get_mut(&key(wanted)) else {
             return false;
         };
         let has_records = data.records.size() > 0;
-        if has_records {
+        // A session starts in the order of its first reply.
+        if has_records || !is_incremental {
             self.turns += 1;
             cached.turn = self.turns;
         }
         let offsets = (data.high_watermark, data.log_start_offset);
         let has_moved = cached.reported.replace(offsets) != Some(offsets);
-        has_records || has_moved || data.error_code.is_error() || data.diverging_epoch.epoch >= 0
+        let is_trouble = data.error_code.is_error() || data.diverging_epoch.epoch >= 0;
+        !is_incremental || has_records || has_moved || is_trouble
     }
 }
 

@@ -68,6 +68,51 @@ fn a_long_poll_waits_for_min_bytes_or_its_deadline() {
     assert_eq!(sim.now() - started, 500);
 }
 
+fn is_held(sim: &Sim, request: FetchRequest) -> bool {
+    let (started, max_wait_ms) = (sim.now(), 500);
+    sim.call(
+        12,
+        FetchRequest {
+            max_wait_ms,
+            ..request
+        },
+    );
+    sim.now() - started == i64::from(max_wait_ms)
+}
+
+#[test]
+fn an_unknown_partition_ends_no_wait_but_an_error_of_reading_does() {
+    let sim = start();
+    let unknown = (("deleted", 0), 0);
+    for (from, held) in [
+        (&[(A, 0), unknown][..], true),
+        (&[unknown], false),
+        (&[(A, 0), (B, 1)], false),
+    ] {
+        assert_eq!(
+            is_held(&sim, fetch_request(from, ReadUncommitted)),
+            held,
+            "{from:?}"
+        );
+    }
+}
+
+#[test]
+fn a_backlog_ends_the_wait_although_the_reply_cannot_hold_it() {
+    let sim = start();
+    for at in [A, B].repeat(4) {
+        sim.produce_values(at, &[&"x".repeat(500)]);
+    }
+    for (min_bytes, max_bytes, held) in [(1500, 1500, false), (2001, 9999, true)] {
+        let mut request = fetch_request(&[(A, 0), (B, 0)], ReadUncommitted);
+        (request.min_bytes, request.max_bytes) = (min_bytes, max_bytes);
+        for topic in &mut request.topics {
+            topic.partitions[0].partition_max_bytes = 1000;
+        }
+        assert_eq!(is_held(&sim, request), held);
+    }
+}
+
 #[test]
 fn aborted_lists_are_exact_from_every_offset_and_across_restarts() {
     let mut sim = start();

@@ -219,7 +219,7 @@ fn a_search_by_time_goes_on_past_a_batch_whose_match_was_deleted() {
 }
 
 #[test]
-fn a_parked_reader_learns_that_its_records_are_gone() {
+fn a_parked_reader_learns_at_its_deadline_that_its_records_are_gone() {
     let sim = start(&[]);
     put(&sim, &["a=1"]);
     let mut request = fetch_request(&[(A, 0)], ReadUncommitted);
@@ -236,7 +236,7 @@ fn a_parked_reader_learns_that_its_records_are_gone() {
         .remove(0);
     assert_eq!(
         (data.error_code, sim.now()),
-        (ErrorCode::OFFSET_OUT_OF_RANGE, began)
+        (ErrorCode::OFFSET_OUT_OF_RANGE, began + 60_000)
     );
 }
 
@@ -253,6 +253,7 @@ fn a_reply_on_its_way_outlives_its_file() {
             isolation: ReadUncommitted,
             last_fetched_epoch: LeaderEpoch::NONE,
             watcher: None,
+            held_at: None,
         };
         let mut fetched = sim.broker.ask_partition(id, fetch);
         settle(&sim);
