@@ -12,6 +12,7 @@ use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
 
 use super::escaping::push_escaped;
+use super::repeats::is_limited;
 use crate::config::LogFormat;
 
 /// Wide enough for `partition/__consumer_offsets-49` from the start.
@@ -29,12 +30,18 @@ pub fn make_room_for_actor(name: &str) {
 
 pub struct LineLayer {
     format: LogFormat,
+    /// Is given the event and the message of a line that may repeat, and says whether to write it.
+    admit: fn(&str, &str) -> bool,
     emit: fn(&str),
 }
 
 impl LineLayer {
-    pub fn new(format: LogFormat, emit: fn(&str)) -> Self {
-        Self { format, emit }
+    pub fn new(format: LogFormat, admit: fn(&str, &str) -> bool, emit: fn(&str)) -> Self {
+        Self {
+            format,
+            admit,
+            emit,
+        }
     }
 }
 
@@ -60,6 +67,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LineLayer {
         LINE.with_borrow_mut(|line| {
             line.begin(self.format, *event.metadata().level());
             event.record(line);
+            if !line.limited_event.is_empty() && !(self.admit)(&line.limited_event, &line.message) {
+                return;
+            }
             if let Some(span) = context.event_span(event)
                 && let Some(SpanFields(fields)) = span.extensions().get()
             {
@@ -71,13 +81,32 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for LineLayer {
 }
 
 pub fn about_dropped(format: LogFormat, count: u64) -> String {
+    let message = format!("{count} lines were dropped here, because the log's reader was too slow");
+    about_the_log(
+        format,
+        &[("event", "log.dropped"), ("message", &message)],
+        count,
+    )
+}
+
+pub fn about_repeats(format: LogFormat, event: &str, count: u64) -> String {
+    let message =
+        format!("{count} more lines of {event} were left out, because it keeps repeating");
+    let fields = [
+        ("event", "log.repeated"),
+        ("repeated", event),
+        ("message", &message),
+    ];
+    about_the_log(format, &fields, count)
+}
+
+fn about_the_log(format: LogFormat, fields: &[(&str, &str)], count: u64) -> String {
     let mut line = Line::default();
     line.begin(format, Level::WARN);
-    line.text_field("actor", |out| out.push_str("log"));
-    line.text_field("event", |out| out.push_str("log.dropped"));
+    for (name, text) in [("actor", "log")].iter().chain(fields) {
+        line.text_field(name, |out| out.push_str(text));
+    }
     line.number_field("count", &count);
-    let message = format!("{count} lines were dropped here, because the log's reader was too slow");
-    line.text_field("message", |out| out.push_str(&message));
     line.finish().to_owned()
 }
 
@@ -91,6 +120,8 @@ struct Line {
     message: String,
     value: String,
     span_fields: String,
+    /// Empty for an event that is not limited.
+    limited_event: String,
     /// Kept for the other lines of the same millisecond.
     time: String,
     time_ms: u128,
@@ -104,6 +135,7 @@ impl Line {
             &mut self.actor,
             &mut self.message,
             &mut self.span_fields,
+            &mut self.limited_event,
         ] {
             part.clear();
         }
@@ -186,6 +218,9 @@ impl Visit for Line {
     }
 
     fn record_str(&mut self, field: &Field, value: &str) {
+        if field.name() == "event" && is_limited(value) {
+            self.limited_event.push_str(value);
+        }
         self.text_field(field.name(), |out| out.push_str(value));
     }
 

@@ -6,6 +6,7 @@
 mod escaping;
 mod line;
 mod output;
+mod repeats;
 mod story;
 
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! Gets log lines to standard output without ever making the broker wait for their reader.
 
 use std::io::{self, Write};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use tracing::level_filters::LevelFilter;
@@ -9,6 +9,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 
 use super::line::{self, LineLayer};
+use super::repeats::Repeats;
 use crate::config::LogFormat;
 
 /// The target of the lines that no filter hides.
@@ -23,12 +24,17 @@ const FLUSH_LIMIT: Duration = Duration::from_millis(300);
 struct Buffer {
     text: String,
     dropped_lines: u64,
+    repeats: Repeats,
+    /// The process is about to exit, so the count of repeats cannot wait for its period's end.
+    is_flushing: bool,
     is_being_written: bool,
 }
 
 static BUFFER: Mutex<Buffer> = Mutex::new(Buffer {
     text: String::new(),
     dropped_lines: 0,
+    repeats: Repeats::new(),
+    is_flushing: false,
     is_being_written: false,
 });
 static FILLED: Condvar = Condvar::new();
@@ -44,7 +50,7 @@ pub fn start_log(format: LogFormat) -> Result<(), String> {
         })?,
     };
     let subscriber = tracing_subscriber::registry()
-        .with(LineLayer::new(format, enqueue))
+        .with(LineLayer::new(format, admit, enqueue))
         .with(filter.with_target(ALWAYS, LevelFilter::INFO));
     tracing::subscriber::set_global_default(subscriber).map_err(|error| error.to_string())?;
     let writer = std::thread::Builder::new().name("log".into());
@@ -56,8 +62,15 @@ pub fn start_log(format: LogFormat) -> Result<(), String> {
 
 /// Waits, for a bounded time, until every line has been written.
 pub fn flush_log() {
-    let has_lines = |buffer: &mut Buffer| buffer.is_being_written || !buffer.text.is_empty();
-    WRITTEN.wait_while_for(&mut BUFFER.lock(), has_lines, FLUSH_LIMIT);
+    let mut buffer = BUFFER.lock();
+    buffer.is_flushing = buffer.repeats.ends_at().is_some();
+    FILLED.notify_one();
+    let has_lines = |it: &mut Buffer| it.is_flushing || it.is_being_written || !it.text.is_empty();
+    WRITTEN.wait_while_for(&mut buffer, has_lines, FLUSH_LIMIT);
+}
+
+fn admit(event: &str, message: &str) -> bool {
+    BUFFER.lock().repeats.admit(event, message, Instant::now())
 }
 
 fn enqueue(line: &str) {
@@ -76,8 +89,17 @@ fn write_for_ever(format: LogFormat) {
     let mut text = String::new();
     loop {
         let mut buffer = BUFFER.lock();
-        FILLED.wait_while(&mut buffer, |buffer| buffer.text.is_empty());
+        let is_idle = |buffer: &mut Buffer| buffer.text.is_empty() && !buffer.is_flushing;
+        match buffer.repeats.ends_at() {
+            Some(end) => _ = FILLED.wait_while_until(&mut buffer, is_idle, end),
+            None => FILLED.wait_while(&mut buffer, is_idle),
+        }
         std::mem::swap(&mut buffer.text, &mut text);
+        let is_period_over = (buffer.repeats.ends_at()).is_some_and(|end| end <= Instant::now());
+        if std::mem::take(&mut buffer.is_flushing) || is_period_over {
+            let repeats = buffer.repeats.end_period();
+            text.extend(repeats.map(|(event, count)| line::about_repeats(format, &event, count)));
+        }
         let dropped_lines = std::mem::take(&mut buffer.dropped_lines);
         buffer.is_being_written = true;
         drop(buffer);

@@ -90,16 +90,39 @@ fn a_clients_text_cannot_forge_a_line() {
 
 #[test]
 fn a_stalled_reader_costs_lines_but_no_service() {
-    let mut broker = Setup::new().start();
+    let mut broker = Setup::new().set("klamm.durability=process").start();
     let mut client = broker.connect();
-    // Each refusal logs its id twice, which overflows the reader's queue, the pipe and the buffer.
+    // Each new epoch logs its id twice, which overflows the reader's queue, the pipe and the buffer.
     let id = "x".repeat(1000);
     for _ in 0..8000 {
-        init(&mut client, &id, 0);
+        init(&mut client, &id, 1000);
     }
     broker.wait_for_line("log.dropped");
     broker.stop();
     let counts = broker.events("log.dropped").into_iter();
     let dropped: u64 = counts.map(|it| it["count"].as_u64().unwrap()).sum();
-    assert_eq!(broker.events("txn.refused").len() as u64 + dropped, 8000);
+    assert_eq!(broker.events("txn.transition").len() as u64 + dropped, 8000);
+}
+
+#[test]
+fn a_refusal_that_repeats_is_counted_and_hides_no_other() {
+    let mut broker = Setup::new().start();
+    let mut client = broker.connect();
+    client.create_topic("gap", 1);
+    for sequence in 1..=300 {
+        init(&mut client, "again", 0);
+        let records = batch(Sender::Idempotent(9, sequence), 0, 1, &[b"value"]);
+        client.call(9, &produce_request("gap", 0, -1, records));
+    }
+    init(&mut client, "once", 0);
+    broker.stop();
+    for (event, sent) in [("txn.refused", 301), ("produce.refused", 300)] {
+        let counts = broker.events("log.repeated").into_iter();
+        let counts = counts.filter(|it| it["repeated"] == event);
+        let left_out: u64 = counts.map(|it| it["count"].as_u64().unwrap()).sum();
+        assert_eq!(broker.events(event).len() as u64 + left_out, sent);
+        assert!(left_out > 200, "{event}: {left_out}");
+    }
+    let refusals = broker.events("txn.refused");
+    assert_eq!(refusals.last().unwrap()["transactional_id"], "once");
 }
