@@ -5,6 +5,7 @@ use std::fmt;
 use bytes::{Buf, BufMut, Bytes};
 use crc_fast::{CrcAlgorithm, Digest};
 
+use super::records::Source;
 use super::{Compression, RecordData};
 use crate::types::{
     LeaderEpoch, Offset, Producer, ProducerEpoch, ProducerId, Timestamp, TxnResult,
@@ -40,6 +41,8 @@ pub enum BatchError {
     UnknownCompression(i16),
     #[error("the batch cannot be decompressed: {0}")]
     Decompression(String),
+    #[error("Kafka's consumers cannot read the batch, since it uses {0}")]
+    Unsupported(&'static str),
     #[error("the batch decompresses to more than {0} bytes (klamm.batch.max.decompressed.bytes)")]
     Oversized(usize),
     #[error("a record in the batch is malformed: {0}")]
@@ -204,9 +207,17 @@ impl Batch {
     }
 
     pub fn decompress(&self, max_bytes: usize) -> Result<RecordData, BatchError> {
+        self.decompress_from(Source::Log, max_bytes)
+    }
+
+    pub(super) fn decompress_from(
+        &self,
+        source: Source,
+        max_bytes: usize,
+    ) -> Result<RecordData, BatchError> {
         let compression = self.header.compression()?;
-        let bytes = compression.decompress(&self.body, max_bytes)?;
-        Ok(RecordData::new(self.header, bytes))
+        let bytes = compression.decompress(&self.body, source, max_bytes)?;
+        Ok(RecordData::new(self.header, bytes, source))
     }
 
     /// The result and the coordinator epoch, if this batch is a transaction marker.
@@ -214,7 +225,7 @@ impl Batch {
         if !self.header.is_control() {
             return None;
         }
-        let data = RecordData::new(self.header, self.body.clone());
+        let data = RecordData::new(self.header, self.body.clone(), Source::Log);
         let record = data.records().next()?.ok()?;
         // Key and value each start with a version.
         let result = match record.key?.get(2..4)? {

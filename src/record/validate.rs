@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::batch::attribute;
+use super::records::Source;
 use super::{Batch, BatchError, BatchHeader, Compression, Levels};
 use crate::types::{ErrorCode, Refusal, Timestamp};
 
@@ -45,7 +46,9 @@ impl From<Refusal> for Rejection {
 impl From<BatchError> for Rejection {
     fn from(error: BatchError) -> Self {
         let code = match error {
-            BatchError::Magic(0 | 1) | BatchError::Record(_) => ErrorCode::INVALID_RECORD,
+            BatchError::Magic(0 | 1) | BatchError::Record(_) | BatchError::Unsupported(_) => {
+                ErrorCode::INVALID_RECORD
+            }
             BatchError::Oversized(_) => ErrorCode::MESSAGE_TOO_LARGE,
             _ => ErrorCode::CORRUPT_MESSAGE,
         };
@@ -62,7 +65,7 @@ pub fn validate(mut batch: Batch, rules: &Rules) -> Result<Batch, Rejection> {
 
     let sent = batch.header;
     batch.header.attributes &= !attribute::LOG_APPEND_TIME;
-    let data = batch.decompress(rules.max_decompressed_bytes)?;
+    let data = batch.decompress_from(Source::Client, rules.max_decompressed_bytes)?;
     let limit = rules.max_compressed_record_bytes;
     if sent.compression()? != Compression::None && data.has_record_larger_than(limit) {
         let reason = format!("a record is larger than max.decompressed.message.bytes ({limit})");
@@ -199,6 +202,48 @@ mod tests {
             batch.header.attributes |= Compression::Snappy as i16;
         });
         assert_eq!(validate(sent.clone(), &rules()).unwrap(), sent);
+    }
+
+    #[test]
+    fn what_java_cannot_read_is_refused_but_still_read_from_a_log() {
+        use lz4_flex::frame::{BlockMode, BlockSize, FrameEncoder, FrameInfo};
+
+        let plain = batch(Compression::None, 200_000);
+        let framed = |mode| {
+            let frame = FrameInfo::new().block_size(BlockSize::Max64KB);
+            let mut encoder = FrameEncoder::with_frame_info(frame.block_mode(mode), Vec::new());
+            std::io::Write::write_all(&mut encoder, &plain.body).unwrap();
+            encoder.finish().unwrap()
+        };
+        let mut unended = framed(BlockMode::Independent);
+        unended.truncate(unended.len() - 4);
+        // The first record's length, padded from three bytes to six.
+        let length = [
+            plain.body[0],
+            plain.body[1],
+            plain.body[2] | 0x80,
+            0x80,
+            0x80,
+            0,
+        ];
+        let padded = [&length, &plain.body[3..]].concat();
+        for (codec, body, refusal) in [
+            (
+                Compression::Lz4,
+                framed(BlockMode::Linked),
+                ErrorCode::INVALID_RECORD,
+            ),
+            (Compression::Lz4, unended, ErrorCode::CORRUPT_MESSAGE),
+            (Compression::None, padded, ErrorCode::INVALID_RECORD),
+        ] {
+            let stored = changed(|batch| {
+                batch.body = body.into();
+                batch.header.attributes |= codec as i16;
+            });
+            let [read, written] = [&stored, &plain].map(|it| it.decompress(1 << 20).unwrap());
+            assert!(read.records().eq(written.records()));
+            assert_eq!(code(stored, &rules()), refusal);
+        }
     }
 
     #[test]
