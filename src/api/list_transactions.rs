@@ -7,7 +7,7 @@ use super::{Api, Broker, Context};
 use crate::protocol::messages::list_transactions::*;
 use crate::security::{Access, Target};
 use crate::txn::{ListTransactions, TxnDescription};
-use crate::types::{ErrorCode, Operation, Outcome, Text, Timestamp, TxnState, whole_match};
+use crate::types::{ErrorCode, Operation, Outcome, Pattern, Text, Timestamp, TxnState};
 
 /// A state that Kafka passes through in memory. It is a valid filter that matches nothing.
 const PREPARE_EPOCH_FENCE: &str = "PrepareEpochFence";
@@ -66,13 +66,14 @@ fn filter(
     now: Timestamp,
 ) -> Outcome<Vec<TransactionState>> {
     let pattern = request.transactional_id_pattern.as_deref();
-    let pattern = pattern.filter(|it| !it.is_empty()).map(whole_match);
-    let pattern = (pattern.transpose()).or(Err(ErrorCode::INVALID_REGULAR_EXPRESSION))?;
+    let ids = listed.iter().map(|it| &*it.transactional_id);
+    let pattern = (pattern.filter(|it| !it.is_empty())).map(|it| Pattern::for_names(it, ids));
+    let mut pattern = (pattern.transpose()).or(Err(ErrorCode::INVALID_REGULAR_EXPRESSION))?;
     let producer_ids: BTreeSet<_> = request.producer_id_filters.iter().collect();
     let passes = |it: &TxnDescription| {
         (producer_ids.is_empty() || producer_ids.contains(&it.producer.id))
             && (request.duration_filter < 0 || now - it.started > request.duration_filter)
-            && (pattern.as_ref()).is_none_or(|pattern| pattern.is_match(&it.transactional_id))
+            && (pattern.as_mut()).is_none_or(|pattern| pattern.matches(&it.transactional_id))
     };
     let state = |it: TxnDescription| TransactionState {
         transactional_id: it.transactional_id,

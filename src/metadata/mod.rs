@@ -22,7 +22,7 @@ pub use origins::Origins;
 pub use records::Record;
 pub use replay::Replay;
 pub use snapshot::SnapshotId;
-pub use topic::{Topic, check_topic_name};
+pub use topic::{NAME_MAX_BYTES, Topic, check_topic_name};
 
 /// Tells a coordinator of a newly published image.
 #[derive(Debug)]

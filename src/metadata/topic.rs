@@ -6,7 +6,7 @@ use super::Settings;
 use crate::config::TopicConfig;
 use crate::types::{ErrorCode, LeaderEpoch, Outcome, PartitionId, Text, TopicId};
 
-const NAME_MAX_BYTES: usize = 249;
+pub const NAME_MAX_BYTES: usize = 249;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Topic {

@@ -8,6 +8,7 @@ mod machine;
 mod numbers;
 mod pattern;
 mod principal;
+mod re2;
 mod refusal;
 mod transaction;
 
@@ -19,6 +20,7 @@ pub use machine::{Answer, Handle, Machine, Reply};
 pub use numbers::{LeaderEpoch, Offset, Producer, ProducerEpoch, ProducerId, Timestamp};
 pub use pattern::whole_match;
 pub use principal::Principal;
+pub use re2::Pattern;
 pub use refusal::{Outcome, Refusal, code_of};
 pub use transaction::{Isolation, Marker, TxnProtocol, TxnResult, TxnState};
 

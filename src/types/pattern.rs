@@ -1,4 +1,4 @@
-//! Regular expressions as Kafka applies them: to a whole name.
+//! The regular expressions of settings, which Kafka applies to a whole name. Those of clients are in `re2`.
 
 use regex_lite::{Error, Regex, RegexBuilder};
 

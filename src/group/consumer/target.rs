@@ -3,20 +3,18 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use regex_lite::Regex;
-
 use super::assignors::{self, Subscriber, Topics};
 use super::member::Member;
 use super::{Consumer, stored};
 use crate::config::{Assignor, Config};
 use crate::group::records::{EpochValue, Record, RegexValue};
 use crate::group::step::Step;
-use crate::metadata::Image;
+use crate::metadata::{Image, NAME_MAX_BYTES};
 use crate::security::{Access, Target};
-use crate::types::{ErrorCode, Operation, Outcome, Text, whole_match};
+use crate::types::{ErrorCode, Operation, Outcome, Pattern, Text};
 
-pub fn compile(regex: &str) -> Outcome<Regex> {
-    whole_match(regex).map_err(|why| {
+pub fn compile(regex: &str) -> Outcome<Pattern> {
+    Pattern::for_ascii(regex, NAME_MAX_BYTES).map_err(|why| {
         ErrorCode::INVALID_REGULAR_EXPRESSION.because(format!(
             "the subscription `{regex}` does not compile: {why}"
         ))
@@ -51,8 +49,12 @@ impl Consumer {
 
     /// As in Kafka, it matches only what the member whose heartbeat this is may describe.
     pub(super) fn resolve(&mut self, regex: Text, access: &Access, step: &mut Step) {
-        let compiled = compile(&regex);
-        let is_match = |name: &Text| compiled.as_ref().is_ok_and(|regex| regex.is_match(name));
+        let mut compiled = compile(&regex);
+        let is_match = |name: &Text| match &mut compiled {
+            Ok(pattern) => pattern.matches(name),
+            // A stored pattern that would now be refused keeps the topics that it had.
+            Err(_) => self.matches.get(&regex).is_some_and(|it| it.contains(name)),
+        };
         let is_visible = |name: &Text| access.allows(Operation::Describe, Target::Topic(name));
         let names = step.image.topics().map(|topic| topic.name.clone());
         let topics: BTreeSet<_> = names.filter(is_match).filter(is_visible).collect();

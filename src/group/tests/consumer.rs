@@ -77,7 +77,7 @@ fn a_regular_expression_follows_the_topics() {
     play(&[
         (Subscribe("a", "x(.*"), "a INVALID_REGULAR_EXPRESSION"),
         (
-            Subscribe("a", "(x{999}){999}.*"),
+            Subscribe("a", "((x{1,99}){1,99}){1,99}.*"),
             "a INVALID_REGULAR_EXPRESSION",
         ),
         (Subscribe("a", "x.*"), "a at 2 has []"),

@@ -4,6 +4,7 @@ mod compaction;
 mod internal;
 mod leftovers;
 mod model;
+mod patterns;
 mod retention;
 mod settings;
 
