@@ -32,7 +32,7 @@ _CHECKED_FIELDS = (
     "RecordCount",
 )
 _BYTES_OUTSIDE_LENGTH = 12
-_XERIAL_HEADER = b"\x82SNAPPY\0" + struct.pack(">ii", 1, 1)
+XERIAL_HEADER = b"\x82SNAPPY\0" + struct.pack(">ii", 1, 1)
 
 
 class Record(NamedTuple):
@@ -120,12 +120,12 @@ def _record(record: Record, place: int, base_timestamp: int) -> bytes:
 
 def _snappy(data: bytes) -> bytes:
     block = bytes(cramjam.snappy.compress_raw(data))
-    return _XERIAL_HEADER + struct.pack(">i", len(block)) + block
+    return XERIAL_HEADER + struct.pack(">i", len(block)) + block
 
 
 def _unsnappy(data: bytes) -> bytes:
-    assert data.startswith(_XERIAL_HEADER), "snappy without the framing of Kafka's Java client"
-    plain, rest = b"", data[len(_XERIAL_HEADER) :]
+    assert data.startswith(XERIAL_HEADER), "snappy without the framing of Kafka's Java client"
+    plain, rest = b"", data[len(XERIAL_HEADER) :]
     while rest:
         end = 4 + int.from_bytes(rest[:4])
         plain, rest = plain + bytes(cramjam.snappy.decompress_raw(rest[4:end])), rest[end:]

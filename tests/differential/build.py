@@ -66,6 +66,11 @@ def delete_topics(version: int, *names: str) -> Request:
     return request("DeleteTopics", version, Topics=topics, TopicNames=list(names), TimeoutMs=TIMEOUT_MS)
 
 
+def grow(topic: Topic, count: int) -> Request:
+    grown = {"Name": topic.name, "Count": count, "Assignments": None}
+    return newest("CreatePartitions", Topics=[grown], TimeoutMs=TIMEOUT_MS)
+
+
 def metadata(version: int, *names: str, create: bool = False) -> Request:
     return request("Metadata", version, Topics=[{"Name": name} for name in names], AllowAutoTopicCreation=create)
 

@@ -88,6 +88,13 @@ class Pair:
         other._enter(self._brokers.kafka.secure_port, self._brokers.klamm.secure_port, user)
         return other
 
+    def aside(self) -> "Pair":
+        """The same case on connections of its own, which the caller closes."""
+        other = copy.copy(self)
+        other._connections = []
+        other._main = other._connect()
+        return other
+
     def send(self, sent: Request) -> Fields:
         """Returns Kafka's reply. A difference fails the case when it ends, so that one run shows them all."""
         self._write(self._main, sent)
@@ -131,6 +138,12 @@ class Pair:
     def alike(self, kafka: Fields, klamm: Fields) -> None:
         """Compares what is left of two replies once a case has dealt with their difference."""
         self._compare(self.sent.pop()[0], kafka, klamm)
+
+    def compare(self, sent: Request, kafka: Fields, klamm: Fields) -> None:
+        """Compares and counts the replies of `ask_kafka` and `ask_klamm`."""
+        for reply in (kafka, klamm):
+            self._trim(sent.api, reply)
+        self._compare(sent, kafka, klamm)
 
     def ask_kafka(self, sent: Request) -> Fields:
         return self._main[0].ask(sent.api, sent.version, sent.fields)

@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 
-from differential import build, page, steps
+from differential import build, holding, page, steps
+from differential.accepted import accepted
 from differential.batches import PAST_MS, ZSTD, Fields, Record, batch
 from differential.build import MISSING, STRANGER_ID, Place, Producer
 from differential.pair import Pair, Request, error_codes, request
@@ -262,11 +263,15 @@ class Walk:
         self._starts.update((place, result["LowWatermark"]) for place, result in self._results(reply["Topics"]))
 
     def _ask_stable_offsets(self, sent: Request, topics: str, offset: str) -> None:
-        """Klamm must answer as Kafka does, but for raising a last stable offset to the log's start."""
         kafka, klamm = self._pair.apart("stable-offset", sent)
-        for place, result in self._results(kafka[topics]):
-            result[offset] = max(result[offset], self._starts[place])
+        self._raise_stable_offsets(kafka[topics], offset)
         self._pair.alike(kafka, klamm)
+
+    def _raise_stable_offsets(self, topics: list[Fields], offset: str) -> None:
+        """Klamm must answer as Kafka does, but for raising a last stable offset to the log's start."""
+        accepted("stable-offset")
+        for place, result in self._results(topics):
+            result[offset] = max(result[offset], self._starts[place])
 
     def _fetch(self) -> None:
         reads = [(*place, self._an_offset(place)) for place in self._some_places()]
@@ -276,7 +281,11 @@ class Walk:
         sent = build.fetch_all(self._version("Fetch"), *reads, **each)
         limit = self._random.choice([1, 500, 1 << 20, 1 << 20])
         sent = sent.but(IsolationLevel=int(self._chance(0.7)), MaxBytes=limit)
-        self._ask_stable_offsets(sent, "Responses", "LastStableOffset")
+        if self._chance(0.3):
+            sent = sent.but(MinBytes=self._random.choice([1, 200, 600, 2000]))
+            holding.poll(self._pair, sent, amend=lambda it: self._raise_stable_offsets(it["Responses"], "LastStableOffset"))
+        else:
+            self._ask_stable_offsets(sent, "Responses", "LastStableOffset")
 
     def _list_offsets(self) -> None:
         place = self._some_places()[-1]

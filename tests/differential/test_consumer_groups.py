@@ -105,11 +105,7 @@ def test_static_members(pair, topic, version):
 
 def test_a_subscription_follows_its_topic(pair, topic):
     epoch = pair.ok(join(pair, 1, "a", topic, SubscribedTopicNames=[topic.name, "missing"]))["MemberEpoch"]
-    grown = {"Name": topic.name, "Count": 3, "Assignments": None}
-    for change in (
-        request("CreatePartitions", 3, Topics=[grown], TimeoutMs=TIMEOUT_MS),
-        build.delete_topics(6, topic.name),
-    ):
+    for change in (build.grow(topic, 3), build.delete_topics(6, topic.name)):
         steps.administer(pair, change)
         epoch = pair.ok(beat(pair, 1, "a", epoch))["MemberEpoch"]
         pair.ok(describe(pair))

@@ -7,8 +7,10 @@ import pytest
 
 from differential.pair import Pair
 from differential.sequences import Walk
+from differential.session_sequences import SessionWalk
 
 REQUESTS_PER_SEED = 500
+SESSION_REQUESTS_PER_SEED = 150
 SEEDS_AT_ONCE = 8
 WRITE_BEHIND = {"klamm.durability": "process", "klamm.write.behind.min.partitions": "1"}
 
@@ -38,12 +40,17 @@ def test_random_sequences_in_process_mode(writing_behind, name, tmp_path, seeds)
     compare_walks(writing_behind, name, tmp_path, seeds)
 
 
-def compare_walks(brokers, name, tmp_path, seeds):
+@pytest.mark.parametrize("seeds", rounds(300, 348))
+def test_random_sessions_while_topics_change(brokers, name, tmp_path, seeds):
+    compare_walks(brokers, name, tmp_path, seeds, SessionWalk, SESSION_REQUESTS_PER_SEED)
+
+
+def compare_walks(brokers, name, tmp_path, seeds, kind=Walk, requests=REQUESTS_PER_SEED):
     def run(seed):
         with closing(Pair(brokers, f"{name}-{seed}")) as pair:
-            walk = Walk(pair, seed)
+            walk = kind(pair, seed)
             # After a difference the brokers' states may have parted, and all that follows would be noise.
-            while len(pair.sent) < REQUESTS_PER_SEED and not pair.failures:
+            while len(pair.sent) < requests and not pair.failures:
                 walk.step()
             walk.clean_up()
         if not pair.failures:

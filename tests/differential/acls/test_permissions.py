@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pytest
 
-from differential import build, page, steps
+from differential import build, holding, page, steps
 from differential.acls.rules import (
     ALL,
     ALTER,
@@ -279,6 +279,12 @@ def test_a_fetch_session_loses_a_topic_with_its_permission(pair, own):
     session = user.ok(build.fetch(16, own).but(SessionEpoch=0))["SessionId"]
     steps.administer(pair, newest("DeleteAcls", Filters=[EVERYTHING]))
     user.expect(request("Fetch", 16, SessionId=session, SessionEpoch=1), DENIALS[TOPIC])
+
+
+def test_a_denied_topic_ends_no_wait(pair, own, other):
+    (user,) = users_with(pair, [rule_for(pair, READ_TOPIC)])
+    holding.poll(user, build.fetch_all(16, (other, 0, 0), (own, 0, 0)).but(MinBytes=1), held=True)
+    holding.poll(user, build.fetch(16, other).but(MinBytes=1), held=False)
 
 
 def test_permissions_on_the_cluster_stand_for_others(pair, own, other):
