@@ -58,6 +58,12 @@ pub fn take_repeated<T, K: Ord>(items: &mut Vec<T>, key: impl Fn(&T) -> K) -> BT
     repeated
 }
 
+/// An error if a new partition would find the disk full.
+pub fn disk_room(broker: &impl Broker) -> Outcome<()> {
+    let room = broker.environment().store.check_room();
+    room.map_err(|full| (&full).into())
+}
+
 /// Asks the controller about `count` items. If it refuses the whole message, that is the outcome
 /// of each.
 pub async fn ask_for_each<M: Message, T: Clone>(

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::admin::{ask_for_each, error_fields, take_denied, take_repeated};
+use super::admin::{ask_for_each, disk_room, error_fields, take_denied, take_repeated};
 use super::{Api, Broker, Context};
 use crate::controller::CreatePartitions;
 use crate::protocol::messages::create_partitions::{
@@ -35,6 +35,7 @@ impl Api for CreatePartitionsRequest {
         let request = CreatePartitions {
             topics,
             validate_only,
+            disk_room: disk_room(broker),
         };
         let outcomes = ask_for_each(broker, names.len(), request).await;
         response(

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::admin::{ask_for_each, error_fields, take_denied, take_repeated};
+use super::admin::{ask_for_each, disk_room, error_fields, take_denied, take_repeated};
 use super::settings::Describer;
 use super::{Api, Broker, Context};
 use crate::controller::CreateTopics;
@@ -42,6 +42,7 @@ impl Api for CreateTopicsRequest {
             CreateTopics {
                 topics,
                 validate_only,
+                disk_room: disk_room(broker),
             },
         )
         .await;

@@ -1,6 +1,7 @@
 //! Creates topics on first use, the coordinators' own with the settings that Kafka gives them.
 
 use super::Broker;
+use super::admin::disk_room;
 use crate::config::Config;
 use crate::controller::CreateTopics;
 use crate::protocol::messages::create_topics::{CreatableTopic, CreatableTopicConfig};
@@ -27,6 +28,7 @@ pub async fn create_on_demand(broker: &impl Broker, names: impl IntoIterator<Ite
     let request = CreateTopics {
         topics: topics.collect(),
         validate_only: false,
+        disk_room: disk_room(broker),
     };
     let _ = broker.ask_controller(request).await;
 }

@@ -16,6 +16,8 @@ pub(super) const PARTITIONS_PER_REQUEST_MAX: i64 = 10_000;
 pub struct CreatePartitions {
     pub topics: Vec<CreatePartitionsTopic>,
     pub validate_only: bool,
+    /// An error if the disk has no room for new partitions.
+    pub disk_room: Outcome<()>,
 }
 
 impl Handle<CreatePartitions> for Controller {
@@ -31,14 +33,19 @@ impl Handle<CreatePartitions> for Controller {
             return reply.send(Err(ErrorCode::POLICY_VIOLATION.because(reason)));
         }
         self.operate(request.validate_only, reply, |controller| {
-            let grow = |topic| controller.grow_topic(topic, now);
+            let grow = |topic| controller.grow_topic(topic, &request.disk_room, now);
             request.topics.iter().map(grow).collect()
         });
     }
 }
 
 impl Controller {
-    fn grow_topic(&mut self, wanted: &CreatePartitionsTopic, now: Timestamp) -> Outcome<()> {
+    fn grow_topic(
+        &mut self,
+        wanted: &CreatePartitionsTopic,
+        disk_room: &Outcome<()>,
+        now: Timestamp,
+    ) -> Outcome<()> {
         let (name, count) = (&wanted.name, wanted.count);
         let topic = self.head.topic(name);
         let topic = topic.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
@@ -70,6 +77,7 @@ impl Controller {
             }
         }
         self.check_room_for(count - current)?;
+        disk_room.clone()?;
         let records: Vec<Record> = self.new_partitions(topic.id, current..count).collect();
         let line = format!("grew topic {name} from {current} to {}", partitions(count));
         self.write(&records, "topic.grown", line, now);

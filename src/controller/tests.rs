@@ -109,6 +109,7 @@ fn create(topic: CreatableTopic) -> CreateTopics {
     CreateTopics {
         topics: vec![topic],
         validate_only: false,
+        disk_room: Ok(()),
     }
 }
 
@@ -294,6 +295,7 @@ fn topics_only_grow_and_the_brokers_own_stay_as_they_are() {
         code_of(&bench.ask(CreatePartitions {
             topics,
             validate_only: false,
+            disk_room: Ok(()),
         }))
     };
     assert_eq!(grow("t", 2), ErrorCode::INVALID_PARTITIONS);

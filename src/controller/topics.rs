@@ -18,6 +18,8 @@ const DEFAULT: i32 = -1;
 pub struct CreateTopics {
     pub topics: Vec<CreatableTopic>,
     pub validate_only: bool,
+    /// An error if the disk has no room for new partitions.
+    pub disk_room: Outcome<()>,
 }
 
 impl Handle<CreateTopics> for Controller {
@@ -33,7 +35,7 @@ impl Handle<CreateTopics> for Controller {
             return reply.send(Err(ErrorCode::POLICY_VIOLATION.because(reason)));
         }
         self.operate(request.validate_only, reply, |controller| {
-            let create = |topic| controller.create_topic(topic, now);
+            let create = |topic| controller.create_topic(topic, &request.disk_room, now);
             request.topics.iter().map(create).collect()
         });
     }
@@ -55,7 +57,12 @@ impl Handle<DeleteTopics> for Controller {
 }
 
 impl Controller {
-    fn create_topic(&mut self, topic: &CreatableTopic, now: Timestamp) -> Outcome<Arc<Topic>> {
+    fn create_topic(
+        &mut self,
+        topic: &CreatableTopic,
+        disk_room: &Outcome<()>,
+        now: Timestamp,
+    ) -> Outcome<Arc<Topic>> {
         let name = &topic.name;
         self.check_name_is_free(name)?;
         let settings = settings_of(topic)?;
@@ -69,6 +76,7 @@ impl Controller {
         if !internal::is_internal(name) {
             self.check_room_for(count)?;
         }
+        disk_room.clone()?;
         let topic_id = self.unused_topic_id();
         let mut records = vec![Record::Topic(TopicRecord {
             name: name.clone(),

@@ -34,16 +34,21 @@ impl Handle<Flush> for Partition {
     type Output = ();
 
     fn handle(&mut self, flush: Flush, reply: Reply<()>, now: Timestamp) {
+        let mut taken = Ok(());
         if let Ok(log) = &mut self.log {
             log.leave_journal();
-            if log.bytes_since_snapshot() > flush.replay_bytes
-                && let Err(error) = log.take_snapshot(self.producers.snapshot())
-            {
-                return reply.send(Err(self.storage_failure(&error)));
+            if log.bytes_since_snapshot() > flush.replay_bytes {
+                let room = log.check_room();
+                let snapshot = |()| log.take_snapshot(self.producers.snapshot());
+                taken = room.and_then(snapshot);
             }
         }
+        let taken = taken.map_err(|error| self.storage_failure(&error));
         self.commit(now);
-        self.after_syncs(reply);
+        match taken {
+            Ok(()) => self.after_syncs(reply),
+            Err(refusal) => reply.send(Err(refusal)),
+        }
     }
 }
 
@@ -87,6 +92,8 @@ impl Handle<Close> for Partition {
             log.drop_tail();
         }
         self.refuse_from_now_on(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.into());
-        self.after_all_work(reply);
+        if let Some(reply) = self.stop_opening(reply) {
+            self.after_all_work(reply);
+        }
     }
 }

@@ -11,6 +11,7 @@ mod describe;
 mod flushing;
 mod holding;
 mod lifecycle;
+mod opening;
 mod producers;
 mod read;
 mod retention;
@@ -23,11 +24,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 pub use append::{Acks, Append, Appended, BeginVerification, Origin, WriteTxnMarker};
-pub use commit::{SHORTAGE_RETRY_MS, Synced};
+pub use commit::Synced;
 pub use compaction::{CheckDirt, Compact};
 pub use describe::{DescribePartition, DescribeProducers, PartitionDescription};
 pub use holding::Patiently;
 pub use lifecycle::{Close, ExpireProducers, Flush, Reconfigure, ReportFailure};
+pub use opening::Opened;
 pub use producers::Guard;
 pub use read::{Backlog, EndOfEpoch, Fetch, Fetched, Found, ListOffset, Position, Seek};
 pub use retention::{ApplyRetention, DeleteRecords, Trim};
@@ -37,6 +39,7 @@ pub use upkeep::ChoreStepped;
 use self::commit::{SyncState, Unhurried, Waiting};
 use self::flushing::Flushing;
 use self::holding::Holding;
+use self::opening::Opening;
 use self::producers::Producers;
 use self::upkeep::Upkeep;
 use self::watchers::Watchers;
@@ -80,6 +83,8 @@ pub struct Partition {
     events: Events,
     /// Or why the partition is offline.
     log: Outcome<Log>,
+    /// While a shortage keeps a new log from being opened.
+    opening: Option<Opening>,
     producers: Producers,
     high_watermark: Offset,
     /// Replies that leave when the high watermark passes them, oldest first.
@@ -95,6 +100,8 @@ pub struct Partition {
 }
 
 pub enum Effect {
+    /// On the pool, and answer with `Opened`.
+    Open(Assignment),
     /// To be answered with `Synced`.
     Sync(SyncJob),
     /// Run its next step on the pool, and answer with `ChoreStepped`.
@@ -109,36 +116,43 @@ impl Partition {
         broker_config: Arc<Config>,
         events: Events,
     ) -> Self {
-        let recovered = recover(&assignment, store);
-        Self::of(assignment, recovered, broker_config, events)
+        let opened = Opened::from_disk(&assignment, store);
+        let mut partition = Self::unopened(assignment, broker_config, events);
+        partition.take_opened(opened, None);
+        partition
     }
 
-    /// As `open`, except that a shortage of space or descriptors is an error, to be tried again.
-    pub fn try_open(
+    /// As `open`, for a new partition. If space or descriptors are short, it tries again by itself.
+    pub fn create(
         assignment: Assignment,
         store: &Store,
         broker_config: Arc<Config>,
         events: Events,
-    ) -> Result<Self, StorageError> {
-        match recover(&assignment, store) {
-            (Err(error), _) if error.is_shortage() => Err(error),
-            recovered => Ok(Self::of(assignment, recovered, broker_config, events)),
+        now: Timestamp,
+    ) -> Self {
+        let opened = Opened::if_room(&assignment, store);
+        let mut partition = Self::unopened(assignment, broker_config, events);
+        partition.take_opened(opened, Some(now));
+        if let (Some(_), Err(shortage)) = (&partition.opening, &partition.log) {
+            tracing::warn!(
+                actor = partition.actor_name,
+                event = "partition.shortage",
+                "{}; requests fail until that passes",
+                shortage.reason.as_deref().unwrap_or_default(),
+            );
         }
+        partition
     }
 
-    fn of(
-        assignment: Assignment,
-        (opened, producers): Recovered,
-        broker_config: Arc<Config>,
-        events: Events,
-    ) -> Self {
-        let mut partition = Self {
+    fn unopened(assignment: Assignment, broker_config: Arc<Config>, events: Events) -> Self {
+        Self {
             actor_name: format!("partition/{}", assignment.name),
             assignment,
             broker_config,
             events,
             log: Err(ErrorCode::KAFKA_STORAGE_ERROR.into()),
-            producers,
+            opening: None,
+            producers: Producers::default(),
             high_watermark: Offset(0),
             waiting: VecDeque::new(),
             gathered: Gathered::default(),
@@ -149,15 +163,7 @@ impl Partition {
             upkeep: Upkeep::default(),
             watchers: Watchers::default(),
             effect: None,
-        };
-        match opened {
-            Ok(log) => {
-                partition.high_watermark = log.end_offset();
-                partition.log = Ok(log);
-            }
-            Err(error) => partition.go_offline(&error),
         }
-        partition
     }
 
     pub fn id(&self) -> PartitionId {
@@ -215,16 +221,6 @@ impl Partition {
     }
 }
 
-type Recovered = (Result<Log, StorageError>, Producers);
-
-fn recover(assignment: &Assignment, store: &Store) -> Recovered {
-    let mut producers = Producers::default();
-    let opened = store
-        .locate(&assignment.name, assignment.id)
-        .and_then(|location| Log::open(location, &assignment.config, &mut producers));
-    (opened, producers)
-}
-
 impl Machine for Partition {
     type Effect = Effect;
 
@@ -245,11 +241,13 @@ impl Machine for Partition {
             sync_at,
             self.sync.retry_at(),
             self.holding.retry_at,
+            self.opening.as_ref().and_then(Opening::retry_at),
         ];
         deadlines.into_iter().flatten().min()
     }
 
     fn on_deadline(&mut self, now: Timestamp) {
+        self.retry_opening(now);
         self.write_gathered(now);
         self.retry_sync();
         self.write_held(now);

@@ -1,7 +1,6 @@
 //! The messages that move the log's start. Producer state outlives the records that go.
 
 use super::Partition;
-use crate::storage::Replayer;
 use crate::types::{ErrorCode, Handle, Offset, Outcome, Reply, Timestamp};
 
 /// Hides the records before an offset, or with `None` before the high watermark.
@@ -74,7 +73,7 @@ impl Partition {
     /// Closes the last segment, which must hold a batch.
     pub(super) fn roll(&mut self, now: Timestamp) {
         if let Ok(log) = &mut self.log
-            && let Err(error) = log.roll(self.producers.snapshot())
+            && let Err(error) = log.roll_to_free(&self.producers)
         {
             self.storage_failure(&error);
         }

@@ -50,6 +50,7 @@ pub fn recover(
         .take_over()
         .and_then(|()| settle_strays(&store, &image))
         .map_err(|error| format!("log.dirs: {error}"))?;
+    store.hold_reserves(config.disk_reserve_bytes as u64);
 
     let assignments = image.topics().flat_map(|topic| Assignment::all_of(topic));
     let mut partitions = open_all(assignments.collect(), open)?;

@@ -46,6 +46,7 @@ impl Sim {
     pub fn with_seed(seed: u64, settings: &[(&str, &str)]) -> Self {
         let defaults = [
             ("log.dirs", "/data"),
+            ("klamm.disk.reserve.bytes", "16384"),
             ("transaction.state.log.num.partitions", "1"),
             ("group.initial.rebalance.delay.ms", "0"),
         ];

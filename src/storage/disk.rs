@@ -12,11 +12,13 @@ use rustix::io::Errno;
 use super::Result;
 use super::error::During;
 use super::file_system::{Access, File, FileSystem, Space};
+use super::reserve::Reserves;
 use crate::protocol::RangeSource;
 use crate::types::Timestamp;
 
 pub struct Disk {
     file_system: Arc<dyn FileSystem>,
+    pub(super) reserves: Reserves,
     open_files_max: usize,
     /// Oldest first.
     open_files: Mutex<VecDeque<Weak<SharedFile>>>,
@@ -25,6 +27,7 @@ pub struct Disk {
 impl Disk {
     pub fn new(file_system: Arc<dyn FileSystem>, open_files_max: usize) -> Arc<Self> {
         Arc::new(Self {
+            reserves: Reserves::new(file_system.clone()),
             file_system,
             open_files_max,
             open_files: Mutex::default(),

@@ -36,6 +36,18 @@ impl StorageError {
         Errno::from_io_error(source).is_some_and(|errno| shortages.contains(&errno))
     }
 
+    /// The file that found no space, if that is what went wrong.
+    pub(super) fn full_disk_path(&self) -> Option<&Path> {
+        let Self::Io { path, source, .. } = self else {
+            return None;
+        };
+        matches!(
+            Errno::from_io_error(source),
+            Some(Errno::NOSPC | Errno::DQUOT)
+        )
+        .then_some(path)
+    }
+
     pub fn is_not_found(&self) -> bool {
         matches!(self, Self::Io { source, .. } if source.kind() == io::ErrorKind::NotFound)
     }

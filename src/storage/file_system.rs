@@ -21,6 +21,8 @@ pub enum Access {
 pub struct Space {
     pub total_bytes: u64,
     pub usable_bytes: u64,
+    /// For root, that includes the blocks which the file system keeps from other users.
+    pub writable_bytes: u64,
 }
 
 pub trait FileSystem: Send + Sync {
@@ -61,6 +63,9 @@ pub trait File: Send + Sync {
     fn size(&self) -> io::Result<u64>;
 
     fn truncate(&self, size: u64) -> io::Result<()>;
+
+    /// Gives an empty file this size, with disk space behind it.
+    fn allocate(&self, size: u64) -> io::Result<()>;
 
     fn sync(&self) -> io::Result<()>;
 
@@ -116,7 +121,12 @@ impl FileSystem for OsFileSystem {
 
     fn space(&self, path: &Path) -> Option<Space> {
         let volume = rustix::fs::statvfs(path).ok()?;
+        let writable_blocks = match rustix::process::geteuid().is_root() {
+            true => volume.f_bfree,
+            false => volume.f_bavail,
+        };
         Some(Space {
+            writable_bytes: writable_blocks.saturating_mul(volume.f_frsize),
             total_bytes: volume.f_blocks.saturating_mul(volume.f_frsize),
             usable_bytes: volume.f_bavail.saturating_mul(volume.f_frsize),
         })
@@ -147,6 +157,13 @@ impl File for fs::File {
 
     fn truncate(&self, size: u64) -> io::Result<()> {
         self.set_len(size)
+    }
+
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        let flags = rustix::fs::FallocateFlags::empty();
+        Ok(rustix::io::retry_on_intr(|| {
+            rustix::fs::fallocate(self, flags, 0, size)
+        })?)
     }
 
     fn sync(&self) -> io::Result<()> {

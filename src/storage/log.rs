@@ -88,6 +88,27 @@ impl Log {
         config: &TopicConfig,
         producers: &mut impl Replayer,
     ) -> Result<usize> {
+        if self.id != PartitionId::METADATA {
+            self.check_room()?;
+            return self.try_append(batches, mode, config, producers);
+        }
+        // Its records delete topics, and shorten their retention.
+        let disk = self.disk.clone();
+        (disk.reserves).release_for(|| self.try_append(batches, mode, config, producers))
+    }
+
+    /// Fails while the disk's last space is kept for writes that free more.
+    pub fn check_room(&self) -> Result<()> {
+        self.disk.reserves.check_room(&self.directory)
+    }
+
+    fn try_append(
+        &mut self,
+        batches: &[Batch],
+        mode: WriteMode,
+        config: &TopicConfig,
+        producers: &mut impl Replayer,
+    ) -> Result<usize> {
         let mut count = self.room_for(batches, config)?;
         if count == 0 {
             self.roll(producers.snapshot())?;

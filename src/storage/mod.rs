@@ -19,6 +19,7 @@ mod memory;
 mod metadata_log;
 mod names;
 mod recovery;
+mod reserve;
 mod retention;
 mod segment;
 mod snapshot;

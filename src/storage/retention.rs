@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::chore::{Cover, Setback};
 use super::disk::Directory;
 use super::segment::Segment;
-use super::{Chore, Log, Result, Store};
+use super::{Chore, Log, Replayer, Result, Store};
 use crate::config::TopicConfig;
 use crate::types::{Offset, Timestamp};
 
@@ -53,6 +53,13 @@ impl Log {
     pub fn is_active_deleted(&self) -> bool {
         let start = self.start_offset();
         start == self.end_offset && self.segment_start(start) < start
+    }
+
+    /// Closes the last segment so that it can be removed or compacted, also on a full disk.
+    pub fn roll_to_free(&mut self, producers: &impl Replayer) -> Result<()> {
+        let disk = self.disk.clone();
+        disk.reserves
+            .release_for(|| self.roll(producers.snapshot()))
     }
 
     pub fn has_deleted_segments(&self) -> bool {

@@ -62,7 +62,13 @@ impl SyncJob {
             file.sync()?;
         }
         for (path, bytes) in &self.snapshots {
-            self.disk.write(path, bytes)?.sync().syncing(path)?;
+            // Retention removes only what a snapshot covers.
+            let write = || self.disk.write(path, bytes);
+            self.disk
+                .reserves
+                .release_for(write)?
+                .sync()
+                .syncing(path)?;
         }
         for path in &self.obsolete {
             self.disk.remove_file(path)?;

@@ -3,12 +3,19 @@
 use super::Driven;
 use super::syncs::start_sync;
 use crate::api::Broker;
-use crate::partition::{ChoreStepped, Effect, Partition};
+use crate::partition::{ChoreStepped, Effect, Opened, Partition};
 
 impl Driven for Partition {
     fn carry_out(&self, effect: Effect, broker: &impl Broker) {
         let id = self.id();
         match effect {
+            Effect::Open(assignment) => {
+                let (store, owner) = (broker.environment().store.clone(), broker.clone());
+                let opening = broker.offload(move || Opened::if_room(&assignment, &store));
+                broker.spawn(async move {
+                    owner.ask_partition(id, opening.await);
+                });
+            }
             Effect::Sync(job) => start_sync(broker, id, job),
             Effect::Chore(mut chore) => {
                 let (store, owner) = (broker.environment().store.clone(), broker.clone());

@@ -1,11 +1,10 @@
 //! Makes the running partitions and coordinators match a new metadata image.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use crate::api::Broker;
 use crate::metadata::{Image, MetadataChanged, Topic};
-use crate::partition::{Assignment, Close, Partition, Reconfigure, SHORTAGE_RETRY_MS};
+use crate::partition::{Assignment, Close, Partition, Reconfigure};
 use crate::storage::StorageError;
 
 /// One call must end before the next begins.
@@ -40,28 +39,15 @@ pub async fn publish(broker: &impl Broker, image: Arc<Image>) {
     broker.ask_transactions(MetadataChanged(image));
 }
 
-/// Waits out a shortage of space or descriptors, since an offline partition needs a restart.
-async fn open(broker: &impl Broker, mut assignments: Vec<Assignment>) -> Vec<Partition> {
-    let mut partitions = Vec::new();
-    while !assignments.is_empty() {
-        let environment = broker.environment();
-        let (store, config) = (environment.store.clone(), environment.config.clone());
-        let (events, wanted) = (environment.events.clone(), assignments.clone());
-        let open_all = move || {
-            let open = |it| Partition::try_open(it, &store, config.clone(), events.clone());
-            let opened = wanted.into_iter().map(open);
-            Vec::from_iter(opened.map_while(|it| it.map_err(warn).ok()))
-        };
-        let opened = broker.offload(open_all).await;
-        assignments.drain(..opened.len());
-        partitions.extend(opened);
-        if !assignments.is_empty() {
-            broker
-                .sleep(Duration::from_millis(SHORTAGE_RETRY_MS as u64))
-                .await;
-        }
+async fn open(broker: &impl Broker, assignments: Vec<Assignment>) -> Vec<Partition> {
+    if assignments.is_empty() {
+        return Vec::new();
     }
-    partitions
+    let environment = broker.environment();
+    let (store, config) = (environment.store.clone(), environment.config.clone());
+    let (events, now) = (environment.events.clone(), broker.now());
+    let create = move |it| Partition::create(it, &store, config.clone(), events.clone(), now);
+    (broker.offload(move || assignments.into_iter().map(create).collect())).await
 }
 
 async fn remove(broker: &impl Broker, topic: &Topic) {

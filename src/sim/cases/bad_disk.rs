@@ -28,7 +28,7 @@ fn afflict(sim: &Sim, trouble: Trouble) {
         .afflict(trouble, fastrand::Rng::with_seed(0));
 }
 
-fn creation_of(name: &str) -> CreateTopicsRequest {
+pub fn creation_of(name: &str) -> CreateTopicsRequest {
     CreateTopicsRequest {
         topics: vec![CreatableTopic {
             name: name.into(),
@@ -50,6 +50,7 @@ fn a_topic_created_during_a_shortage_serves_once_that_is_over() {
         sim.file_system.heal();
         let result = sim.wait(created).unwrap().topics.remove(0);
         assert_eq!(result.error_code, ErrorCode::NONE, "{shortage:?}");
+        sim.advance(1000);
         sim.produce_values(("b", 0), &["first"]);
     }
 }

@@ -6,6 +6,7 @@ mod describing;
 mod directories;
 mod ending;
 mod faults;
+mod full_disk;
 mod gathering;
 mod groups;
 mod journal;

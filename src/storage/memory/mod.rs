@@ -14,11 +14,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use rustix::io::Errno;
 pub use trouble::Trouble;
 
 use self::content::{DirectoryContent, Edit, FileContent, Inode, Moment, Relink};
 use self::trouble::{Call, Troubles};
-use super::file_system::{Access, File, FileSystem};
+use super::file_system::{Access, File, FileSystem, Space};
 
 const ROOT: Inode = 0;
 
@@ -30,6 +31,8 @@ struct Volume {
     /// The changes that were made while the present sync was under way.
     sync_running: Range<Moment>,
     troubles: Troubles,
+    /// What all files together may hold.
+    capacity_bytes: Option<u64>,
     /// A failed sync has dropped bytes that can still be read.
     has_dropped_writes: bool,
     rng: fastrand::Rng,
@@ -53,6 +56,7 @@ impl MemoryFileSystem {
             now: 0,
             sync_running: 0..0,
             troubles: Troubles::default(),
+            capacity_bytes: None,
             has_dropped_writes: false,
             rng,
             trace,
@@ -87,6 +91,12 @@ impl MemoryFileSystem {
         let mut volume = self.0.lock();
         volume.troubles.armed.push(trouble);
         volume.rng = rng;
+    }
+
+    /// From now on the files can grow by no more than this, and by what is removed.
+    pub fn limit_free_space(&self, free_bytes: u64) {
+        let mut volume = self.0.lock();
+        volume.capacity_bytes = Some(volume.used_bytes(ROOT) + free_bytes);
     }
 
     /// Ends all trouble, and says whether a write or a sync failed for another reason than a shortage.
@@ -138,6 +148,24 @@ impl Volume {
             let _ = writeln!(trace.lock(), "\t{call:?} {}{failure}", path.display());
         }
         Ok(result?)
+    }
+
+    fn used_bytes(&self, inode: Inode) -> u64 {
+        match &self.nodes[inode] {
+            Node::File(file) => file.bytes.len() as u64,
+            Node::Directory(it) => it.entries.values().map(|it| self.used_bytes(*it)).sum(),
+        }
+    }
+
+    fn free_bytes(&self) -> Option<u64> {
+        Some(self.capacity_bytes?.saturating_sub(self.used_bytes(ROOT)))
+    }
+
+    fn check_room(&self, inode: Inode, end: u64) -> io::Result<()> {
+        match self.free_bytes() {
+            Some(free) if end > self.used_bytes(inode) + free => Err(Errno::NOSPC.into()),
+            _ => Ok(()),
+        }
     }
 
     fn tick(&mut self) -> Moment {
@@ -290,6 +318,16 @@ impl FileSystem for MemoryFileSystem {
         volume.admit(Call::Open, path)?;
         volume.remove(path)
     }
+
+    fn space(&self, _: &Path) -> Option<Space> {
+        let volume = self.0.lock();
+        let (total_bytes, free_bytes) = volume.capacity_bytes.zip(volume.free_bytes())?;
+        Some(Space {
+            total_bytes,
+            usable_bytes: free_bytes,
+            writable_bytes: free_bytes,
+        })
+    }
 }
 
 struct OpenFile {
@@ -316,6 +354,7 @@ impl File for OpenFile {
         if bytes.is_empty() {
             return Ok(());
         }
+        volume.check_room(self.inode, position + bytes.len() as u64)?;
         let was_halted = volume.troubles.is_halted;
         let admitted = volume.admit(Call::Write, &self.path);
         if admitted.is_err() {
@@ -334,6 +373,13 @@ impl File for OpenFile {
     fn truncate(&self, size: u64) -> io::Result<()> {
         let mut volume = self.volume.lock();
         volume.admit(Call::Truncate, &self.path)?;
+        volume.edit(self.inode, Edit::Resize(size as usize))
+    }
+
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        let mut volume = self.volume.lock();
+        volume.check_room(self.inode, size)?;
+        volume.admit(Call::Write, &self.path)?;
         volume.edit(self.inode, Edit::Resize(size as usize))
     }
 

@@ -99,6 +99,19 @@ impl Store {
         Ok(())
     }
 
+    /// Sets space aside in each directory, until `close`.
+    pub fn hold_reserves(&self, size_bytes: u64) {
+        for directory in &self.directories {
+            self.disk.reserves.add(&directory.path, size_bytes);
+        }
+    }
+
+    /// Fails if a directory that may be given a new partition is full.
+    pub fn check_room(&self) -> Result<()> {
+        let mut directories = self.directories.iter().filter(|it| it.takes_topics);
+        directories.try_for_each(|it| self.disk.reserves.check_free_space(&it.path))
+    }
+
     /// Ends start-up. What the journal holds for the `offline` logs is kept for the next one.
     pub fn discard_backlog(&self, offline: &[PartitionId]) -> Result<()> {
         let backlog = std::mem::take(&mut *self.backlog.lock());
@@ -107,6 +120,7 @@ impl Store {
 
     /// Ends a clean stop, once the logs are synced.
     pub fn close(&self) -> Result<()> {
+        self.disk.reserves.remove_all();
         let caught_up = self.write_behind.close();
         self.checkpoint()?;
         self.journal.lock().close().and(caught_up)?;
@@ -229,8 +243,20 @@ impl Store {
     /// Removes a partition whose log has been dropped. The rename comes first, so that a crash
     /// leaves no half of a log under its name.
     pub fn remove(&self, partition: &TopicPartition) -> Result<()> {
-        let doomed = self.set_aside(partition, DELETED)?;
-        self.disk.remove_directory(&doomed)
+        match self.set_aside(partition, DELETED) {
+            // The disk never had room for its directory.
+            Err(error) if error.is_not_found() => {
+                self.forget(partition);
+                Ok(())
+            }
+            doomed => self.disk.remove_directory(&doomed?),
+        }
+    }
+
+    fn forget(&self, partition: &TopicPartition) {
+        if let Some(placement) = self.partitions.lock().remove(partition) {
+            *self.directories[placement.directory].partition_count.lock() -= 1;
+        }
     }
 
     fn set_aside(&self, partition: &TopicPartition, suffix: &str) -> Result<PathBuf> {
@@ -239,10 +265,8 @@ impl Store {
         let (index, unique) = (partition.index, self.random_id().0);
         let name = format!("{:.200}-{index}.{unique:032x}{suffix}", partition.topic);
         let aside = path.with_file_name(name);
-        self.disk.rename(&path, &aside)?;
-        if let Some(placement) = self.partitions.lock().remove(partition) {
-            *self.directories[placement.directory].partition_count.lock() -= 1;
-        }
+        (self.disk.reserves).release_for(|| self.disk.rename(&path, &aside))?;
+        self.forget(partition);
         // A power cut must not give the name back to a directory that has lost some of its files.
         aside.parent().map_or(Ok(()), |it| self.disk.sync(it))?;
         Ok(aside)
@@ -265,7 +289,8 @@ impl Store {
                     if !known.ends_with(&text) {
                         known.push_str(&text);
                     }
-                    self.disk.replace(&path, text.as_bytes())?;
+                    let replace = || self.disk.replace(&path, text.as_bytes());
+                    self.disk.reserves.release_for(replace)?;
                     written.insert(path, text);
                 }
             }
