@@ -8,7 +8,8 @@ use bytes::{Bytes, BytesMut};
 use tokio_util::codec::Decoder;
 
 use crate::actors::{Frame, FrameCodec};
-use crate::api::{Broker, Endpoint, Incoming, Response, Started};
+use crate::api::{Endpoint, Incoming, Response, Started};
+use crate::broker::Broker;
 use crate::config::{Config, properties};
 use crate::protocol::encode_request;
 use crate::record::{Batch, BatchBuilder, Compression, Rules, validate};

@@ -15,9 +15,11 @@
 
 mod actors;
 mod api;
+mod broker;
 mod cli;
 mod config;
 mod controller;
+mod coordinator;
 mod dump;
 mod embed;
 mod events;
@@ -26,7 +28,6 @@ mod faults;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
-mod group;
 mod inspect;
 mod metadata;
 mod partition;
@@ -37,7 +38,6 @@ mod server;
 #[cfg(any(test, fuzzing))]
 mod sim;
 mod storage;
-mod txn;
 mod types;
 
 pub use cli::main;

@@ -1,7 +1,5 @@
 //! The `Broker` trait, over running actors.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -9,15 +7,9 @@ use std::time::{Duration, SystemTime};
 use tokio::sync::Semaphore;
 use tracing::Instrument;
 
-use super::machine::{Mailbox, ask, current_request};
-use super::{ControllerActor, GroupCoordinatorActor, PartitionActor, TxnCoordinatorActor};
-use crate::api::{Broker, Environment, Machines, Message};
-use crate::controller::Controller;
-use crate::group::GroupCoordinator;
-use crate::metadata::Image;
-use crate::partition::Partition;
-use crate::txn::TxnCoordinator;
-use crate::types::{Answer, ErrorCode, Handle, PartitionId, Timestamp};
+use super::machine::{Mailbox, current_request};
+use crate::broker::{Broker, Driven, Environment, Machines, Message, Node};
+use crate::types::{Handle, Reply, Timestamp};
 
 /// Each piece of offloaded work may hold a decompressed batch, so few run at once.
 const OFFLOADED_MAX: usize = 3;
@@ -26,12 +18,7 @@ const OFFLOADED_MAX: usize = 3;
 pub struct ActorBroker(Rc<Actors>);
 
 struct Actors {
-    environment: Environment,
-    image: RefCell<Arc<Image>>,
-    partitions: RefCell<HashMap<PartitionId, PartitionActor>>,
-    transactions: TxnCoordinatorActor,
-    groups: GroupCoordinatorActor,
-    controller: ControllerActor,
+    node: Node<ActorBroker>,
     offloading: Arc<Semaphore>,
     crash: Box<dyn Fn()>,
 }
@@ -44,99 +31,37 @@ pub fn system_time() -> Timestamp {
 impl ActorBroker {
     /// Starts an actor for each machine, on the current Arbiter.
     pub fn start(environment: Environment, machines: Machines, crash: Box<dyn Fn()>) -> Self {
-        let (transactions, start_transactions) = Mailbox::new();
-        let (groups, start_groups) = Mailbox::new();
-        let (controller, start_controller) = Mailbox::new();
-        let broker = Self(Rc::new(Actors {
-            environment,
-            image: RefCell::default(),
-            partitions: RefCell::default(),
-            transactions,
-            groups,
-            controller,
-            offloading: Arc::new(Semaphore::new(OFFLOADED_MAX)),
-            crash,
-        }));
-        broker.install(machines.controller.image(), machines.partitions);
-        start_controller(machines.controller, broker.clone());
-        start_groups(machines.groups, broker.clone());
-        start_transactions(machines.transactions, broker.clone());
-        broker
+        Node::start(environment, machines, |node| {
+            Self(Rc::new(Actors {
+                node,
+                offloading: Arc::new(Semaphore::new(OFFLOADED_MAX)),
+                crash,
+            }))
+        })
     }
 }
 
 impl Broker for ActorBroker {
-    fn environment(&self) -> &Environment {
-        &self.0.environment
+    type Mailbox<S: Driven> = Mailbox<S, Self>;
+
+    fn mailbox<S: Driven>() -> (Mailbox<S, Self>, impl FnOnce(S, Self)) {
+        Mailbox::new()
     }
 
-    fn metadata(&self) -> Arc<Image> {
-        self.0.image.borrow().clone()
+    fn send<S, M>(mailbox: &Mailbox<S, Self>, message: M, reply: Reply<S::Output>)
+    where
+        S: Driven + Handle<M>,
+        M: Message,
+    {
+        mailbox.send(message, reply);
+    }
+
+    fn node(&self) -> &Node<Self> {
+        &self.0.node
     }
 
     fn now(&self) -> Timestamp {
         system_time()
-    }
-
-    fn ask_partition<M: Message>(
-        &self,
-        partition: PartitionId,
-        message: M,
-    ) -> Answer<<Partition as Handle<M>>::Output>
-    where
-        Partition: Handle<M>,
-    {
-        let partitions = self.0.partitions.borrow();
-        ask(
-            partitions.get(&partition),
-            message,
-            ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
-        )
-    }
-
-    fn ask_transactions<M: Message>(
-        &self,
-        message: M,
-    ) -> Answer<<TxnCoordinator as Handle<M>>::Output>
-    where
-        TxnCoordinator: Handle<M>,
-    {
-        ask(
-            Some(&self.0.transactions),
-            message,
-            ErrorCode::NOT_COORDINATOR,
-        )
-    }
-
-    fn ask_groups<M: Message>(&self, message: M) -> Answer<<GroupCoordinator as Handle<M>>::Output>
-    where
-        GroupCoordinator: Handle<M>,
-    {
-        ask(
-            Some(&self.0.groups),
-            message,
-            ErrorCode::COORDINATOR_NOT_AVAILABLE,
-        )
-    }
-
-    fn ask_controller<M: Message>(&self, message: M) -> Answer<<Controller as Handle<M>>::Output>
-    where
-        Controller: Handle<M>,
-    {
-        ask(Some(&self.0.controller), message, ErrorCode::NOT_CONTROLLER)
-    }
-
-    fn install(&self, image: Arc<Image>, added: Vec<Partition>) {
-        for partition in added {
-            let (mailbox, start) = Mailbox::new();
-            (self.0.partitions.borrow_mut()).insert(partition.id(), mailbox);
-            start(partition, self.clone());
-        }
-        self.0.image.replace(image);
-    }
-
-    fn retire(&self, partition: PartitionId) {
-        self.0.partitions.borrow_mut().remove(&partition);
     }
 
     fn sleep(&self, duration: Duration) -> impl Future<Output = ()> + 'static {

@@ -7,30 +7,29 @@ use std::time::Duration;
 use actix::{Actor, ActorContext, Addr, AsyncContext, Context, Handler, SpawnHandle};
 use tracing::Span;
 
-use super::ActorBroker;
-use crate::api::{Broker, Driven, Message};
+use crate::broker::{Broker, Driven, Message};
 use crate::events::make_room_for_actor;
-use crate::types::{Answer, ErrorCode, Handle, Reply, Timestamp};
+use crate::types::{Handle, Reply, Timestamp};
 
 /// A timer runs no longer than this before the deadline is read again, since the clock can be set.
 const TIMER_MAX_MS: i64 = 60_000;
 
-pub struct MachineActor<S> {
+pub struct MachineActor<S, B> {
     machine: S,
-    broker: ActorBroker,
+    broker: B,
     timer: Option<(Timestamp, SpawnHandle)>,
     unread: Rc<Cell<usize>>,
 }
 
 /// An actor's address, and the count of its unread messages, which actix does not tell.
-pub struct Mailbox<S: Driven + Unpin> {
-    address: Addr<MachineActor<S>>,
+pub struct Mailbox<S: Driven, B: Broker + Unpin> {
+    address: Addr<MachineActor<S, B>>,
     unread: Rc<Cell<usize>>,
 }
 
-impl<S: Driven + Unpin> Mailbox<S> {
+impl<S: Driven, B: Broker + Unpin> Mailbox<S, B> {
     /// Also returns what starts the actor, which needs the broker that holds the mailbox.
-    pub fn new() -> (Self, impl FnOnce(S, ActorBroker)) {
+    pub fn new() -> (Self, impl FnOnce(S, B)) {
         let (context, unread) = (Context::new(), Rc::default());
         let mailbox = Self {
             address: context.address(),
@@ -47,6 +46,19 @@ impl<S: Driven + Unpin> Mailbox<S> {
         };
         (mailbox, start)
     }
+
+    /// `Addr::send` would reorder when the mailbox is full, and cancel when its future is dropped.
+    pub fn send<M: Message>(&self, message: M, reply: Reply<S::Output>)
+    where
+        S: Handle<M>,
+    {
+        self.unread.update(|count| count + 1);
+        self.address.do_send(Envelope {
+            message,
+            reply,
+            span: current_request(),
+        });
+    }
 }
 
 /// A typed message with its way back, and the request that it belongs to.
@@ -60,27 +72,6 @@ impl<M, T> actix::Message for Envelope<M, T> {
     type Result = ();
 }
 
-/// `Addr::send` would reorder when the mailbox is full, and cancel when its future is dropped.
-pub fn ask<S, M: Message>(
-    mailbox: Option<&Mailbox<S>>,
-    message: M,
-    if_gone: ErrorCode,
-) -> Answer<S::Output>
-where
-    S: Driven + Handle<M> + Unpin,
-{
-    let (reply, answer) = Reply::channel(if_gone);
-    if let Some(Mailbox { address, unread }) = mailbox {
-        unread.update(|count| count + 1);
-        address.do_send(Envelope {
-            message,
-            reply,
-            span: current_request(),
-        });
-    }
-    answer
-}
-
 /// Requests have spans only at debug level, and looking for one is not free.
 pub fn current_request() -> Span {
     match tracing::enabled!(tracing::Level::DEBUG) {
@@ -89,7 +80,7 @@ pub fn current_request() -> Span {
     }
 }
 
-impl<S: Driven + Unpin> MachineActor<S> {
+impl<S: Driven, B: Broker + Unpin> MachineActor<S, B> {
     /// Follows every input to the machine.
     fn drive(&mut self, context: &mut Context<Self>) {
         while let Some(effect) = self.machine.next_effect() {
@@ -119,7 +110,7 @@ impl<S: Driven + Unpin> MachineActor<S> {
     }
 }
 
-impl<S: Driven + Unpin> Actor for MachineActor<S> {
+impl<S: Driven, B: Broker + Unpin> Actor for MachineActor<S, B> {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
@@ -134,9 +125,9 @@ fn is_being_dropped(context: &impl ActorContext) -> bool {
     context.state().stopping()
 }
 
-impl<S, M: Message, T> Handler<Envelope<M, T>> for MachineActor<S>
+impl<S, B: Broker + Unpin, M: Message, T> Handler<Envelope<M, T>> for MachineActor<S, B>
 where
-    S: Driven + Handle<M, Output = T> + Unpin,
+    S: Driven + Handle<M, Output = T>,
 {
     type Result = ();
 

@@ -16,16 +16,3 @@ pub use broker::{ActorBroker, system_time};
 pub use codec::{Frame, FrameCodec};
 pub use connection::{ConnectionActor, Entrance};
 pub use limits::ConnectionLimits;
-
-use self::machine::Mailbox;
-use crate::controller::Controller;
-use crate::group::GroupCoordinator;
-use crate::partition::Partition;
-use crate::txn::TxnCoordinator;
-
-/// One for each partition. Its messages include `Append`, `Fetch` and `WriteTxnMarker`.
-type PartitionActor = Mailbox<Partition>;
-/// Runs EndTxn and WriteTxnMarkers as two phases.
-type TxnCoordinatorActor = Mailbox<TxnCoordinator>;
-type GroupCoordinatorActor = Mailbox<GroupCoordinator>;
-type ControllerActor = Mailbox<Controller>;

@@ -6,7 +6,8 @@
 use std::ops::RangeInclusive;
 
 use super::admin::{ask_for_each, error_fields};
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
 use crate::controller::{CreateAcls, DeleteAcls};
 use crate::metadata::Acl;
 use crate::metadata::records::AccessControlEntryRecord;

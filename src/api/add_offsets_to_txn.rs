@@ -2,12 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use super::transactions::{ask_patiently, caller, code_for};
-use super::{Api, Broker, Context};
+use super::transactions::{caller, code_for};
+use super::{Api, Context};
+use crate::broker::{Broker, ask_transactions_with_retry};
+use crate::coordinator::transaction::AddPartitions;
 use crate::events::Cause;
 use crate::protocol::messages::add_offsets_to_txn::*;
 use crate::security::Target;
-use crate::txn::AddPartitions;
 use crate::types::{
     ErrorCode, Operation, Outcome, Producer, TopicPartition, TxnProtocol, internal,
 };
@@ -41,7 +42,7 @@ impl Api for AddOffsetsToTxnRequest {
             partitions: vec![TopicPartition::new(internal::OFFSETS, index)],
             protocol: TxnProtocol::V1,
         };
-        let outcome = ask_patiently(broker, id, add).await;
+        let outcome = ask_transactions_with_retry(broker, Some(id), add).await;
         self.refuse(context, code_for(&outcome, context, 2))
     }
 

@@ -3,12 +3,13 @@
 
 use std::ops::RangeInclusive;
 
-use super::transactions::{ask_patiently, caller, code_for};
-use super::{Api, Broker, Context};
+use super::transactions::{caller, code_for};
+use super::{Api, Context};
+use crate::broker::{Broker, ask_transactions_with_retry};
+use crate::coordinator::transaction::{AddPartitions, VerifyPartitions};
 use crate::events::Cause;
 use crate::protocol::messages::add_partitions_to_txn::*;
 use crate::security::Target;
-use crate::txn::{AddPartitions, VerifyPartitions};
 use crate::types::{
     ErrorCode, Operation, Outcome, Producer, TopicPartition, TxnProtocol, code_of, internal,
 };
@@ -93,7 +94,9 @@ async fn add(
     let producer = Producer::new(transaction.producer_id, transaction.producer_epoch);
     let caller = caller(context, Cause::AddPartitionsToTxn, id, producer);
     let outcome = if transaction.verify_only {
-        match ask_patiently(broker, id, VerifyPartitions { caller, partitions }).await {
+        match ask_transactions_with_retry(broker, Some(id), VerifyPartitions { caller, partitions })
+            .await
+        {
             Ok(each) => return each.iter().map(code_of).collect(),
             Err(refusal) => Err(refusal),
         }
@@ -103,7 +106,7 @@ async fn add(
             partitions,
             protocol: TxnProtocol::of_request(context.version, BATCHED_SINCE),
         };
-        ask_patiently(broker, id, add).await
+        ask_transactions_with_retry(broker, Some(id), add).await
     };
     vec![code_for(&outcome, context, 2); count]
 }

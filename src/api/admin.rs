@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Broker, Message};
+use crate::broker::{Broker, Message, change_metadata};
 use crate::controller::Controller;
 use crate::metadata::Resource;
 use crate::security::{Access, Target};
@@ -74,6 +74,6 @@ pub async fn ask_for_each<M: Message, T: Clone>(
 where
     Controller: Handle<M, Output = Vec<Outcome<T>>>,
 {
-    let answer = broker.ask_controller(message).await;
+    let answer = change_metadata(broker, message).await;
     answer.unwrap_or_else(|refusal| vec![Err(refusal); count])
 }

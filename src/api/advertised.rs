@@ -1,6 +1,7 @@
 //! The address at which a client is told to reach the broker.
 
-use super::{Broker, Context, Endpoint};
+use super::{Context, Endpoint};
+use crate::broker::Broker;
 use crate::config::{ADVERTISED_LISTENERS, advertised_in};
 
 /// What an admin request has set for the client's listener, or else what the broker started with.

@@ -3,7 +3,8 @@
 use std::ops::RangeInclusive;
 
 use super::admin::{ask_for_each, error_fields, settings_target, take_repeated};
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
 use crate::controller::{AlterConfigs, Alteration, Edit};
 use crate::metadata::Resource;
 use crate::protocol::messages::alter_configs::{

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use super::admin::{ask_for_each, error_fields};
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
 use crate::controller::{AlterCredentials, CredentialChange};
 use crate::protocol::messages::alter_user_scram_credentials::*;
 use crate::security::Target;

@@ -3,7 +3,8 @@
 use std::ops::RangeInclusive;
 
 use super::dispatch::{is_offered, offered};
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
 use crate::config::Config;
 use crate::protocol::messages::api_versions::*;
 use crate::protocol::{Encoded, encode_response};

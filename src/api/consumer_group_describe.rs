@@ -4,8 +4,9 @@ use std::ops::RangeInclusive;
 
 use super::admin::{operations_if, take_denied};
 use super::groups::{ask, drop_repeats};
-use super::{Api, Broker, Context};
-use crate::group::DescribeConsumerGroup;
+use super::{Api, Context};
+use crate::broker::Broker;
+use crate::coordinator::group::DescribeConsumerGroup;
 use crate::protocol::messages::consumer_group_describe::{
     ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, DescribedGroup,
 };

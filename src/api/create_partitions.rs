@@ -3,7 +3,8 @@
 use std::ops::RangeInclusive;
 
 use super::admin::{ask_for_each, disk_room, error_fields, take_denied, take_repeated};
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
 use crate::controller::CreatePartitions;
 use crate::protocol::messages::create_partitions::{
     CreatePartitionsRequest, CreatePartitionsResponse, CreatePartitionsTopicResult,

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::admin::{ask_for_each, disk_room, error_fields, take_denied, take_repeated};
 use super::settings::Describer;
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
 use crate::controller::CreateTopics;
 use crate::metadata::Topic;
 use crate::protocol::messages::create_topics::{

@@ -4,8 +4,9 @@ use std::ops::RangeInclusive;
 
 use super::admin::take_denied;
 use super::groups::{ask, drop_repeats};
-use super::{Api, Broker, Context};
-use crate::group::DeleteGroup;
+use super::{Api, Context};
+use crate::broker::Broker;
+use crate::coordinator::group::DeleteGroup;
 use crate::protocol::messages::delete_groups::{
     DeletableGroupResult, DeleteGroupsRequest, DeleteGroupsResponse,
 };

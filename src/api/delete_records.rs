@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use super::lookup::{TopicKey, find_partition};
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
 use crate::partition::DeleteRecords;
 use crate::protocol::messages::delete_records::*;
 use crate::security::Target;

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use super::admin::{ask_for_each, error_fields, take_repeated};
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
 use crate::controller::DeleteTopics;
 use crate::metadata::Image;
 use crate::protocol::messages::delete_topics::{

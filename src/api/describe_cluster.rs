@@ -4,7 +4,8 @@ use std::ops::RangeInclusive;
 
 use super::admin::operations_if;
 use super::advertised::advertised;
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
 use crate::protocol::messages::describe_cluster::{
     DescribeClusterBroker, DescribeClusterRequest, DescribeClusterResponse,
 };

@@ -4,7 +4,8 @@ use std::ops::RangeInclusive;
 
 use super::admin::{error_fields, settings_target};
 use super::settings::Describer;
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
 use crate::metadata::{Image, Resource, check_topic_name};
 use crate::protocol::messages::describe_configs::{
     DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResourceResult as Described,

@@ -4,8 +4,9 @@ use std::ops::RangeInclusive;
 
 use super::admin::{operations_if, take_denied};
 use super::groups::{ask, drop_repeats};
-use super::{Api, Broker, Context};
-use crate::group::DescribeClassicGroup;
+use super::{Api, Context};
+use crate::broker::Broker;
+use crate::coordinator::group::DescribeClassicGroup;
 use crate::protocol::messages::describe_groups::{
     DescribeGroupsRequest, DescribeGroupsResponse, DescribedGroup,
 };

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
 use crate::metadata::Image;
 use crate::partition::DescribePartition;
 use crate::protocol::messages::describe_log_dirs::*;

@@ -2,7 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
 use crate::metadata::{Topic, check_topic_name};
 use crate::partition::DescribeProducers;
 use crate::protocol::messages::describe_producers::*;

@@ -5,7 +5,8 @@ use std::ops::{Range, RangeInclusive};
 
 use super::admin::take_denied;
 use super::metadata::missing_topic_code;
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
 use crate::metadata::Topic;
 use crate::protocol::messages::describe_topic_partitions::{
     Cursor, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse,

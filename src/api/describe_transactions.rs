@@ -2,10 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
+use crate::coordinator::transaction::{DescribeTransaction, TxnDescription};
 use crate::protocol::messages::describe_transactions::*;
 use crate::security::{Access, Target};
-use crate::txn::{DescribeTransaction, TxnDescription};
 use crate::types::{ErrorCode, Operation, Outcome, Text, TopicPartition};
 
 impl Api for DescribeTransactionsRequest {

@@ -3,7 +3,8 @@
 use std::ops::RangeInclusive;
 
 use super::admin::take_repeated;
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
 use crate::metadata::Credentials;
 use crate::protocol::messages::describe_user_scram_credentials::{
     CredentialInfo, DescribeUserScramCredentialsRequest, DescribeUserScramCredentialsResponse,

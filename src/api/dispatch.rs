@@ -8,7 +8,8 @@ use futures_util::future::LocalBoxFuture;
 
 use super::exchange::{report_reply, report_request};
 use super::faults::Watched;
-use super::{Api, Broker, Context, Endpoint, api_versions, produce};
+use super::{Api, Context, Endpoint, api_versions, produce};
+use crate::broker::Broker;
 use crate::config::Config;
 use crate::faults::Point::{AfterRequest, BeforeRequest};
 use crate::protocol::messages::produce::ProduceRequest;

@@ -2,12 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use super::transactions::{ask_patiently, caller, code_for};
-use super::{Api, Broker, Context};
+use super::transactions::{caller, code_for};
+use super::{Api, Context};
+use crate::broker::{Broker, ask_transactions_with_retry};
+use crate::coordinator::transaction::EndTxn;
 use crate::events::Cause;
 use crate::protocol::messages::end_txn::*;
 use crate::security::Target;
-use crate::txn::EndTxn;
 use crate::types::{ErrorCode, Operation, Outcome, Producer, TxnProtocol, TxnResult};
 
 impl Api for EndTxnRequest {
@@ -27,7 +28,7 @@ impl Api for EndTxnRequest {
             result: TxnResult::from_committed(self.committed),
             protocol: TxnProtocol::of_request(context.version, 5),
         };
-        match ask_patiently(broker, &self.transactional_id, end).await {
+        match ask_transactions_with_retry(broker, Some(&self.transactional_id), end).await {
             Ok(next) => EndTxnResponse {
                 producer_id: next.id,
                 producer_epoch: next.epoch,

@@ -3,7 +3,8 @@
 use std::any::Any;
 
 use super::lookup::{TopicKey, find_partition};
-use super::{Broker, Context, produce};
+use super::{Context, produce};
+use crate::broker::Broker;
 use crate::events::{Event, Exchange};
 use crate::protocol::Request;
 use crate::protocol::messages::add_offsets_to_txn::*;

@@ -7,7 +7,8 @@ use std::ops::RangeInclusive;
 
 use super::advertised::advertised;
 use super::internal_topics::ensure_internal_topic;
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
 use crate::protocol::messages::find_coordinator::{
     Coordinator, FindCoordinatorRequest, FindCoordinatorResponse,
 };

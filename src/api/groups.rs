@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use super::internal_topics::ensure_internal_topic;
 use super::lookup::{self, TopicKey};
-use super::{Api, Broker, Context, Message};
-use crate::group::{Asked, GroupCoordinator};
+use super::{Api, Context};
+use crate::broker::{Broker, Message};
+use crate::coordinator::group::{Asked, GroupCoordinator};
 use crate::metadata::Image;
 use crate::types::{
     ErrorCode, Handle, LeaderEpoch, Operation, Outcome, PartitionId, Text, internal,

@@ -3,7 +3,8 @@
 use std::ops::RangeInclusive;
 
 use super::alter_configs::{Requested, alter, refuse_all};
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
 use crate::metadata::Resource;
 use crate::protocol::messages::incremental_alter_configs::IncrementalAlterConfigsRequest;
 use crate::types::ErrorCode;

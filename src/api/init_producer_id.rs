@@ -3,15 +3,14 @@
 use std::ops::RangeInclusive;
 
 use super::internal_topics::ensure_internal_topic;
-use super::transactions::{ask_patiently, caller, code_for};
-use super::{Api, Broker, Context};
+use super::transactions::{caller, code_for};
+use super::{Api, Context};
+use crate::broker::{Broker, ask_transactions_with_retry};
+use crate::coordinator::transaction::{InitProducerId, NewProducerId};
 use crate::events::Cause;
 use crate::protocol::messages::init_producer_id::*;
 use crate::security::Target;
-use crate::txn::{InitProducerId, NewProducerId};
-use crate::types::{
-    ErrorCode, Operation, Outcome, Producer, ProducerEpoch, ProducerId, Text, internal,
-};
+use crate::types::{ErrorCode, Operation, Outcome, Producer, ProducerEpoch, ProducerId, internal};
 
 impl Api for InitProducerIdRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;
@@ -48,7 +47,7 @@ async fn init(
         return Err(ErrorCode::INVALID_REQUEST.into());
     }
     let Some(id) = &request.transactional_id else {
-        let id = ask_patiently(broker, &Text::default(), NewProducerId).await?;
+        let id = ask_transactions_with_retry(broker, None, NewProducerId).await?;
         return Ok(Producer::new(id, ProducerEpoch(0)));
     };
     ensure_internal_topic(broker, internal::TRANSACTIONS).await?;
@@ -56,7 +55,7 @@ async fn init(
         caller: caller(context, Cause::InitProducerId, id, claim),
         timeout_ms: request.transaction_timeout_ms,
     };
-    ask_patiently(broker, id, init).await
+    ask_transactions_with_retry(broker, Some(id), init).await
 }
 
 fn reply(error_code: ErrorCode, producer: Producer) -> InitProducerIdResponse {

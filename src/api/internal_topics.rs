@@ -1,7 +1,7 @@
 //! Creates topics on first use, the coordinators' own with the settings that Kafka gives them.
 
-use super::Broker;
 use super::admin::disk_room;
+use crate::broker::{Broker, change_metadata};
 use crate::config::Config;
 use crate::controller::CreateTopics;
 use crate::protocol::messages::create_topics::{CreatableTopic, CreatableTopicConfig};
@@ -30,7 +30,7 @@ pub async fn create_on_demand(broker: &impl Broker, names: impl IntoIterator<Ite
         validate_only: false,
         disk_room: disk_room(broker),
     };
-    let _ = broker.ask_controller(request).await;
+    let _ = change_metadata(broker, request).await;
 }
 
 fn definition(config: &Config, name: &str) -> CreatableTopic {

@@ -3,7 +3,8 @@
 use std::ops::RangeInclusive;
 
 use super::groups::pass_on;
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
 use crate::protocol::messages::leave_group::{
     LeaveGroupRequest, LeaveGroupResponse, MemberIdentity,
 };

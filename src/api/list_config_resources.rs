@@ -4,7 +4,8 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
 use crate::metadata::Resource;
 use crate::protocol::messages::list_config_resources::{
     ConfigResource, ListConfigResourcesRequest, ListConfigResourcesResponse,

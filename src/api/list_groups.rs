@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use super::{Api, Broker, Context};
-use crate::group::ListGroups;
+use super::{Api, Context};
+use crate::broker::Broker;
+use crate::coordinator::group::ListGroups;
 use crate::protocol::messages::list_groups::{ListGroupsRequest, ListGroupsResponse};
 use crate::security::Target;
 use crate::types::{ErrorCode, Operation, Text};

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use super::lookup::{TopicKey, find_partition};
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
 use crate::partition::{Found, ListOffset, Seek};
 use crate::protocol::messages::list_offsets::*;
 use crate::security::Target;

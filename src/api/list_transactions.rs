@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
+use crate::coordinator::transaction::{ListTransactions, TxnDescription};
 use crate::protocol::messages::list_transactions::*;
 use crate::security::{Access, Target};
-use crate::txn::{ListTransactions, TxnDescription};
 use crate::types::{ErrorCode, Operation, Outcome, Pattern, Text, Timestamp, TxnState};
 
 /// A state that Kafka passes through in memory. It is a valid filter that matches nothing.

@@ -10,7 +10,8 @@ use std::sync::Arc;
 use super::admin::{operations_if, take_denied};
 use super::advertised::advertised;
 use super::internal_topics::create_on_demand;
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
 use crate::metadata::{Image, Topic, check_topic_name};
 use crate::protocol::messages::metadata::{
     MetadataRequest, MetadataRequestTopic, MetadataResponse, MetadataResponseBroker,

@@ -1,20 +1,16 @@
 //! Request handlers: one file per Kafka API, each an `async fn` over the `Broker` trait.
 
 mod admin;
-mod broker;
 mod dispatch;
-mod effects;
 mod exchange;
 mod faults;
 mod groups;
 mod internal_topics;
 mod lookup;
-mod markers;
 mod session;
 mod settings;
 mod transactions;
 mod verification;
-mod write_behind;
 
 mod acls;
 mod add_offsets_to_txn;
@@ -66,17 +62,14 @@ mod write_txn_markers;
 
 use std::ops::RangeInclusive;
 
-pub use broker::{Broker, Environment, Machines, Message};
 #[cfg(any(test, fuzzing))]
 pub use dispatch::offered;
 #[cfg(test)]
 pub use dispatch::{ApiVisitor, visit_apis};
 pub use dispatch::{Incoming, Response, Started};
-pub use effects::{Driven, SyncQueue};
-pub use fetch::Sessions;
 pub use session::{Arrival, Session};
-pub use transactions::ask_patiently;
 
+use crate::broker::Broker;
 use crate::protocol::Request;
 use crate::security::Access;
 use crate::types::{Client, ErrorCode, Outcome, Principal, Text};

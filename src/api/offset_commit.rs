@@ -4,8 +4,9 @@ use std::ops::RangeInclusive;
 
 use super::groups::{ask, find_partition, take_found, unknown_first};
 use super::lookup::TopicKey;
-use super::{Api, Broker, Context};
-use crate::group::{Claim, CommitOffsets, OffsetToCommit};
+use super::{Api, Context};
+use crate::broker::Broker;
+use crate::coordinator::group::{Claim, CommitOffsets, OffsetToCommit};
 use crate::protocol::messages::offset_commit::{
     OffsetCommitRequest, OffsetCommitResponse, OffsetCommitResponsePartition,
     OffsetCommitResponseTopic,

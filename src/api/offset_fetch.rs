@@ -7,8 +7,9 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use super::groups::ask;
-use super::{Api, Broker, Context};
-use crate::group::{Claim, GroupOffsets, ReadOffsets};
+use super::{Api, Context};
+use crate::broker::Broker;
+use crate::coordinator::group::{Claim, GroupOffsets, ReadOffsets};
 use crate::metadata::Image;
 use crate::protocol::messages::offset_fetch::{
     OffsetFetchRequest, OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchResponse,

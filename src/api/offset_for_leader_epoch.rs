@@ -3,7 +3,8 @@
 use std::ops::RangeInclusive;
 
 use super::lookup::{TopicKey, find_partition};
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
 use crate::partition::EndOfEpoch;
 use crate::protocol::messages::offset_for_leader_epoch::*;
 use crate::security::{Access, Target};

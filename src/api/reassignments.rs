@@ -4,7 +4,8 @@
 use std::ops::RangeInclusive;
 
 use super::admin::error_fields;
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
 use crate::controller::check_replicas;
 use crate::protocol::messages::alter_partition_reassignments::{
     AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse, ReassignablePartition,

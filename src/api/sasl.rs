@@ -3,7 +3,8 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
 use crate::protocol::messages::sasl_authenticate::*;
 use crate::protocol::messages::sasl_handshake::*;
 use crate::types::ErrorCode;

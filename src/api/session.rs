@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{Broker, Endpoint, Incoming, Response, Started};
+use super::{Endpoint, Incoming, Response, Started};
+use crate::broker::Broker;
 use crate::protocol::messages::sasl_authenticate::*;
 use crate::protocol::messages::sasl_handshake::*;
 use crate::protocol::{Encoded, encode_response, encode_token};

@@ -9,9 +9,10 @@ use super::groups::{find_partition, take_found, unknown_first};
 use super::internal_topics::ensure_internal_topic;
 use super::lookup::TopicKey;
 use super::verification::{TxnWrite, verify_one};
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::Broker;
+use crate::coordinator::group::{Claim, CommitOffsets, InTransaction, OffsetToCommit};
 use crate::events::Cause;
-use crate::group::{Claim, CommitOffsets, InTransaction, OffsetToCommit};
 use crate::protocol::messages::txn_offset_commit::{
     TxnOffsetCommitRequest, TxnOffsetCommitResponse, TxnOffsetCommitResponsePartition,
     TxnOffsetCommitResponseTopic,

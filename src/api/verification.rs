@@ -3,11 +3,12 @@
 //! The partition issues a guard, the coordinator is asked, and the append then shows the guard.
 //! A marker that lands in between voids it, so a late write cannot open a transaction that nobody ends.
 
-use super::transactions::{ask_patiently, caller};
-use super::{Broker, Context};
+use super::Context;
+use super::transactions::caller;
+use crate::broker::{Broker, ask_transactions_with_retry};
+use crate::coordinator::transaction::{AddPartitions, VerifyPartitions};
 use crate::events::Cause;
 use crate::partition::{BeginVerification, Guard};
-use crate::txn::{AddPartitions, VerifyPartitions};
 use crate::types::{
     ErrorCode, Outcome, PartitionId, Producer, Refusal, Text, TopicPartition, TxnProtocol,
 };
@@ -91,7 +92,13 @@ async fn ask_coordinator(
     let caller = caller(context, write.cause, id, write.producer);
     let for_all = match write.protocol {
         TxnProtocol::V1 => {
-            match ask_patiently(broker, id, VerifyPartitions { caller, partitions }).await {
+            match ask_transactions_with_retry(
+                broker,
+                Some(id),
+                VerifyPartitions { caller, partitions },
+            )
+            .await
+            {
                 Ok(each) => return each,
                 Err(refusal) => Err(refusal),
             }
@@ -102,7 +109,7 @@ async fn ask_coordinator(
                 partitions,
                 protocol,
             };
-            ask_patiently(broker, id, add).await
+            ask_transactions_with_retry(broker, Some(id), add).await
         }
     };
     vec![for_all; count]

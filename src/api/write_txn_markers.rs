@@ -3,8 +3,8 @@
 
 use std::ops::RangeInclusive;
 
-use super::markers::write_marker;
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::{Broker, write_marker};
 use crate::protocol::messages::write_txn_markers::*;
 use crate::security::Target;
 use crate::storage::WriteMode;
@@ -36,12 +36,10 @@ impl Api for WriteTxnMarkersRequest {
                 }));
             }
         }
-        let mut response = self.refuse(context, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+        let mut response = self.refuse(context, ErrorCode::NONE);
         let topics = response.markers.iter_mut().flat_map(|it| &mut it.topics);
         for (result, answer) in topics.flat_map(|it| &mut it.partitions).zip(answers) {
-            if let Some(answer) = answer {
-                result.error_code = code_of(&answer.await);
-            }
+            result.error_code = code_of(&answer.await);
         }
         response
     }

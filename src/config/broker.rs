@@ -74,6 +74,7 @@ settings! {
 
     "offsets.topic.num.partitions" offsets_topic_num_partitions: i32 = 50, in 1.., "Partitions of `__consumer_offsets` when it is created.";
     "offsets.topic.segment.bytes" offsets_topic_segment_bytes: i32 = 100 << 20, in 1 << 20.., "`segment.bytes` of `__consumer_offsets` when it is created.";
+    "offsets.commit.timeout.ms" offsets_commit_timeout_ms: i32 = 5000, in 1.., "How long a group's request waits for its records to be committed. It then gets COORDINATOR_NOT_AVAILABLE, and may yet take effect.";
     "group.initial.rebalance.delay.ms" group_initial_rebalance_delay_ms: i32 = 3000, in 0.., "How long a new group waits for more members.";
     "group.min.session.timeout.ms" group_min_session_timeout_ms: i32 = 6000, "The shortest session timeout that a classic member may ask for.";
     "group.max.session.timeout.ms" group_max_session_timeout_ms: i32 = 1_800_000, "The longest session timeout that a classic member may ask for.";

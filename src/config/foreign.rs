@@ -36,7 +36,6 @@ const MEANINGLESS: &[&str] = &[
     "num.network.threads",
     "num.recovery.threads.per.data.dir",
     "num.replica.",
-    "offsets.commit.timeout.ms",
     "offsets.load.buffer.size",
     "offsets.topic.replication.factor",
     "process.roles",

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Controller;
+use super::shard::{Controller, MetadataShard};
 use crate::metadata::records::{AccessControlEntryRecord, RemoveAccessControlEntryRecord};
 use crate::metadata::{Acl, Record, feature};
 use crate::security::{AclFilter, CLUSTER_NAME, hosts};
@@ -34,8 +34,8 @@ impl Handle<CreateAcls> for Controller {
             let reason = format!("one request may create at most {PER_REQUEST_MAX} ACLs");
             return reply.send(Err(ErrorCode::POLICY_VIOLATION.because(reason)));
         }
-        self.operate(false, reply, |controller| {
-            (given.iter().map(|it| controller.create_acl(it, now))).collect()
+        self.operate(false, reply, now, |controller| {
+            Ok((given.iter().map(|it| controller.create_acl(it, now))).collect())
         });
     }
 }
@@ -44,17 +44,17 @@ impl Handle<DeleteAcls> for Controller {
     type Output = Vec<Outcome<Vec<Acl>>>;
 
     fn handle(&mut self, request: DeleteAcls, reply: Reply<Self::Output>, now: Timestamp) {
-        self.operate(false, reply, |controller| {
+        self.operate(false, reply, now, |controller| {
             let count = request.0.len();
-            controller.delete_acls(request.0, now).unwrap_or_else(|| {
+            Ok(controller.delete_acls(request.0, now).unwrap_or_else(|| {
                 let reason = format!("one request may delete at most {PER_REQUEST_MAX} ACLs");
                 vec![Err(ErrorCode::INVALID_REQUEST.because(reason)); count]
-            })
+            }))
         });
     }
 }
 
-impl Controller {
+impl MetadataShard {
     fn create_acl(&mut self, given: &AccessControlEntryRecord, now: Timestamp) -> Outcome<()> {
         let acl = check(given).map_err(|reason| ErrorCode::INVALID_REQUEST.because(reason))?;
         let level = self.head.feature_level(feature::METADATA);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Controller;
+use super::shard::{Controller, MetadataShard};
 use crate::config::{
     ADVERTISED_LISTENERS, Config, GroupConfig, Kind, TopicConfig, check_advertised, list_items,
 };
@@ -52,14 +52,14 @@ impl Handle<AlterConfigs> for Controller {
     type Output = Vec<Outcome<()>>;
 
     fn handle(&mut self, request: AlterConfigs, reply: Reply<Self::Output>, now: Timestamp) {
-        self.operate(request.validate_only, reply, |controller| {
+        self.operate(request.validate_only, reply, now, |controller| {
             let alter = |alteration| controller.alter(alteration, now);
-            request.alterations.iter().map(alter).collect()
+            Ok(request.alterations.iter().map(alter).collect())
         });
     }
 }
 
-impl Controller {
+impl MetadataShard {
     fn alter(&mut self, alteration: &Alteration, now: Timestamp) -> Outcome<()> {
         let resource = &alteration.resource;
         self.check_resource(resource)?;

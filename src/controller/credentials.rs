@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 
-use super::Controller;
+use super::shard::{Controller, MetadataShard};
 use crate::metadata::Record;
 use crate::metadata::records::RemoveUserScramCredentialRecord;
 use crate::protocol::messages::alter_user_scram_credentials::{
@@ -53,7 +53,7 @@ impl Handle<AlterCredentials> for Controller {
     type Output = Vec<Outcome<()>>;
 
     fn handle(&mut self, request: AlterCredentials, reply: Reply<Self::Output>, now: Timestamp) {
-        self.operate(false, reply, |controller| {
+        self.operate(false, reply, now, |controller| {
             let alter = |change: CredentialChange| {
                 let is_repeated = request.repeated.contains(change.user());
                 let (record, line) = match change {
@@ -67,12 +67,12 @@ impl Handle<AlterCredentials> for Controller {
                 controller.write(&[record], EVENT, line, now);
                 Ok(())
             };
-            request.changes.into_iter().map(alter).collect()
+            Ok(request.changes.into_iter().map(alter).collect())
         });
     }
 }
 
-impl Controller {
+impl MetadataShard {
     /// Only where there is no credential at all, so that a restart undoes no administrator's change.
     pub(super) fn add_initial_users(&mut self, now: Timestamp) -> Result<(), String> {
         if self.head.credentials.iter().len() > 0 {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Controller;
+use super::shard::{Controller, MetadataShard};
 use crate::metadata::Record;
 use crate::metadata::records::PartitionRecord;
 use crate::protocol::messages::create_partitions::CreatePartitionsTopic;
@@ -24,22 +24,22 @@ impl Handle<CreatePartitions> for Controller {
     type Output = Vec<Outcome<()>>;
 
     fn handle(&mut self, request: CreatePartitions, reply: Reply<Self::Output>, now: Timestamp) {
-        let added = request.topics.iter().filter_map(|wanted| {
-            let current = self.head.topic(&wanted.name)?.partition_count();
-            Some((i64::from(wanted.count) - i64::from(current)).max(0))
-        });
-        if added.sum::<i64>() > PARTITIONS_PER_REQUEST_MAX {
-            let reason = "one request may add at most 10,000 partitions";
-            return reply.send(Err(ErrorCode::POLICY_VIOLATION.because(reason)));
-        }
-        self.operate(request.validate_only, reply, |controller| {
+        self.operate(request.validate_only, reply, now, |controller| {
+            let added = request.topics.iter().filter_map(|wanted| {
+                let current = controller.head.topic(&wanted.name)?.partition_count();
+                Some((i64::from(wanted.count) - i64::from(current)).max(0))
+            });
+            if added.sum::<i64>() > PARTITIONS_PER_REQUEST_MAX {
+                let reason = "one request may add at most 10,000 partitions";
+                return Err(ErrorCode::POLICY_VIOLATION.because(reason));
+            }
             let grow = |topic| controller.grow_topic(topic, &request.disk_room, now);
-            request.topics.iter().map(grow).collect()
+            Ok(request.topics.iter().map(grow).collect())
         });
     }
 }
 
-impl Controller {
+impl MetadataShard {
     fn grow_topic(
         &mut self,
         wanted: &CreatePartitionsTopic,

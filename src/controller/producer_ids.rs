@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Controller;
+use super::shard::Controller;
 use crate::metadata::Record;
 use crate::metadata::records::ProducerIdsRecord;
 use crate::types::{Handle, Reply, Timestamp};
@@ -17,7 +17,7 @@ impl Handle<AllocateProducerIds> for Controller {
     type Output = Range<i64>;
 
     fn handle(&mut self, _: AllocateProducerIds, reply: Reply<Range<i64>>, now: Timestamp) {
-        self.operate(false, reply, |controller| {
+        self.operate(false, reply, now, |controller| {
             let first = controller.head.next_producer_id;
             let block = first..first + BLOCK_SIZE;
             let record = Record::ProducerIds(ProducerIdsRecord {
@@ -27,7 +27,7 @@ impl Handle<AllocateProducerIds> for Controller {
             });
             let line = format!("reserved producer ids {first} to {}", block.end - 1);
             controller.write(&[record], "producer_ids.reserved", line, now);
-            block
+            Ok(block)
         });
     }
 }

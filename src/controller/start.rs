@@ -2,13 +2,13 @@
 
 use bytes::Bytes;
 
-use super::Controller;
+use super::shard::MetadataShard;
 use crate::metadata::records::{AbortTransactionRecord, FeatureLevelRecord, PartitionChangeRecord};
 use crate::metadata::{Record, Replay, Resource, SnapshotId, feature};
 use crate::record::Batch;
 use crate::types::Timestamp;
 
-impl Controller {
+impl MetadataShard {
     /// Applies the newest snapshot, before any batch.
     pub fn replay_snapshot(&mut self, id: SnapshotId, bytes: Bytes) -> Result<(), String> {
         self.replaying().snapshot(id, bytes)

@@ -1,13 +1,19 @@
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::*;
+use crate::config::Config;
+use crate::coordinator::runtime::{Effect, Records, Written};
+use crate::events::Events;
 use crate::metadata::records::{PartitionChangeRecord, TopicRecord};
-use crate::metadata::{Resource, Topic, feature};
+use crate::metadata::{Image, Record, Resource, Topic, feature};
 use crate::protocol::messages::create_partitions::CreatePartitionsTopic;
 use crate::protocol::messages::create_topics::{
     CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig,
 };
+use crate::record::Batch;
 use crate::types::{Answer, ErrorCode, LeaderEpoch, Offset, TopicId, code_of};
+use crate::types::{Handle, Machine, Outcome, Refusal, Reply, Timestamp};
 
 const NOW: Timestamp = Timestamp(1_700_000_000_000);
 
@@ -25,12 +31,12 @@ impl Bench {
 
     fn start(settings: &[(&str, &str)], log: Vec<Batch>) -> Self {
         let config = Arc::new(Config::from_pairs(settings).unwrap());
-        let mut controller = Controller::new(config, fastrand::Rng::with_seed(1));
+        let mut controller = MetadataShard::empty(config, fastrand::Rng::with_seed(1));
         log.iter()
             .for_each(|batch| controller.replay(batch).unwrap());
         controller.finish_replay(NOW).unwrap();
         let mut bench = Self {
-            controller,
+            controller: Controller::start(controller, Events::default(), NOW),
             log,
             snapshots: 0,
         };
@@ -58,14 +64,33 @@ impl Bench {
     }
 
     fn commit(&mut self) {
-        while let Some(Effect::Commit {
-            batches, snapshot, ..
-        }) = self.controller.next_effect()
-        {
-            batches.into_iter().for_each(|batch| self.append(batch));
-            self.snapshots += usize::from(snapshot);
-            self.send(Committed(Ok(())));
+        while self.end_next_write(Ok(())) {}
+    }
+
+    /// Returns whether there was one.
+    fn end_next_write(&mut self, outcome: Outcome<()>) -> bool {
+        while let Some(effect) = self.controller.next_effect() {
+            match effect {
+                Effect::Other(publish) => self.snapshots += usize::from(publish.needs_snapshot),
+                Effect::Write(shard, sequence, write) => {
+                    if let (Records::Append(append), Ok(())) = (write.records, &outcome) {
+                        self.append(append.batch);
+                    }
+                    self.send(Written {
+                        shard,
+                        sequence,
+                        outcome,
+                    });
+                    return true;
+                }
+                Effect::Load(..) => panic!("the controller is loaded at start-up"),
+            }
         }
+        false
+    }
+
+    fn image(&self) -> Arc<Image> {
+        self.controller.shard(0).unwrap().image()
     }
 
     /// Sends a message about one item, and commits what follows from it.
@@ -95,7 +120,7 @@ impl Bench {
     }
 
     fn topic(&self, name: &str) -> Arc<Topic> {
-        self.controller.image().topic(name).unwrap().clone()
+        self.image().topic(name).unwrap().clone()
     }
 
     fn allocate(&mut self) -> Range<i64> {
@@ -151,7 +176,7 @@ fn set(value: &str) -> Edit {
 #[test]
 fn an_empty_log_is_bootstrapped_once() {
     let bench = Bench::new();
-    let image = bench.controller.image();
+    let image = bench.image();
     assert_eq!(image.feature_level(feature::METADATA), 33);
     assert_eq!(image.feature_level(feature::TRANSACTIONS), 2);
     assert_eq!(bench.restart().log, bench.log);
@@ -169,7 +194,7 @@ fn a_restart_finds_the_same_image() {
     assert_eq!(bench.allocate(), 0..1000);
 
     let mut restarted = bench.restart();
-    assert_eq!(restarted.controller.image(), bench.controller.image());
+    assert_eq!(restarted.image(), bench.image());
     assert_eq!(restarted.topic("kept").config.retention_ms, 5);
     assert_eq!(restarted.allocate(), 1000..2000);
 }
@@ -231,29 +256,27 @@ fn bad_topics_get_kafkas_errors_and_write_nothing() {
 #[test]
 fn validation_changes_nothing() {
     let mut bench = Bench::new();
-    let (image, log) = (bench.controller.image(), bench.log.clone());
+    let (image, log) = (bench.image(), bench.log.clone());
     let request = CreateTopics {
         validate_only: true,
         ..create(topic("t", 4, 1))
     };
     assert_eq!(bench.ask(request).unwrap().partition_count(), 4);
-    assert_eq!((bench.controller.image(), bench.log), (image, log));
+    assert_eq!((bench.image(), bench.log), (image, log));
 }
 
 #[test]
-fn answers_wait_for_what_they_tell_of_and_rounds_do_not_overlap() {
+fn answers_wait_for_what_they_tell_of() {
     let mut bench = Bench::new();
     let mut first = bench.send(create(topic("t", 1, 1)));
-    assert!(bench.controller.next_effect().is_some());
     let mut rival = bench.send(create(topic("t", 1, 1)));
     let mut later = [
         bench.send(AllocateProducerIds),
         bench.send(AllocateProducerIds),
     ];
-    assert!(bench.controller.next_effect().is_none());
     assert!(first.peek().is_none() && rival.peek().is_none());
 
-    bench.send(Committed(Ok(())));
+    bench.end_next_write(Ok(()));
     assert!(first.peek().unwrap().unwrap()[0].is_ok());
     assert_eq!(
         code_of(&rival.peek().unwrap().unwrap()[0]),
@@ -261,9 +284,7 @@ fn answers_wait_for_what_they_tell_of_and_rounds_do_not_overlap() {
     );
     assert!(later[0].peek().is_none());
 
-    let Effect::Commit { batches, .. } = bench.controller.next_effect().unwrap();
-    assert_eq!(batches.len(), 2);
-    bench.send(Committed(Ok(())));
+    bench.commit();
     assert_eq!(later[1].peek(), Some(Ok(1000..2000)));
 }
 
@@ -272,13 +293,29 @@ fn a_failed_write_fails_every_later_request() {
     let mut bench = Bench::new();
     let failure = Refusal::from(ErrorCode::KAFKA_STORAGE_ERROR);
     let in_flight = bench.send(AllocateProducerIds);
-    assert!(bench.controller.next_effect().is_some());
     let queued = bench.send(AllocateProducerIds);
-    bench.send(Committed(Err(failure.clone())));
+    bench.end_next_write(Err(failure.clone()));
     for mut answer in [in_flight, queued, bench.send(AllocateProducerIds)] {
         assert_eq!(answer.peek(), Some(Err(failure.clone())));
     }
-    assert!(bench.controller.next_effect().is_none());
+}
+
+#[test]
+fn a_write_that_times_out_may_yet_take_effect() {
+    let mut bench = Bench::new();
+    let mut answers = vec![bench.send(create(topic("late", 1, 1)))];
+    let deadline = bench.controller.next_deadline().unwrap();
+    bench.controller.on_deadline(deadline);
+    answers.push(bench.send(create(topic("refused", 1, 1))));
+    for mut answer in answers {
+        assert_eq!(
+            code_of(&answer.peek().unwrap()),
+            ErrorCode::REQUEST_TIMED_OUT
+        );
+    }
+    bench.commit();
+    let image = bench.restart().image();
+    assert!(image.topic("late").is_some() && image.topic("refused").is_none());
 }
 
 #[test]

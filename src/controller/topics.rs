@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::configs;
 use super::partitions::{PARTITIONS_PER_REQUEST_MAX, check_replicas, partitions};
-use super::{Controller, configs};
+use super::shard::{Controller, MetadataShard};
 use crate::metadata::records::{RemoveTopicRecord, TopicRecord};
 use crate::metadata::{Record, Resource, Settings, Topic, check_topic_name};
 use crate::protocol::messages::create_topics::CreatableTopic;
@@ -26,17 +27,17 @@ impl Handle<CreateTopics> for Controller {
     type Output = Vec<Outcome<Arc<Topic>>>;
 
     fn handle(&mut self, request: CreateTopics, reply: Reply<Self::Output>, now: Timestamp) {
-        let counts = request
-            .topics
-            .iter()
-            .map(|t| self.partition_count(t).max(0));
-        if counts.map(i64::from).sum::<i64>() > PARTITIONS_PER_REQUEST_MAX {
-            let reason = "one request may create at most 10,000 partitions";
-            return reply.send(Err(ErrorCode::POLICY_VIOLATION.because(reason)));
-        }
-        self.operate(request.validate_only, reply, |controller| {
+        self.operate(request.validate_only, reply, now, |controller| {
+            let counts = request
+                .topics
+                .iter()
+                .map(|it| controller.partition_count(it).max(0));
+            if counts.map(i64::from).sum::<i64>() > PARTITIONS_PER_REQUEST_MAX {
+                let reason = "one request may create at most 10,000 partitions";
+                return Err(ErrorCode::POLICY_VIOLATION.because(reason));
+            }
             let create = |topic| controller.create_topic(topic, &request.disk_room, now);
-            request.topics.iter().map(create).collect()
+            Ok(request.topics.iter().map(create).collect())
         });
     }
 }
@@ -49,14 +50,14 @@ impl Handle<DeleteTopics> for Controller {
     type Output = Vec<Outcome<()>>;
 
     fn handle(&mut self, request: DeleteTopics, reply: Reply<Self::Output>, now: Timestamp) {
-        self.operate(false, reply, |controller| {
+        self.operate(false, reply, now, |controller| {
             let delete = |id| controller.delete_topic(id, now);
-            request.0.into_iter().map(delete).collect()
+            Ok(request.0.into_iter().map(delete).collect())
         });
     }
 }
 
-impl Controller {
+impl MetadataShard {
     fn create_topic(
         &mut self,
         topic: &CreatableTopic,

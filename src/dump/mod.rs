@@ -161,8 +161,10 @@ fn decode(
     let described = match (content, is_control) {
         (Content::Metadata, true) => crate::metadata::describe_control(record),
         (Content::Metadata, false) => crate::metadata::describe(record),
-        (Content::Transactions, false) => crate::txn::describe(record).map(Some),
-        (Content::Offsets, false) => crate::group::describe(record),
+        (Content::Transactions, false) => {
+            crate::coordinator::transaction::describe(record).map(Some)
+        }
+        (Content::Offsets, false) => crate::coordinator::group::describe(record),
         _ => Ok(None),
     };
     let described = described.map_err(|error| error.to_string())?;

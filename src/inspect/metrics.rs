@@ -15,7 +15,7 @@ use super::Inspector;
 use super::problem::{Checked, Problem};
 use super::transactions::UNFINISHED;
 use crate::actors::system_time;
-use crate::api::Broker;
+use crate::broker::Broker;
 use crate::events::{Event, Transition};
 use crate::partition::{Assignment, DescribePartition, PartitionDescription};
 use crate::types::{ApiKey, TxnState};

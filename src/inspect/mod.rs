@@ -33,7 +33,7 @@ use self::remote::Remote;
 pub use self::steps::step;
 pub use self::timeline::Timeline;
 use crate::actors::ActorBroker;
-use crate::api::Broker;
+use crate::broker::Broker;
 use crate::config::{Config, resolve};
 use crate::events::Observer;
 use crate::faults::Faults;

@@ -3,7 +3,7 @@
 use tokio::sync::{mpsc, oneshot};
 
 use crate::actors::ActorBroker;
-use crate::api::Broker;
+use crate::broker::Broker;
 
 type Errand = Box<dyn FnOnce(&ActorBroker) + Send>;
 

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::problem::{Checked, Problem};
 use super::{page, stream, transactions};
-use crate::api::Broker;
+use crate::broker::Broker;
 use crate::faults::RuleId;
 use crate::types::{Text, TxnState};
 

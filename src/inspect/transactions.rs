@@ -7,12 +7,12 @@ use super::problem::{Checked, Problem};
 use super::views::{Transaction, TransactionDetail};
 use super::{Inspector, steps};
 use crate::actors::{ActorBroker, system_time};
-use crate::api::{Broker, ask_patiently};
-use crate::partition::Survey;
-use crate::txn::{
-    AbortTransaction, AwaitSettled, DescribeTransaction, ListTransactions, TRANSITIONS,
+use crate::broker::{Broker, ask_transactions_with_retry};
+use crate::coordinator::transaction::{
+    AbortTransaction, AwaitCompletion, DescribeTransaction, ListTransactions, TRANSITIONS,
     TxnDescription,
 };
+use crate::partition::Survey;
 use crate::types::{ErrorCode, Refusal, Text, TopicPartition, TxnState};
 
 /// How long an abort waits for its markers before it answers with the state that it has reached.
@@ -67,8 +67,9 @@ impl Inspector {
     pub async fn abort(&self, id: Text) -> Checked<Transaction> {
         let asked = id.clone();
         let aborted = self.remote.run(async move |broker| {
-            ask_patiently(broker, &asked, AbortTransaction(asked.clone())).await?;
-            let settled = broker.ask_transactions(AwaitSettled(asked.clone()));
+            ask_transactions_with_retry(broker, Some(&asked), AbortTransaction(asked.clone()))
+                .await?;
+            let settled = broker.ask_transactions(AwaitCompletion(asked.clone()));
             broker.within(ABORT_LIMIT_MS, settled).await;
             broker.ask_transactions(DescribeTransaction(asked)).await
         });

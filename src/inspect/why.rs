@@ -8,12 +8,12 @@ use super::problem::{Checked, Problem};
 use super::transactions::UNFINISHED;
 use super::views::{Holder, PartitionWhy, Strip, Why};
 use super::{Inspector, fates};
-use crate::api::Broker;
-use crate::group::{GroupOffsets, ReadOffsets};
+use crate::broker::Broker;
+use crate::coordinator::group::{GroupOffsets, ReadOffsets};
+use crate::coordinator::transaction::TxnDescription;
 use crate::metadata::Topic;
 use crate::partition::{Survey, Surveyed};
 use crate::storage::StorageError;
-use crate::txn::TxnDescription;
 use crate::types::{Offset, ProducerId, Text, TopicPartition, TxnState, internal};
 
 /// How many batch headers one answer reads, shared among the partitions.

@@ -43,6 +43,10 @@ impl Topic {
         exists.then_some(PartitionId { topic, index })
     }
 
+    pub fn is_led_here(&self, index: i32) -> bool {
+        self.placements[index as usize].is_led
+    }
+
     /// The partitions that a stopped Kafka left without a leader.
     pub fn leaderless_partitions(&self) -> impl Iterator<Item = i32> {
         let placements = (0..).zip(&self.placements);

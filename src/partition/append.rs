@@ -7,7 +7,8 @@ use crate::events::Event;
 use crate::record::{Batch, BatchHeader};
 use crate::storage::{Log, StorageError, WriteMode};
 use crate::types::{
-    ErrorCode, Handle, Marker, Offset, Outcome, Producer, Refusal, Reply, Timestamp, TxnProtocol,
+    ErrorCode, Handle, LeaderEpoch, Marker, Offset, Outcome, Producer, Refusal, Reply, Timestamp,
+    TxnProtocol,
 };
 
 /// How far back to look for the batches that a producer snapshot leaves out.
@@ -26,8 +27,8 @@ pub enum Acks {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
     Client,
-    /// Its batches have no sequence numbers.
-    Coordinator,
+    /// Of this leader epoch. Its batches have no sequence numbers.
+    Coordinator(LeaderEpoch),
 }
 
 #[derive(Clone, Debug)]
@@ -41,10 +42,10 @@ pub struct Append {
 }
 
 impl Append {
-    pub fn of_coordinator(batch: Batch) -> Self {
+    pub fn of_coordinator(batch: Batch, epoch: LeaderEpoch) -> Self {
         Self {
             batch,
-            origin: Origin::Coordinator,
+            origin: Origin::Coordinator(epoch),
             acks: Acks::Committed,
             mode: WriteMode::Through,
             guard: None,
@@ -99,7 +100,7 @@ impl Handle<BeginVerification> for Partition {
     }
 }
 
-/// Phase two of EndTxn, for one partition. The answer is the marker's offset, once it is committed.
+/// Phase two of EndTxn, for one partition. It is answered once the marker is committed.
 #[derive(Debug)]
 pub struct WriteTxnMarker {
     pub marker: Marker,
@@ -107,10 +108,10 @@ pub struct WriteTxnMarker {
 }
 
 impl Handle<WriteTxnMarker> for Partition {
-    type Output = Offset;
+    type Output = ();
     const MAY_GATHER: bool = true;
 
-    fn handle(&mut self, message: WriteTxnMarker, reply: Reply<Offset>, now: Timestamp) {
+    fn handle(&mut self, message: WriteTxnMarker, reply: Reply<()>, now: Timestamp) {
         self.take(Write::of_marker(message, reply, now), now);
     }
 }
@@ -129,6 +130,9 @@ impl Partition {
             }
         };
         self.log()?;
+        if let Origin::Coordinator(epoch) = origin {
+            self.check_leader(epoch)?;
+        }
         if origin == Origin::Client
             && let Some(original) = self.find_duplicate(sent)?
         {
@@ -169,7 +173,7 @@ impl Partition {
         (self.producers).check_transaction(header, verifies.then_some(guard))?;
         match origin {
             Origin::Client => (self.producers).check_sequence(header, self.log()?.end_offset()),
-            Origin::Coordinator => Ok(()),
+            Origin::Coordinator(_) => Ok(()),
         }
     }
 

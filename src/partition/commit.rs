@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::{Appended, Effect, Partition};
 use crate::config::Durability;
 use crate::events::Event;
-use crate::storage::{StorageError, SyncJob};
+use crate::storage::{Cursor, StorageError, SyncJob};
 use crate::types::{ErrorCode, Handle, Marker, Offset, Refusal, Reply, Timestamp};
 
 pub const SHORTAGE_RETRY_MS: i64 = 250;
@@ -28,14 +28,19 @@ pub(super) enum Waiting {
     Marker {
         offset: Offset,
         marker: Marker,
-        reply: Reply<Offset>,
+        reply: Reply<()>,
+    },
+    Read {
+        last_offset: Offset,
+        log: Vec<Cursor>,
+        reply: Reply<Vec<Cursor>>,
     },
 }
 
 impl Waiting {
     fn last_offset(&self) -> Offset {
         match self {
-            Self::Append { last_offset, .. } => *last_offset,
+            Self::Append { last_offset, .. } | Self::Read { last_offset, .. } => *last_offset,
             Self::Marker { offset, .. } => *offset,
         }
     }
@@ -44,6 +49,7 @@ impl Waiting {
         match self {
             Self::Append { reply, .. } => reply.send(Err(refusal)),
             Self::Marker { reply, .. } => reply.send(Err(refusal)),
+            Self::Read { reply, .. } => reply.send(Err(refusal)),
         }
     }
 }
@@ -166,8 +172,9 @@ impl Partition {
                     last_stable_offset: self.last_stable_offset(),
                 };
                 self.events.report(&self.actor_name, event, now);
-                reply.ok(offset);
+                reply.ok(());
             }
+            Waiting::Read { log, reply, .. } => reply.ok(log),
         }
     }
 

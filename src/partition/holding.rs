@@ -8,14 +8,14 @@ use std::collections::VecDeque;
 use super::commit::SHORTAGE_RETRY_MS;
 use super::writing::Write;
 use super::{Append, Appended, Partition, WriteTxnMarker};
-use crate::types::{ErrorCode, Handle, Offset, Reply, Timestamp};
+use crate::types::{ErrorCode, Handle, Reply, Timestamp};
 
 /// Beyond this many, a write is refused after all.
 const HELD_MAX: usize = 100_000;
 
 /// A coordinator's write that is not refused for a shortage.
 #[derive(Debug)]
-pub struct Patiently<M>(pub M);
+pub struct RetryOnNoSpace<M>(pub M);
 
 #[derive(Default)]
 pub(super) struct Holding {
@@ -23,18 +23,24 @@ pub(super) struct Holding {
     pub retry_at: Option<Timestamp>,
 }
 
-impl Handle<Patiently<Append>> for Partition {
+impl Holding {
+    pub fn is_empty(&self) -> bool {
+        self.writes.is_empty()
+    }
+}
+
+impl Handle<RetryOnNoSpace<Append>> for Partition {
     type Output = Appended;
 
-    fn handle(&mut self, append: Patiently<Append>, reply: Reply<Appended>, now: Timestamp) {
+    fn handle(&mut self, append: RetryOnNoSpace<Append>, reply: Reply<Appended>, now: Timestamp) {
         self.hold(Write::of_append(append.0, reply), now);
     }
 }
 
-impl Handle<Patiently<WriteTxnMarker>> for Partition {
-    type Output = Offset;
+impl Handle<RetryOnNoSpace<WriteTxnMarker>> for Partition {
+    type Output = ();
 
-    fn handle(&mut self, write: Patiently<WriteTxnMarker>, reply: Reply<Offset>, now: Timestamp) {
+    fn handle(&mut self, write: RetryOnNoSpace<WriteTxnMarker>, reply: Reply<()>, now: Timestamp) {
         self.hold(Write::of_marker(write.0, reply, now), now);
     }
 }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::Partition;
+use super::commit::Waiting;
 use crate::config::TopicConfig;
-use crate::storage::{Replayer, StorageError};
+use crate::storage::{Cursor, Replayer, StorageError};
 use crate::types::{ErrorCode, Handle, LeaderEpoch, Reply, Timestamp};
 
 #[derive(Debug)]
@@ -20,6 +21,32 @@ impl Handle<Reconfigure> for Partition {
         self.assignment.leader_epoch = change.leader_epoch;
         self.assignment.config = change.config;
         reply.ok(());
+    }
+}
+
+/// For a coordinator of this leader epoch: the whole log, once all of it is committed.
+#[derive(Debug)]
+pub struct ReadLog(pub LeaderEpoch);
+
+impl Handle<ReadLog> for Partition {
+    type Output = Vec<Cursor>;
+
+    fn handle(&mut self, ReadLog(epoch): ReadLog, reply: Reply<Vec<Cursor>>, now: Timestamp) {
+        let read = self
+            .check_leader(epoch)
+            .and_then(|()| match self.holding.is_empty() {
+                true => Ok((self.log()?.end_offset() - 1, self.whole_log()?)),
+                false => Err(ErrorCode::KAFKA_STORAGE_ERROR.because("writes wait for disk space")),
+            });
+        match read {
+            Ok((last_offset, log)) => self.wait(Waiting::Read {
+                last_offset,
+                log,
+                reply,
+            }),
+            Err(refusal) => reply.send(Err(refusal)),
+        }
+        self.commit(now);
     }
 }
 

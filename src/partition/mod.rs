@@ -27,8 +27,8 @@ pub use append::{Acks, Append, Appended, BeginVerification, Origin, WriteTxnMark
 pub use commit::Synced;
 pub use compaction::{CheckDirt, Compact};
 pub use describe::{DescribePartition, DescribeProducers, PartitionDescription};
-pub use holding::Patiently;
-pub use lifecycle::{Close, ExpireProducers, Flush, Reconfigure, ReportFailure};
+pub use holding::RetryOnNoSpace;
+pub use lifecycle::{Close, ExpireProducers, Flush, ReadLog, Reconfigure, ReportFailure};
 pub use opening::Opened;
 pub use producers::Guard;
 pub use read::{Backlog, EndOfEpoch, Fetch, Fetched, Found, ListOffset, Position, Seek};
@@ -47,7 +47,7 @@ use self::writing::Gathered;
 use crate::config::{Config, TopicConfig};
 use crate::events::Events;
 use crate::metadata::Topic;
-use crate::storage::{Chore, Log, StorageError, Store, SyncJob};
+use crate::storage::{Chore, Cursor, Log, StorageError, Store, SyncJob};
 use crate::types::{
     ErrorCode, LeaderEpoch, Machine, Offset, Outcome, PartitionId, Refusal, Timestamp,
     TopicPartition,
@@ -173,6 +173,18 @@ impl Partition {
     /// For start-up, which replays the internal logs before any actor runs.
     pub fn log(&self) -> Outcome<&Log> {
         self.log.as_ref().map_err(Refusal::clone)
+    }
+
+    pub fn whole_log(&self) -> Outcome<Vec<Cursor>> {
+        let log = self.log()?;
+        (log.cursors_from(log.start_offset())).map_err(|error| (&error).into())
+    }
+
+    fn check_leader(&self, epoch: LeaderEpoch) -> Outcome<()> {
+        match epoch == self.assignment.leader_epoch {
+            true => Ok(()),
+            false => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.into()),
+        }
     }
 
     fn last_stable_offset(&self) -> Offset {

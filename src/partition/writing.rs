@@ -30,7 +30,7 @@ pub(super) enum Asker {
         guard: Option<Guard>,
         reply: Reply<Appended>,
     },
-    Marker(Marker, Reply<Offset>),
+    Marker(Marker, Reply<()>),
 }
 
 impl Write {
@@ -49,7 +49,7 @@ impl Write {
         Self { batch, mode, asker }
     }
 
-    pub fn of_marker(message: WriteTxnMarker, reply: Reply<Offset>, now: Timestamp) -> Self {
+    pub fn of_marker(message: WriteTxnMarker, reply: Reply<()>, now: Timestamp) -> Self {
         let WriteTxnMarker { marker, mode } = message;
         Self {
             batch: Batch::of_marker(&marker, now),

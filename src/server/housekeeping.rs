@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 
-use crate::api::Broker;
+use crate::broker::Broker;
 use crate::metadata::Topic;
 use crate::partition::{ApplyRetention, CheckDirt, Compact, ExpireProducers, Flush};
 use crate::storage::{StorageError, Store};

@@ -10,7 +10,8 @@ use actix::Actor;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use crate::actors::{ActorBroker, ConnectionActor, ConnectionLimits, Entrance};
-use crate::api::{Broker, Endpoint};
+use crate::api::Endpoint;
+use crate::broker::Broker;
 use crate::config::{Listener, resolve};
 use crate::security::Tls;
 

@@ -5,7 +5,7 @@ use std::error::Error;
 use std::sync::Arc;
 
 use crate::config::TopicConfig;
-use crate::controller::Controller;
+use crate::controller::MetadataShard;
 use crate::metadata::{Image, Origins, SnapshotId};
 use crate::partition::{Assignment, Partition};
 use crate::record::Batch;
@@ -24,7 +24,7 @@ pub struct Replayed {
 
 /// Changes no file.
 pub fn read(
-    controller: &mut Controller,
+    controller: &mut MetadataShard,
     store: &Store,
     now: Timestamp,
 ) -> Result<Replayed, Box<dyn Error>> {

@@ -15,7 +15,7 @@ pub use recovery::recover;
 use self::descriptors::Descriptors;
 use self::listeners::BoundListener;
 use crate::actors::{ActorBroker, ConnectionLimits, system_time};
-use crate::api::Broker;
+use crate::broker::Broker;
 use crate::config::Config;
 use crate::events::{ALWAYS, Events, Observer};
 use crate::faults::Faults;

@@ -5,17 +5,18 @@ use std::sync::Arc;
 use std::thread;
 
 use super::metadata_recovery;
-use crate::api::{Environment, Machines, Sessions};
+use crate::broker::Sessions;
+use crate::broker::{Environment, Machines};
 use crate::config::Config;
-use crate::controller::Controller;
+use crate::controller::{Controller, MetadataShard};
+use crate::coordinator::group::{self, GroupCoordinator};
+use crate::coordinator::runtime::{LoadError, Shard, ShardId, load};
+use crate::coordinator::transaction::{self, TxnCoordinator};
 use crate::events::Events;
 use crate::faults::Faults;
-use crate::group::GroupCoordinator;
 use crate::metadata::Image;
 use crate::partition::{Assignment, Partition};
-use crate::record::Batch;
 use crate::storage::{Disk, StorageError, Store};
-use crate::txn::TxnCoordinator;
 use crate::types::{Timestamp, internal};
 
 /// Opening a log is mostly system calls, and after a crash a sync, so threads pay where there are many.
@@ -33,7 +34,7 @@ pub fn recover(
     let mut store = Store::open(disk, &config, rng.fork())?;
 
     let unservable = |problem| format!("the metadata log cannot be served: {problem}");
-    let mut controller = Controller::new(config.clone(), rng.fork());
+    let mut controller = MetadataShard::empty(config.clone(), rng.fork());
     let replayed = metadata_recovery::read(&mut controller, &store, now).map_err(unservable)?;
     let image = controller.image();
     let expected = metadata_recovery::expected_partitions(&replayed, &image, &store);
@@ -62,31 +63,20 @@ pub fn recover(
         .and_then(|()| store.end_accepting_loss())
         .map_err(|error| format!("log.dirs: {error}"))?;
 
-    let mut transactions = TxnCoordinator::new(config.clone(), events.clone(), &image);
-    for partition in partitions_of(&partitions, &image, internal::TRANSACTIONS) {
-        if let Err(problem) = replay(partition, |batch| transactions.replay(batch)) {
-            report_unreadable(partition, &problem);
-            transactions.mark_unreadable(partition.id().index);
-        }
-    }
-    transactions.finish_replay(now);
-
-    let mut groups =
-        GroupCoordinator::new(config.clone(), events.clone(), image.clone(), rng.fork());
-    for partition in partitions_of(&partitions, &image, internal::OFFSETS) {
-        let index = partition.id().index;
-        if let Err(problem) = replay(partition, |batch| groups.replay(index, batch)) {
-            report_unreadable(partition, &problem);
-            groups.give_up_log(index);
-        }
-    }
-    groups.finish_replay(now);
+    let shared = transaction::Shared::new(faults.clone());
+    let mut transactions = TxnCoordinator::new(config.clone(), events.clone(), shared);
+    transactions.load_all(image.clone(), now, load_from(&partitions, now));
+    let shared = group::Shared::new(rng.fork());
+    let mut groups = GroupCoordinator::new(config.clone(), events.clone(), shared);
+    groups.load_all(image.clone(), now, load_from(&partitions, now));
+    let controller = Controller::start(controller, events.clone(), now);
 
     partitions.push(metadata_log);
     let session_slots = config.max_incremental_fetch_session_cache_slots as usize;
     let environment = Environment {
         cluster_id: store.cluster_id.clone(),
         syncs: Default::default(),
+        publishing: Default::default(),
         fetch_sessions: Sessions::new(session_slots, rng.fork()).into(),
         config,
         events,
@@ -94,6 +84,7 @@ pub fn recover(
         store,
     };
     let machines = Machines {
+        image,
         controller,
         transactions,
         groups,
@@ -132,37 +123,18 @@ fn open_all(
     })
 }
 
-fn partitions_of<'a>(
-    partitions: &'a [Partition],
-    image: &Image,
-    topic: &str,
-) -> impl Iterator<Item = &'a Partition> {
-    let topic_id = image.topic(topic).map(|topic| topic.id);
-    (partitions.iter()).filter(move |partition| Some(partition.id().topic) == topic_id)
-}
-
-fn replay(
-    partition: &Partition,
-    mut apply: impl FnMut(&Batch) -> Result<(), String>,
-) -> Result<(), String> {
-    let log = partition.log();
-    let log = log.map_err(|offline| offline.reason.unwrap_or_default().to_string())?;
-    let cursors = log.cursors_from(log.start_offset());
-    for mut cursor in cursors.map_err(|error| error.to_string())? {
-        while let Some(batch) = cursor.next_batch().map_err(|error| error.to_string())? {
-            apply(&batch)?;
-        }
+fn load_from<S: Shard>(
+    partitions: &[Partition],
+    now: Timestamp,
+) -> impl Fn(ShardId, S) -> Result<S, LoadError> {
+    move |id, shard| {
+        let partition = partitions.iter().find(|it| it.id() == id.partition);
+        load(
+            shard,
+            partition.expect("every partition is open").whole_log(),
+            now,
+        )
     }
-    Ok(())
-}
-
-fn report_unreadable(partition: &Partition, problem: &str) {
-    tracing::error!(
-        actor = crate::types::Machine::name(partition),
-        event = "coordinator.unavailable",
-        "the ids that this partition holds get COORDINATOR_NOT_AVAILABLE, because it cannot be \
-         replayed: {problem}"
-    );
 }
 
 fn settle_strays(store: &Store, image: &Image) -> Result<(), StorageError> {

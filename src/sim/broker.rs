@@ -1,7 +1,6 @@
 //! The `Broker` trait over the seeded scheduler: each machine is a task with a mailbox.
 
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Poll;
@@ -13,33 +12,21 @@ use futures_util::future::OptionFuture;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::scheduler::Scheduler;
-use crate::api::{
-    Broker, Driven, Endpoint, Environment, Incoming, Machines, Message, Response, Started,
-};
-use crate::controller::Controller;
-use crate::group::GroupCoordinator;
-use crate::metadata::Image;
-use crate::partition::Partition;
+use crate::api::{Endpoint, Incoming, Response, Started};
+use crate::broker::{Broker, Driven, Environment, Machines, Message, Node};
 use crate::storage::MemoryFileSystem;
-use crate::txn::TxnCoordinator;
-use crate::types::{Answer, ErrorCode, Handle, PartitionId, Reply, Timestamp};
+use crate::types::{Handle, Reply, Timestamp};
 
 type Letter<S> = Box<dyn FnOnce(&mut S, bool, Timestamp)>;
-type Mailbox<S> = UnboundedSender<Letter<S>>;
 
 #[derive(Clone)]
 pub struct SimBroker(Rc<Parts>);
 
 struct Parts {
-    environment: Environment,
+    node: Node<SimBroker>,
     scheduler: Rc<Scheduler>,
     file_system: Arc<MemoryFileSystem>,
     has_crashed: Cell<bool>,
-    image: RefCell<Arc<Image>>,
-    partitions: RefCell<BTreeMap<PartitionId, Mailbox<Partition>>>,
-    transactions: Mailbox<TxnCoordinator>,
-    groups: Mailbox<GroupCoordinator>,
-    controller: Mailbox<Controller>,
 }
 
 impl SimBroker {
@@ -49,29 +36,14 @@ impl SimBroker {
         scheduler: Rc<Scheduler>,
         file_system: Arc<MemoryFileSystem>,
     ) -> Self {
-        let (transactions, transactions_inbox) = unbounded_channel();
-        let (groups, groups_inbox) = unbounded_channel();
-        let (controller, controller_inbox) = unbounded_channel();
-        let broker = Self(Rc::new(Parts {
-            environment,
-            scheduler,
-            file_system,
-            has_crashed: Cell::default(),
-            image: RefCell::default(),
-            partitions: RefCell::default(),
-            transactions,
-            groups,
-            controller,
-        }));
-        broker.install(machines.controller.image(), machines.partitions);
-        broker.spawn(broker.clone().drive(machines.controller, controller_inbox));
-        broker.spawn(broker.clone().drive(machines.groups, groups_inbox));
-        broker.spawn(
-            broker
-                .clone()
-                .drive(machines.transactions, transactions_inbox),
-        );
-        broker
+        Node::start(environment, machines, |node| {
+            Self(Rc::new(Parts {
+                node,
+                scheduler,
+                file_system,
+                has_crashed: Cell::default(),
+            }))
+        })
     }
 
     pub fn has_crashed(&self) -> bool {
@@ -131,93 +103,31 @@ async fn yield_turn() {
     turn.await;
 }
 
-fn ask<S: Handle<M>, M: Message>(
-    mailbox: Option<&Mailbox<S>>,
-    message: M,
-    if_gone: ErrorCode,
-) -> Answer<S::Output> {
-    let (reply, answer) = Reply::channel(if_gone);
-    let letter: Letter<S> =
-        Box::new(|machine, more_follow, now| machine.receive(message, reply, more_follow, now));
-    let _ = mailbox.map(|mailbox| mailbox.send(letter));
-    answer
-}
-
 impl Broker for SimBroker {
-    fn environment(&self) -> &Environment {
-        &self.0.environment
+    type Mailbox<S: Driven> = UnboundedSender<Letter<S>>;
+
+    fn mailbox<S: Driven>() -> (Self::Mailbox<S>, impl FnOnce(S, Self)) {
+        let (mailbox, inbox) = unbounded_channel();
+        let start = |machine, broker: Self| broker.spawn(broker.clone().drive(machine, inbox));
+        (mailbox, start)
     }
 
-    fn metadata(&self) -> Arc<Image> {
-        self.0.image.borrow().clone()
+    fn send<S, M>(mailbox: &Self::Mailbox<S>, message: M, reply: Reply<S::Output>)
+    where
+        S: Driven + Handle<M>,
+        M: Message,
+    {
+        let _ = mailbox.send(Box::new(|machine, more_follow, now| {
+            machine.receive(message, reply, more_follow, now);
+        }));
+    }
+
+    fn node(&self) -> &Node<Self> {
+        &self.0.node
     }
 
     fn now(&self) -> Timestamp {
         self.0.scheduler.now()
-    }
-
-    fn ask_partition<M: Message>(
-        &self,
-        partition: PartitionId,
-        message: M,
-    ) -> Answer<<Partition as Handle<M>>::Output>
-    where
-        Partition: Handle<M>,
-    {
-        let partitions = self.0.partitions.borrow();
-        ask(
-            partitions.get(&partition),
-            message,
-            ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
-        )
-    }
-
-    fn ask_transactions<M: Message>(
-        &self,
-        message: M,
-    ) -> Answer<<TxnCoordinator as Handle<M>>::Output>
-    where
-        TxnCoordinator: Handle<M>,
-    {
-        ask(
-            Some(&self.0.transactions),
-            message,
-            ErrorCode::NOT_COORDINATOR,
-        )
-    }
-
-    fn ask_groups<M: Message>(&self, message: M) -> Answer<<GroupCoordinator as Handle<M>>::Output>
-    where
-        GroupCoordinator: Handle<M>,
-    {
-        ask(
-            Some(&self.0.groups),
-            message,
-            ErrorCode::COORDINATOR_NOT_AVAILABLE,
-        )
-    }
-
-    fn ask_controller<M: Message>(&self, message: M) -> Answer<<Controller as Handle<M>>::Output>
-    where
-        Controller: Handle<M>,
-    {
-        ask(Some(&self.0.controller), message, ErrorCode::NOT_CONTROLLER)
-    }
-
-    fn install(&self, image: Arc<Image>, added: Vec<Partition>) {
-        for partition in added {
-            let (mailbox, inbox) = unbounded_channel();
-            self.0
-                .partitions
-                .borrow_mut()
-                .insert(partition.id(), mailbox);
-            self.spawn(self.clone().drive(partition, inbox));
-        }
-        self.0.image.replace(image);
-    }
-
-    fn retire(&self, partition: PartitionId) {
-        self.0.partitions.borrow_mut().remove(&partition);
     }
 
     fn sleep(&self, duration: Duration) -> impl Future<Output = ()> + 'static {

@@ -3,7 +3,7 @@
 
 mod broker;
 #[cfg(test)]
-mod cases;
+pub mod cases;
 pub mod client;
 #[cfg(test)]
 mod random;
@@ -100,10 +100,11 @@ impl Sim {
     /// Stops cleanly. `crash` then starts again.
     pub fn stop(&self) {
         let broker = self.broker.clone();
-        self.wait(
-            self.scheduler
-                .spawn(async move { shut_down(&broker).await }),
-        );
+        self.run(async move { shut_down(&broker).await });
+    }
+
+    pub fn run<T: 'static>(&self, task: impl Future<Output = T> + 'static) -> T {
+        self.wait(self.scheduler.spawn(task))
     }
 
     fn start_again(&mut self, file_system: Arc<MemoryFileSystem>) {

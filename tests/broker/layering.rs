@@ -15,9 +15,9 @@ const ORDER: &[&str] = &[
     "metadata",
     "security",
     "partition",
-    "txn",
-    "group",
+    "coordinator",
     "controller",
+    "broker",
     "api",
     "actors",
     "inspect",
@@ -36,9 +36,9 @@ const DETERMINISTIC: &[&str] = &[
     "metadata",
     "security",
     "partition",
-    "txn",
-    "group",
+    "coordinator",
     "controller",
+    "broker",
     "api",
 ];
 const OUTSIDE_WORLD: &[&str] = &[

@@ -1,34 +1,22 @@
 //! Fetch: sets aside the partitions that cannot be read, polls the others, and words the reply.
 
 mod poll;
-mod sessions;
 
 use std::ops::RangeInclusive;
 
-pub use sessions::Sessions;
-
 use self::poll::{Read, poll};
 use super::lookup::{TopicKey, check_epoch, find_partition};
-use super::{Api, Broker, Context};
+use super::{Api, Context};
+use crate::broker::{Broker, Wanted, listed};
 use crate::metadata::Image;
 use crate::partition::{Fetched, ReportFailure};
 use crate::protocol::Records;
 use crate::protocol::messages::fetch::*;
-use crate::types::{ErrorCode, LeaderEpoch, Offset, Operation, PartitionId, Text, TopicId};
+use crate::types::{ErrorCode, LeaderEpoch, Offset, Operation, PartitionId};
 
 const STORAGE_ERROR_SINCE: i16 = 6;
 const SESSIONS_SINCE: i16 = 7;
 const TOPIC_IDS_SINCE: i16 = 13;
-
-/// One partition of a fetch. Its topic has a name or an id, by the request's version.
-#[derive(Clone, Debug)]
-struct Wanted {
-    topic: Text,
-    topic_id: TopicId,
-    partition: FetchPartition,
-    /// The topic's name, once the broker knows it. A session keeps it when the topic is deleted.
-    name: Option<Text>,
-}
 
 impl Api for FetchRequest {
     const VERSIONS: RangeInclusive<i16> = 4..=18;
@@ -98,17 +86,6 @@ impl Api for FetchRequest {
             },
         }
     }
-}
-
-fn listed(request: &FetchRequest) -> impl Iterator<Item = Wanted> {
-    request.topics.iter().flat_map(|topic| {
-        topic.partitions.iter().map(|partition| Wanted {
-            topic: topic.topic.clone(),
-            topic_id: topic.topic_id,
-            partition: partition.clone(),
-            name: None,
-        })
-    })
 }
 
 /// A partition, or the error of reading it, which ends the request's wait.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use tokio::sync::Notify;
 
 use super::{Found, Wanted};
-use crate::api::Broker;
+use crate::broker::Broker;
 use crate::partition::{Backlog, Fetch, Fetched, Position};
 use crate::protocol::messages::fetch::FetchRequest;
 use crate::types::{ErrorCode, Isolation, LeaderEpoch, PartitionId};

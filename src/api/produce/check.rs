@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use crate::api::Context;
 use crate::api::lookup::{TopicKey, find_partition};
-use crate::api::{Broker, Context};
+use crate::broker::Broker;
 use crate::config::{CompressionType, TimestampType, TopicConfig};
 use crate::metadata::Image;
 use crate::partition::Guard;

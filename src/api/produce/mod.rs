@@ -6,7 +6,8 @@ use std::ops::RangeInclusive;
 
 use self::check::{Checked, Checker};
 use super::verification::{Target, TxnWrite, verify};
-use super::{Api, Broker, Context, write_behind};
+use super::{Api, Context};
+use crate::broker::{Broker, write_behind};
 use crate::events::Cause;
 use crate::partition::{Acks, Append, Appended, DescribePartition, Origin};
 use crate::protocol::messages::produce::*;

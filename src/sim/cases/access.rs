@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::api::Broker;
 use crate::api::{Api, ApiVisitor, visit_apis};
+use crate::broker::Broker;
 use crate::protocol::Wire;
 use crate::protocol::messages::create_acls::{AclCreation, CreateAclsRequest};
 use crate::protocol::messages::delete_acls::{DeleteAclsFilter, DeleteAclsRequest};

@@ -1,6 +1,6 @@
 //! How transactions end: commits, aborts, fences, timeouts, retries and crashes.
 
-use crate::api::Broker;
+use crate::broker::Broker;
 use crate::partition::Append;
 use crate::protocol::messages::add_offsets_to_txn::AddOffsetsToTxnRequest;
 use crate::protocol::messages::write_txn_markers::*;
@@ -190,7 +190,10 @@ fn start_at_last_epoch(level: &str, protocol: TxnProtocol) -> (Sim, Writer) {
         .broker
         .metadata()
         .partition_id(&TopicPartition::new(log.0, log.1));
-    (sim.broker).ask_partition(id.unwrap(), Append::of_coordinator(builder.finish()));
+    (sim.broker).ask_partition(
+        id.unwrap(),
+        Append::of_coordinator(builder.finish(), crate::types::LeaderEpoch(0)),
+    );
     sim.advance(0);
     sim.crash();
     writer.producer.epoch = ProducerEpoch::LAST;

@@ -1,6 +1,6 @@
 //! Fault rules at each point, with each action and filter.
 
-use crate::api::Broker;
+use crate::broker::Broker;
 use crate::sim::Sim;
 use crate::sim::client::{At, Writer, fetch_request};
 use crate::types::Isolation::ReadUncommitted;

@@ -1,7 +1,8 @@
 //! What frees space gets through on a full disk, and the rest gets an error.
 
 use super::bad_disk::creation_of;
-use crate::api::Broker;
+use super::offsets::{commit, stable_offset};
+use crate::broker::Broker;
 use crate::protocol::messages::delete_records::*;
 use crate::protocol::messages::incremental_alter_configs::*;
 use crate::protocol::messages::metadata::*;
@@ -165,4 +166,22 @@ fn a_partition_that_found_no_room_can_be_deleted() {
         partitions.iter().all(|it| &*it.topic != "wide"),
         "{partitions:?}"
     );
+}
+
+#[test]
+fn a_group_is_not_left_waiting_for_space() {
+    let sim = Sim::new(&[("offsets.topic.num.partitions", "1")]);
+    sim.create_topic("a", 1, &[]);
+    assert_eq!(commit(&sim, 9, &[("a", 0)], 1), [ErrorCode::NONE]);
+    sim.file_system.limit_free_space(0);
+    let before = sim.now();
+    assert_eq!(
+        commit(&sim, 9, &[("a", 0)], 2),
+        [ErrorCode::COORDINATOR_NOT_AVAILABLE]
+    );
+    assert_eq!(sim.now() - before, 5000);
+    sim.file_system.limit_free_space(1 << 20);
+    sim.advance(1000);
+    assert_eq!(commit(&sim, 9, &[("a", 0)], 3), [ErrorCode::NONE]);
+    assert_eq!(stable_offset(&sim), Ok(3));
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::api::Broker;
+use crate::broker::Broker;
 use crate::partition::{Acks, Append, Appended, DescribePartition, Origin};
 use crate::record::{Batch, BatchBuilder};
 use crate::sim::Sim;

@@ -2,7 +2,8 @@
 
 use bytes::Bytes;
 
-use crate::api::{Api, Broker};
+use crate::api::Api;
+use crate::broker::Broker;
 use crate::protocol::messages::consumer_group_describe::ConsumerGroupDescribeRequest;
 use crate::protocol::messages::consumer_group_heartbeat::*;
 use crate::protocol::messages::delete_groups::DeleteGroupsRequest;

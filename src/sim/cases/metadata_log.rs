@@ -5,7 +5,7 @@ use std::io::IoSlice;
 use std::path::{Path, PathBuf};
 
 use super::settings::{EVERY_BROKER, set};
-use crate::api::Broker;
+use crate::broker::Broker;
 use crate::events::Events;
 use crate::metadata::Record;
 use crate::metadata::records::FeatureLevelRecord;

@@ -13,7 +13,7 @@ mod journal;
 mod limits;
 mod logs;
 mod metadata_log;
-mod offsets;
+pub mod offsets;
 mod producing;
 mod reading;
 mod recovery;

@@ -1,7 +1,8 @@
 //! Committed offsets, in and out of transactions.
 
 use super::groups::{GROUP, join_request, subscribe_request};
-use crate::api::{Api, Broker};
+use crate::api::Api;
+use crate::broker::Broker;
 use crate::protocol::messages::add_offsets_to_txn::AddOffsetsToTxnRequest;
 use crate::protocol::messages::offset_commit::*;
 use crate::protocol::messages::offset_delete::*;

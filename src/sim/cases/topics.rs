@@ -1,6 +1,6 @@
 //! Finding, creating, growing and deleting topics, and what one node says about its cluster.
 
-use crate::api::Broker;
+use crate::broker::Broker;
 use crate::protocol::messages::alter_partition_reassignments::*;
 use crate::protocol::messages::create_partitions::*;
 use crate::protocol::messages::create_topics::*;

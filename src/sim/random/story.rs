@@ -7,11 +7,14 @@ use futures_util::future::join_all;
 use super::history::PLACES;
 use super::world::World;
 use super::{admin, faults, model, producer, reader, registers, transactions};
-use crate::api::Broker;
+use crate::broker::Broker;
 use crate::config::Durability;
+use crate::coordinator::group::DescribeClassicGroup;
+use crate::coordinator::transaction::DescribeTransaction;
 use crate::partition::DescribePartition;
 use crate::protocol::messages::list_transactions::ListTransactionsRequest;
 use crate::sim::scheduler::Pace;
+use crate::types::{ErrorCode, code_of};
 
 /// Longer than any transaction's timeout, any stray request's delay and any retry in the broker.
 const SETTLING_MAX_MS: i64 = 3000;
@@ -97,6 +100,9 @@ async fn unsettled(world: &Rc<World>) -> Option<String> {
     if world.stray_requests.get() > 0 {
         return Some("a request is unanswered".into());
     }
+    if let Some(part) = recovering(world).await {
+        return Some(format!("{part} does not serve"));
+    }
     let request = ListTransactionsRequest {
         state_filters: ["Ongoing", "PrepareCommit", "PrepareAbort"]
             .map(Into::into)
@@ -109,6 +115,32 @@ async fn unsettled(world: &Rc<World>) -> Option<String> {
         .expect("a reply");
     let open = response.transaction_states.first();
     open.map(|it| format!("{} is {}", it.transactional_id, it.transaction_state))
+}
+
+/// A partition or a coordinator that a shortage has kept from starting, and that is yet to try again.
+async fn recovering(world: &World) -> Option<String> {
+    let broker = world.broker.borrow().clone().expect("it is running");
+    for topic in broker.metadata().topics() {
+        for id in (0..).map_while(|index| topic.partition_id(index)) {
+            if broker.ask_partition(id, DescribePartition).await.is_err() {
+                return Some(format!("{}-{}", topic.name, id.index));
+            }
+        }
+    }
+    let codes = [
+        code_of(&broker.ask_groups(DescribeClassicGroup("any".into())).await),
+        code_of(
+            &broker
+                .ask_transactions(DescribeTransaction("first".into()))
+                .await,
+        ),
+        code_of(
+            &broker
+                .ask_transactions(DescribeTransaction("second".into()))
+                .await,
+        ),
+    ];
+    (codes.contains(&ErrorCode::COORDINATOR_NOT_AVAILABLE)).then(|| "a coordinator".into())
 }
 
 /// In `process` mode a power cut may lose any record, but every partition must open again.

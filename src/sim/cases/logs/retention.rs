@@ -1,7 +1,7 @@
 //! Retention and DeleteRecords.
 
 use super::*;
-use crate::api::Broker;
+use crate::broker::Broker;
 use crate::partition::{self, Append, ApplyRetention, Fetch, Trim};
 use crate::record::Record;
 use crate::sim::client::{batch_of, fetch_request};
@@ -74,7 +74,10 @@ fn retention_never_passes_the_high_watermark() {
     let batch = keyed(BatchBuilder::new(sim.now()), &["k=v"]);
     // All three are handled before the sync's completion, which joins the mailbox after them.
     let broker = &sim.broker;
-    broker.ask_partition(id, Append::of_coordinator(batch));
+    broker.ask_partition(
+        id,
+        Append::of_coordinator(batch, crate::types::LeaderEpoch(0)),
+    );
     broker.ask_partition(id, ApplyRetention);
     let mut refused = broker.ask_partition(id, partition::DeleteRecords(Some(Offset(1))));
     sim.advance(0);

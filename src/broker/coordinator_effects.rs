@@ -1,0 +1,146 @@
+//! Carries out the effects of the coordinators and the controller.
+
+use std::convert::Infallible;
+
+use futures_util::future::Either;
+use futures_util::{FutureExt, TryFutureExt};
+
+use super::fault_points::pass_fault_point;
+use super::marker_channel::write_markers;
+use super::metadata_publisher::publish;
+use super::node::{Broker, Driven, Message, Node};
+use crate::controller::{AllocateProducerIds, MetadataShard, Publish};
+use crate::coordinator::group::GroupShard;
+use crate::coordinator::runtime::{
+    Effect, Loaded, Records, Runtime, Shard, ShardId, Written, load,
+};
+use crate::coordinator::transaction::{
+    FaultPointPassed, MarkersWritten, ProducerIdsAllocated, TxnEffect, TxnShard,
+};
+use crate::partition::{ReadLog, RetryOnNoSpace, WriteTxnMarker};
+use crate::storage::WriteMode;
+use crate::types::{ErrorCode, Handle, Outcome, Reply};
+
+/// What a node must know of a coordinator beyond what the runtime asks for.
+pub trait Coordinator: Shard<Shared: Unpin, Pending: Unpin, Effect: Unpin> + Unpin {
+    fn mailbox<B: Broker>(node: &Node<B>) -> &B::Mailbox<Runtime<Self>>;
+
+    fn carry_out(effect: Self::Effect, broker: &impl Broker);
+}
+
+impl Coordinator for TxnShard {
+    fn mailbox<B: Broker>(node: &Node<B>) -> &B::Mailbox<Runtime<Self>> {
+        &node.transactions
+    }
+
+    fn carry_out(effect: TxnEffect, broker: &impl Broker) {
+        let owner = broker.clone();
+        match effect {
+            TxnEffect::WriteTxnMarkers(transaction, marker, partitions) => {
+                let written = write_markers(broker, marker, &partitions);
+                broker.spawn(async move {
+                    let codes = written.await;
+                    owner.ask_transactions(MarkersWritten { transaction, codes });
+                });
+            }
+            TxnEffect::PassFaultPoint(transaction, point, subject) => broker.spawn(async move {
+                pass_fault_point(&owner, point, &subject).await;
+                owner.ask_transactions(FaultPointPassed(transaction, point));
+            }),
+            TxnEffect::AllocateProducerIds => broker.spawn(async move {
+                let block = owner.ask_controller(AllocateProducerIds).await;
+                owner.ask_transactions(ProducerIdsAllocated(block));
+            }),
+        }
+    }
+}
+
+impl Coordinator for GroupShard {
+    fn mailbox<B: Broker>(node: &Node<B>) -> &B::Mailbox<Runtime<Self>> {
+        &node.groups
+    }
+
+    fn carry_out(effect: Infallible, _: &impl Broker) {
+        match effect {}
+    }
+}
+
+impl Coordinator for MetadataShard {
+    fn mailbox<B: Broker>(node: &Node<B>) -> &B::Mailbox<Runtime<Self>> {
+        &node.controller
+    }
+
+    fn carry_out(effect: Publish, broker: &impl Broker) {
+        publish(broker, effect);
+    }
+}
+
+impl<S: Coordinator> Driven for Runtime<S> {
+    fn carry_out(&self, effect: Effect<S>, broker: &impl Broker) {
+        let owner = broker.clone();
+        match effect {
+            Effect::Load(id, shard) => {
+                let log = broker.ask_partition(id.partition, ReadLog(id.epoch));
+                broker.spawn(async move {
+                    let (log, now) = (log.await, owner.now());
+                    let loaded = owner.offload(move || load(shard, log, now)).await;
+                    complete::<S, _, _>(&owner, Loaded(id, loaded));
+                });
+            }
+            Effect::Write(shard, sequence, write) => {
+                let written = match write.fault_point {
+                    None => Either::Left(append::<S, _>(broker, shard, write.records)),
+                    Some(fault_point) => {
+                        let (owner, records) = (owner.clone(), write.records);
+                        let delayed = async move {
+                            pass_fault_point(&owner, fault_point.0, &fault_point.1).await;
+                            append::<S, _>(&owner, shard, records).await
+                        };
+                        Either::Right(delayed.boxed_local())
+                    }
+                };
+                broker.spawn(async move {
+                    let outcome = written.await;
+                    let written = Written {
+                        shard,
+                        sequence,
+                        outcome,
+                    };
+                    complete::<S, _, _>(&owner, written);
+                });
+            }
+            Effect::Other(effect) => S::carry_out(effect, broker),
+        }
+    }
+}
+
+fn append<S: Shard, B: Broker>(
+    broker: &B,
+    shard: ShardId,
+    records: Records,
+) -> impl Future<Output = Outcome<()>> + use<S, B> {
+    let partition = shard.partition;
+    match records {
+        Records::Append(append) => {
+            let appended = match S::APPLIES_BEFORE_COMMIT {
+                true => broker.ask_partition(partition, RetryOnNoSpace(append)),
+                false => broker.ask_partition(partition, append),
+            };
+            Either::Left(appended.map_ok(drop))
+        }
+        Records::Marker(marker) => {
+            let mode = WriteMode::Through;
+            let message = RetryOnNoSpace(WriteTxnMarker { marker, mode });
+            Either::Right(broker.ask_partition(partition, message))
+        }
+    }
+}
+
+/// Sends the completion of an effect.
+fn complete<S: Coordinator, M: Message, B: Broker>(broker: &B, completion: M)
+where
+    Runtime<S>: Handle<M>,
+{
+    let (reply, _) = Reply::channel(ErrorCode::NONE);
+    B::send::<Runtime<S>, M>(S::mailbox(broker.node()), completion, reply);
+}

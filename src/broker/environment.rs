@@ -1,0 +1,56 @@
+//! What start-up hands to a node.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::fetch_sessions::Sessions;
+use crate::config::Config;
+use crate::controller::Controller;
+use crate::coordinator::group::GroupCoordinator;
+use crate::coordinator::transaction::TxnCoordinator;
+use crate::events::Events;
+use crate::faults::Faults;
+use crate::metadata::Image;
+use crate::partition::Partition;
+use crate::storage::{Store, SyncJob};
+use crate::types::{PartitionId, Reply, Text};
+
+/// What lasts as long as the broker and belongs to no actor.
+pub struct Environment {
+    pub config: Arc<Config>,
+    pub cluster_id: Text,
+    pub events: Events,
+    pub faults: Arc<Faults>,
+    pub store: Arc<Store>,
+    pub syncs: Mutex<SyncQueue>,
+    pub publishing: Mutex<PublishQueue>,
+    pub fetch_sessions: Mutex<Sessions>,
+}
+
+/// The state machines as start-up recovers them, before anything drives them.
+pub struct Machines {
+    pub image: Arc<Image>,
+    pub controller: Controller,
+    pub transactions: TxnCoordinator,
+    pub groups: GroupCoordinator,
+    pub partitions: Vec<Partition>,
+}
+
+/// The syncs that wait to share one of the journal.
+#[derive(Default)]
+pub struct SyncQueue {
+    pub(super) jobs: VecDeque<(PartitionId, SyncJob)>,
+    pub(super) is_being_served: bool,
+}
+
+/// The image that is being published, if any, and at most one that follows it.
+#[derive(Default)]
+pub struct PublishQueue(pub(super) VecDeque<Publication>);
+
+pub(super) struct Publication {
+    pub image: Arc<Image>,
+    pub needs_snapshot: bool,
+    pub waiters: Vec<Reply<()>>,
+}

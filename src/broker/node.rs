@@ -1,0 +1,186 @@
+//! Routes messages to a node's machines.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::environment::{Environment, Machines};
+use crate::config::Config;
+use crate::controller::Controller;
+use crate::coordinator::group::GroupCoordinator;
+use crate::coordinator::transaction::TxnCoordinator;
+use crate::metadata::Image;
+use crate::partition::Partition;
+use crate::types::{Answer, ErrorCode, Handle, Machine, PartitionId, Reply, Timestamp};
+
+/// What every message to a state machine is.
+pub trait Message: std::fmt::Debug + Send + 'static {}
+
+impl<M: std::fmt::Debug + Send + 'static> Message for M {}
+
+/// A machine whose effects a node can carry out.
+pub trait Driven: Machine + Unpin {
+    /// Starts `effect` without waiting. Messages whose order matters are sent before this returns;
+    /// what has to wait for their answers is spawned.
+    fn carry_out(&self, effect: Self::Effect, broker: &impl Broker);
+}
+
+/// The mailboxes of a node's machines, and the metadata that its handlers see.
+pub struct Node<B: Broker> {
+    environment: Environment,
+    image: RefCell<Arc<Image>>,
+    partitions: RefCell<HashMap<PartitionId, B::Mailbox<Partition>>>,
+    pub(super) transactions: B::Mailbox<TxnCoordinator>,
+    pub(super) groups: B::Mailbox<GroupCoordinator>,
+    pub(super) controller: B::Mailbox<Controller>,
+}
+
+impl<B: Broker> Node<B> {
+    /// Starts the machines. `host` puts the node into what will run them.
+    pub fn start(environment: Environment, machines: Machines, host: impl FnOnce(Self) -> B) -> B {
+        let (transactions, start_transactions) = B::mailbox();
+        let (groups, start_groups) = B::mailbox();
+        let (controller, start_controller) = B::mailbox();
+        let broker = host(Self {
+            environment,
+            image: machines.image.into(),
+            partitions: RefCell::default(),
+            transactions,
+            groups,
+            controller,
+        });
+        start_partitions(&broker, machines.partitions);
+        start_controller(machines.controller, broker.clone());
+        start_groups(machines.groups, broker.clone());
+        start_transactions(machines.transactions, broker.clone());
+        broker
+    }
+
+    pub(super) fn set_metadata(&self, image: Arc<Image>) {
+        self.image.replace(image);
+    }
+
+    /// The partition stops once it has handled the messages already sent to it.
+    pub(super) fn stop_partition(&self, partition: PartitionId) {
+        self.partitions.borrow_mut().remove(&partition);
+    }
+}
+
+pub(super) fn start_partitions<B: Broker>(broker: &B, partitions: Vec<Partition>) {
+    for partition in partitions {
+        let (mailbox, start) = B::mailbox();
+        (broker.node().partitions.borrow_mut()).insert(partition.id(), mailbox);
+        start(partition, broker.clone());
+    }
+}
+
+/// A running node: everything that a handler may ask of it.
+///
+/// The actors and the simulator differ only in the items without a body: mailboxes, a clock, tasks
+/// and a pool. An `ask_` method returns with the message in its mailbox, so messages to one machine
+/// arrive in the order of the calls. The answer may be dropped.
+pub trait Broker: Clone + 'static {
+    type Mailbox<S: Driven>;
+
+    /// Also returns what starts the machine behind it.
+    fn mailbox<S: Driven>() -> (Self::Mailbox<S>, impl FnOnce(S, Self));
+
+    fn send<S, M>(mailbox: &Self::Mailbox<S>, message: M, reply: Reply<S::Output>)
+    where
+        S: Driven + Handle<M>,
+        M: Message;
+
+    fn node(&self) -> &Node<Self>;
+
+    fn now(&self) -> Timestamp;
+
+    fn sleep(&self, duration: Duration) -> impl Future<Output = ()> + 'static;
+
+    fn spawn(&self, task: impl Future<Output = ()> + 'static);
+
+    /// Dies on the spot, as by `kill -9`. The future never ends.
+    fn crash(&self) -> impl Future<Output = ()>;
+
+    /// Runs slow work away from the actors.
+    fn offload<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> impl Future<Output = T> + 'static;
+
+    /// Runs a sync of logs away from the actors, and ahead of the work that is offloaded.
+    fn sync<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> impl Future<Output = T> + 'static;
+
+    fn environment(&self) -> &Environment {
+        &self.node().environment
+    }
+
+    fn config(&self) -> &Config {
+        &self.environment().config
+    }
+
+    fn metadata(&self) -> Arc<Image> {
+        self.node().image.borrow().clone()
+    }
+
+    /// A partition that is gone answers UNKNOWN_TOPIC_OR_PARTITION.
+    fn ask_partition<M: Message>(
+        &self,
+        partition: PartitionId,
+        message: M,
+    ) -> Answer<<Partition as Handle<M>>::Output>
+    where
+        Partition: Handle<M>,
+    {
+        let (reply, answer) = Reply::channel(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+        if let Some(mailbox) = self.node().partitions.borrow().get(&partition) {
+            Self::send::<Partition, M>(mailbox, message, reply);
+        }
+        answer
+    }
+
+    fn ask_transactions<M: Message>(
+        &self,
+        message: M,
+    ) -> Answer<<TxnCoordinator as Handle<M>>::Output>
+    where
+        TxnCoordinator: Handle<M>,
+    {
+        let (reply, answer) = Reply::channel(ErrorCode::NOT_COORDINATOR);
+        Self::send::<TxnCoordinator, M>(&self.node().transactions, message, reply);
+        answer
+    }
+
+    fn ask_groups<M: Message>(&self, message: M) -> Answer<<GroupCoordinator as Handle<M>>::Output>
+    where
+        GroupCoordinator: Handle<M>,
+    {
+        let (reply, answer) = Reply::channel(ErrorCode::COORDINATOR_NOT_AVAILABLE);
+        Self::send::<GroupCoordinator, M>(&self.node().groups, message, reply);
+        answer
+    }
+
+    /// The answer may come before `metadata` shows the change; `change_metadata` waits for that too.
+    fn ask_controller<M: Message>(&self, message: M) -> Answer<<Controller as Handle<M>>::Output>
+    where
+        Controller: Handle<M>,
+    {
+        let (reply, answer) = Reply::channel(ErrorCode::NOT_CONTROLLER);
+        Self::send::<Controller, M>(&self.node().controller, message, reply);
+        answer
+    }
+
+    /// `None` if `future` is still pending after `limit_ms`.
+    async fn within<T>(&self, limit_ms: i64, future: impl Future<Output = T>) -> Option<T> {
+        let limit = Duration::from_millis(limit_ms.max(0) as u64);
+        tokio::select! {
+            biased;
+            output = future => Some(output),
+            // In a block, so that no timer is set for a future that is ready at once.
+            () = async { self.sleep(limit).await } => None,
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Group commit across partitions: the syncs that are asked for together share one of the journal.
+
+use super::node::Broker;
+use crate::partition::{Flush, Synced};
+use crate::storage::SyncJob;
+use crate::types::PartitionId;
+
+/// Bounds the journal's frames, whose entries are small.
+const GROUP_MAX: usize = 512;
+
+/// The partition is sent `Synced` afterwards.
+pub fn start_sync(broker: &impl Broker, id: PartitionId, job: SyncJob) {
+    if job.entry.is_none() {
+        return sync_in_place(broker, id, job);
+    }
+    let mut queue = broker.environment().syncs.lock();
+    queue.jobs.push_back((id, job));
+    if !std::mem::replace(&mut queue.is_being_served, true) {
+        // A new task runs after those that are ready, so the rest of a request's partitions join in.
+        broker.spawn(serve_queue(broker.clone()));
+    }
+}
+
+fn sync_in_place(broker: &impl Broker, id: PartitionId, mut job: SyncJob) {
+    job.entry = None;
+    let syncing = broker.sync(move || {
+        let result = job.run();
+        Synced { job, result }
+    });
+    let owner = broker.clone();
+    broker.spawn(async move {
+        owner.ask_partition(id, syncing.await);
+    });
+}
+
+async fn serve_queue(broker: impl Broker) {
+    while let Some(group) = next_group(&broker) {
+        let store = broker.environment().store.clone();
+        let commit = move || {
+            let entries = Vec::from_iter(group.iter().filter_map(|(_, job)| job.entry.as_ref()));
+            let committed = store.journal.lock().commit(&entries);
+            (group, committed)
+        };
+        let (group, committed) = broker.sync(commit).await;
+        if !committed.to_flush.is_empty() {
+            broker.spawn(flush_in_turn(broker.clone(), committed.to_flush));
+        }
+        let mut last_told = None;
+        for (id, job) in group {
+            let result = Ok(());
+            match committed.is_durable {
+                true => last_told = Some(broker.ask_partition(id, Synced { job, result })),
+                false => sync_in_place(&broker, id, job),
+            }
+        }
+        // By then these partitions have asked for what they wrote meanwhile.
+        if let Some(answer) = last_told {
+            let _ = answer.await;
+        }
+    }
+}
+
+fn next_group(broker: &impl Broker) -> Option<Vec<(PartitionId, SyncJob)>> {
+    let mut queue = broker.environment().syncs.lock();
+    let count = queue.jobs.len().min(GROUP_MAX);
+    queue.is_being_served = count > 0;
+    (count > 0).then(|| queue.jobs.drain(..count).collect())
+}
+
+/// One log at a time, which leaves the disk to the journal.
+async fn flush_in_turn(broker: impl Broker, partitions: Vec<PartitionId>) {
+    for id in partitions {
+        let replay_bytes = u64::MAX;
+        let _ = broker.ask_partition(id, Flush { replay_bytes }).await;
+    }
+}

@@ -1,0 +1,252 @@
+//! JoinGroup: who is let in, and whether that takes a rebalance.
+
+use super::{Classic, Member, State};
+use crate::coordinator::group::state::{Group, Membership};
+use crate::coordinator::group::step::Step;
+use crate::coordinator::group::{Asked, GroupCoordinator};
+use crate::protocol::messages::join_group::{JoinGroupRequest, JoinGroupResponse};
+use crate::types::{ErrorCode, Handle, Outcome, Reply, Text, Timestamp};
+
+type Join = Asked<JoinGroupRequest>;
+
+/// A client that gave up on its first join never learns its id, so nothing else would remove it.
+const NEW_MEMBER_TIMEOUT_MS: i64 = 5 * 60_000;
+/// From here a client is told its id first, and joins with a second request.
+const ID_REQUIRED_SINCE: i16 = 4;
+const SKIP_ASSIGNMENT_SINCE: i16 = 9;
+
+impl Handle<Join> for GroupCoordinator {
+    type Output = JoinGroupResponse;
+
+    fn handle(&mut self, join: Join, reply: Reply<JoinGroupResponse>, now: Timestamp) {
+        let request = &join.request;
+        self.answer_later(
+            &request.group_id,
+            reply,
+            now,
+            |group, step, reply| match group.open_to(request, step) {
+                Ok(classic) => classic.join(&join, reply, step),
+                Err(refusal) => {
+                    let client = &join.client;
+                    step.tell("group.refused", format_args!("refused {client}: {refusal}"));
+                    step.reply(reply, Err(refusal));
+                }
+            },
+        );
+    }
+}
+
+impl Group {
+    /// Checks a join, and makes an empty KIP-848 or streams group a classic one.
+    fn open_to(&mut self, request: &JoinGroupRequest, step: &mut Step) -> Outcome<&mut Classic> {
+        let config = step.config;
+        let (min, max) = (
+            config.group_min_session_timeout_ms,
+            config.group_max_session_timeout_ms,
+        );
+        if !(min..=max).contains(&request.session_timeout_ms) {
+            return Err(ErrorCode::INVALID_SESSION_TIMEOUT.because(format!(
+                "its session timeout of {} ms is not between group.min.session.timeout.ms ({min}) \
+                 and group.max.session.timeout.ms ({max})",
+                request.session_timeout_ms
+            )));
+        }
+        if self.is_vacant() && !request.member_id.is_empty() {
+            return Err(ErrorCode::UNKNOWN_MEMBER_ID.because("the group does not exist"));
+        }
+        self.check_admitted(step)?;
+        let yields = match &self.membership {
+            Membership::Classic(_) => false,
+            Membership::Consumer(consumer) => !consumer.has_members(),
+            Membership::Unserved(unserved) => unserved.yields_to_classic(),
+        };
+        if yields {
+            Classic::default().check_join(request, step)?;
+            self.dissolve(step);
+        }
+        let group_type = self.membership.group_type();
+        let Membership::Classic(classic) = &mut self.membership else {
+            return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL
+                .because(format!("the id belongs to a {group_type} group")));
+        };
+        classic.check_join(request, step)?;
+        Ok(classic)
+    }
+}
+
+impl Classic {
+    fn check_join(&mut self, request: &JoinGroupRequest, step: &Step) -> Outcome<()> {
+        let (member_id, instance_id) = (&request.member_id, &request.group_instance_id);
+        let replaced = instance_id.as_ref().and_then(|id| self.owner_of(id));
+        let own_id = replaced.unwrap_or(member_id);
+        let others = || (self.members.iter()).filter(|(id, _)| *id != own_id);
+
+        let max = step.config.group_max_size;
+        let is_preparing = self.state == State::PreparingRebalance;
+        let is_full = self.members.len() >= max as usize
+            && match is_preparing {
+                true => others().filter(|(_, m)| m.joining.is_some()).count() >= max as usize,
+                false => !self.members.contains_key(own_id),
+            };
+        if is_full {
+            let reason = format!("the group has reached group.max.size ({max})");
+            return Err(ErrorCode::GROUP_MAX_SIZE_REACHED.because(reason));
+        }
+
+        // The leader gets everyone's metadata in one reply, and the log stores it in one record.
+        let protocols = others().flat_map(|(_, member)| &member.protocols);
+        let metadata_bytes = protocols
+            .chain(&request.protocols)
+            .map(|it| it.metadata.len());
+        if metadata_bytes.sum::<usize>() > step.config.socket_request_max_bytes as usize {
+            return Err(ErrorCode::GROUP_MAX_SIZE_REACHED
+                .because("the members' metadata together would exceed socket.request.max.bytes"));
+        }
+
+        let is_shared = |name| others().all(|(_, member)| member.metadata_for(name).is_some());
+        if request.protocol_type.is_empty()
+            || (self.has_members() && request.protocol_type != self.protocol_type)
+            || !request.protocols.iter().any(|own| is_shared(&own.name))
+        {
+            return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL
+                .because("it offers no protocol (assignor) that all members support"));
+        }
+
+        let is_promised = instance_id.is_none() && self.promised_ids.contains_key(member_id);
+        if !member_id.is_empty() && !is_promised {
+            self.member(member_id, instance_id)?;
+        }
+        Ok(())
+    }
+
+    fn join(&mut self, join: &Join, reply: Reply<JoinGroupResponse>, step: &mut Step) {
+        if !self.is_stored {
+            self.store(step);
+        }
+        let request = &join.request;
+        if self.promised_ids.remove(&request.member_id).is_some() {
+            return self.add(request.member_id.clone(), join, reply, step);
+        }
+        if !request.member_id.is_empty() {
+            return self.rejoin(join, reply, step);
+        }
+        let instance_id = request.group_instance_id.as_ref();
+        let member_id = new_member_id(instance_id.unwrap_or(&join.client.id), step.rng);
+        match instance_id.map(|id| self.owner_of(id).cloned()) {
+            Some(Some(old_id)) => self.replace(&old_id, member_id, join, reply, step),
+            None if join.version >= ID_REQUIRED_SINCE => {
+                let lapses_at = step.now + i64::from(request.session_timeout_ms);
+                self.promised_ids.insert(member_id.clone(), lapses_at);
+                let response = JoinGroupResponse {
+                    error_code: ErrorCode::MEMBER_ID_REQUIRED,
+                    member_id,
+                    ..Default::default()
+                };
+                step.reply(reply, Ok(response));
+            }
+            _ => self.add(member_id, join, reply, step),
+        }
+    }
+
+    fn add(&mut self, id: Text, join: &Join, reply: Reply<JoinGroupResponse>, step: &mut Step) {
+        let mut member = Member {
+            instance_id: join.request.group_instance_id.clone(),
+            is_new: true,
+            expires_at: step.now + NEW_MEMBER_TIMEOUT_MS,
+            joining: Some(reply),
+            ..Member::default()
+        };
+        member.update(join);
+        let client = &join.client;
+        step.tell("group.joined", format_args!("{id} joined ({client})"));
+        self.protocol_type = join.request.protocol_type.clone();
+        self.leader.get_or_insert_with(|| id.clone());
+        self.members.insert(id.clone(), member);
+        self.wait_for_more_members(step);
+        self.rebalance(format_args!("{id} joined"), step);
+    }
+
+    fn rejoin(&mut self, join: &Join, reply: Reply<JoinGroupResponse>, step: &mut Step) {
+        let (request, member_id) = (&join.request, &join.request.member_id);
+        let is_leader = self.leader.as_ref() == Some(member_id);
+        let Some(member) = self.members.get_mut(member_id) else {
+            return step.reply(reply, Err(ErrorCode::UNKNOWN_MEMBER_ID.into()));
+        };
+        // Such a member lost its reply. A stable group's leader rejoins to assign afresh.
+        if member.protocols == request.protocols
+            && (self.state == State::CompletingRebalance
+                || (self.state == State::Stable && !is_leader))
+        {
+            member.keep_alive(step.now);
+            return step.reply(reply, Ok(self.join_response(member_id)));
+        }
+        member.refuse_waiting(ErrorCode::REBALANCE_IN_PROGRESS, step);
+        member.update(join);
+        member.joining = Some(reply);
+        match request.reason.as_deref().unwrap_or_default() {
+            "" => self.rebalance(format_args!("{member_id} joined again"), step),
+            reason => self.rebalance(format_args!("{member_id} joined again: {reason}"), step),
+        }
+    }
+
+    /// A static member has restarted. It takes its place back, if possible without a rebalance.
+    fn replace(
+        &mut self,
+        old_id: &Text,
+        new_id: Text,
+        join: &Join,
+        reply: Reply<JoinGroupResponse>,
+        step: &mut Step,
+    ) {
+        let mut member = self.members.remove(old_id).unwrap_or_default();
+        member.refuse_waiting(ErrorCode::FENCED_INSTANCE_ID, step);
+        member.update(join);
+        member.keep_alive(step.now);
+        member.is_new = false;
+        self.members.insert(new_id.clone(), member);
+        let was_leader = self.leader.as_ref() == Some(old_id);
+        if was_leader {
+            self.leader = Some(new_id.clone());
+        }
+        let what = format_args!("{new_id} took over from {old_id}, whose instance id it has");
+        step.tell("group.joined", what);
+
+        if self.state != State::Stable || self.choose_protocol() != self.protocol {
+            let member = self.members.entry(new_id.clone());
+            member.and_modify(|member| member.joining = Some(reply));
+            return self.rebalance(format_args!("{new_id} restarted"), step);
+        }
+        self.subscribed_topics = self.read_subscriptions();
+        self.store(step);
+        let mut response = self.join_response(&new_id);
+        if was_leader && join.version >= SKIP_ASSIGNMENT_SINCE {
+            response.skip_assignment = true;
+        } else if was_leader {
+            // An older client is kept from assigning by not being told that it leads.
+            response.leader = old_id.clone();
+            response.members.clear();
+        }
+        step.reply(reply, Ok(response));
+    }
+}
+
+impl Member {
+    fn update(&mut self, join: &Join) {
+        let request = &join.request;
+        self.client_id = join.client.id.clone();
+        self.client_host = join.client_host();
+        self.session_timeout_ms = request.session_timeout_ms;
+        self.rebalance_timeout_ms = match request.rebalance_timeout_ms {
+            ..0 => request.session_timeout_ms,
+            given => given,
+        };
+        self.protocols = request.protocols.clone();
+    }
+}
+
+/// `prefix`, cut short enough for the wire, and a random UUID.
+fn new_member_id(prefix: &str, rng: &mut fastrand::Rng) -> Text {
+    let (a, b, c, d) = (rng.u32(..), rng.u16(..), rng.u16(..), rng.u16(..));
+    let e = rng.u64(..1 << 48);
+    format!("{prefix:.4096}-{a:08x}-{b:04x}-{c:04x}-{d:04x}-{e:012x}").into()
+}

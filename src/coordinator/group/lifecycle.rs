@@ -1,0 +1,112 @@
+//! How the runtime drives a shard of the group coordinator.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use super::shard::{GroupContext, GroupShard, Shared};
+use super::state::Group;
+use super::step::ACTOR;
+use super::writes::PendingWrite;
+use crate::config::Config;
+use crate::coordinator::runtime::{ReplayError, Shard, ShardId};
+use crate::events::Events;
+use crate::metadata::Image;
+use crate::record::Batch;
+use crate::types::{ErrorCode, Outcome, Refusal, Text, Timestamp, internal};
+
+impl Shard for GroupShard {
+    const ACTOR: &str = ACTOR;
+    const TOPIC: &str = internal::OFFSETS;
+    const APPLIES_BEFORE_COMMIT: bool = true;
+
+    type Shared = Shared;
+    type Pending = PendingWrite;
+    type Effect = Infallible;
+
+    fn new(config: &Arc<Config>, _: &Events, _: &mut Shared) -> Self {
+        Self {
+            config: config.clone(),
+            groups: Default::default(),
+            next_sequence: 0,
+            transactions: Default::default(),
+            deadlines: Default::default(),
+            next_expiry_check: None,
+        }
+    }
+
+    fn replay(&mut self, batch: &Batch) -> Result<(), ReplayError> {
+        self.replay_batch(batch)
+    }
+
+    fn on_loaded(&mut self, context: &mut GroupContext) {
+        self.step_all(context, Group::resume);
+        // A crash may have come between a topic's deletion and that of its offsets.
+        self.on_topics_deleted(context);
+    }
+
+    fn on_written(
+        &mut self,
+        write: PendingWrite,
+        outcome: &Outcome<()>,
+        context: &mut GroupContext,
+    ) {
+        self.end_write(write, outcome.is_ok(), context);
+    }
+
+    /// A transaction's offsets and its marker take full effect only once they are written.
+    fn can_do_without(write: &PendingWrite, error: &Refusal) -> bool {
+        !matches!(write, PendingWrite::Records) && error.code != ErrorCode::KAFKA_STORAGE_ERROR
+    }
+
+    fn report_failed_write(id: ShardId, error: &Refusal) {
+        let (topic, partition) = (Self::TOPIC, id.partition.index);
+        tracing::error!(
+            actor = ACTOR,
+            event = "group.unavailable",
+            partition,
+            "the groups stored in {topic}-{partition} are unavailable until it can be read again: \
+             {error}",
+        );
+    }
+
+    fn write_timeout_ms(config: &Config) -> i64 {
+        config.offsets_commit_timeout_ms.into()
+    }
+
+    fn next_deadline(&self) -> Option<Timestamp> {
+        let of_groups = self.deadlines.first().map(|(deadline, _)| *deadline);
+        of_groups.into_iter().chain(self.next_expiry_check).min()
+    }
+
+    fn on_deadline(&mut self, context: &mut GroupContext) {
+        let now = context.now;
+        let later = self.deadlines.split_off(&(now + 1, Text::default()));
+        for (_, group_id) in std::mem::replace(&mut self.deadlines, later) {
+            self.step(&group_id, context, |group, step| {
+                group.scheduled = None;
+                group.on_deadline(step);
+            });
+        }
+        if self.next_expiry_check.take_if(|due| *due <= now).is_some() {
+            self.step_all(context, Group::expire_offsets);
+        }
+    }
+
+    fn on_metadata_changed(shared: &mut Shared, old: &Image, new: &Image) {
+        let sizes = |image: &Image| -> Vec<_> {
+            let topics = image.topics();
+            (topics.map(|topic| (topic.id, topic.partition_count()))).collect()
+        };
+        if sizes(old) != sizes(new) || !Arc::ptr_eq(&old.acls, &new.acls) {
+            shared.topics_version += 1;
+        }
+    }
+
+    fn on_topics_deleted(&mut self, context: &mut GroupContext) {
+        self.step_all(context, Group::delete_orphaned_offsets);
+    }
+
+    fn key_count(&self) -> usize {
+        self.groups.len()
+    }
+}

@@ -1,0 +1,33 @@
+//! The group coordinator: who belongs to each group, and which offsets it holds.
+//!
+//! A request is one `Step` on one group. The step changes the state at once and yields records for
+//! the group's partition of `__consumer_offsets`. The runtime defers its replies until everything
+//! written so far is committed, so no client learns of a state that a crash can undo.
+
+mod admin;
+mod classic;
+mod commits;
+mod consumer;
+mod lifecycle;
+mod offsets;
+mod records;
+mod replay;
+mod request;
+mod retention;
+mod shard;
+mod state;
+mod step;
+#[cfg(test)]
+mod tests;
+mod unserved;
+mod writes;
+
+pub use admin::{DeleteGroup, DescribeClassicGroup, DescribeConsumerGroup, ListGroups};
+pub use commits::{Claim, CommitOffsets, OffsetToCommit, ReadOffsets};
+pub use offsets::GroupOffsets;
+pub use records::describe;
+pub use request::Asked;
+pub use retention::DeleteOffsets;
+pub use shard::{GroupCoordinator, GroupShard, Shared};
+pub use step::InTransaction;
+pub use writes::EndTransaction;

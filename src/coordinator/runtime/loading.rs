@@ -1,0 +1,165 @@
+//! Loads a shard when this node becomes its partition's leader, and drops it when that ends.
+
+use std::sync::Arc;
+
+use super::machine::{RELOAD_MS, Runtime, ShardState};
+use super::shard::{Effect, ReplayError, Shard};
+use super::write::ShardId;
+use crate::metadata::{Image, MetadataChanged};
+use crate::storage::{Cursor, StorageError};
+use crate::types::{ErrorCode, Handle, Outcome, Refusal, Reply, Timestamp};
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("{}", .0.reason.as_deref().unwrap_or("its partition is not served"))]
+    Partition(Refusal),
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+    #[error(transparent)]
+    Replay(#[from] ReplayError),
+}
+
+impl LoadError {
+    fn may_pass(&self) -> bool {
+        match self {
+            Self::Partition(_) => true,
+            Self::Storage(error) => error.is_shortage(),
+            Self::Replay(_) => false,
+        }
+    }
+}
+
+/// Replays a whole log, which reads the disk.
+pub fn load<S: Shard>(
+    mut shard: S,
+    log: Outcome<Vec<Cursor>>,
+    now: Timestamp,
+) -> Result<S, LoadError> {
+    for mut segment in log.map_err(LoadError::Partition)? {
+        while let Some(batch) = segment.next_batch()? {
+            shard.replay(&batch)?;
+        }
+    }
+    shard.finish_replay(now)?;
+    Ok(shard)
+}
+
+/// The completion of `Effect::Load`.
+pub struct Loaded<S>(pub ShardId, pub Result<S, LoadError>);
+
+impl<S> std::fmt::Debug for Loaded<S> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Loaded").field(&self.0).finish()
+    }
+}
+
+impl<S: Shard> Handle<Loaded<S>> for Runtime<S> {
+    type Output = ();
+
+    fn handle(&mut self, Loaded(id, loaded): Loaded<S>, reply: Reply<()>, now: Timestamp) {
+        self.finish_load(id, loaded, now);
+        self.answer_load_waiters();
+        reply.ok(());
+    }
+}
+
+/// Answered once the shards that the image brings have been loaded.
+impl<S: Shard> Handle<MetadataChanged> for Runtime<S> {
+    type Output = ();
+
+    fn handle(&mut self, change: MetadataChanged, reply: Reply<()>, now: Timestamp) {
+        self.follow(change.0, now);
+        self.load_waiters.retain(|it| !it.is_abandoned());
+        self.load_waiters.push(reply);
+        self.answer_load_waiters();
+    }
+}
+
+impl<S: Shard> Runtime<S> {
+    /// For start-up, which loads the shards before any request arrives.
+    pub fn load_all(
+        &mut self,
+        image: Arc<Image>,
+        now: Timestamp,
+        mut load: impl FnMut(ShardId, S) -> Result<S, LoadError>,
+    ) {
+        self.follow(image, now);
+        for effect in std::mem::take(&mut self.effects) {
+            match effect {
+                Effect::Load(id, shard) => self.finish_load(id, load(id, shard), now),
+                other => self.effects.push_back(other),
+            }
+        }
+    }
+
+    /// For a shard that its owner has replayed already.
+    pub fn activate(&mut self, id: ShardId, shard: S, now: Timestamp) {
+        self.key_count += shard.key_count();
+        let active = ShardState::Active(shard, Default::default());
+        self.shards.insert(id.partition.index, (id, active));
+        self.run(id.partition.index, now, S::on_loaded);
+    }
+
+    fn follow(&mut self, image: Arc<Image>, now: Timestamp) {
+        let old = std::mem::replace(&mut self.image, image.clone());
+        S::on_metadata_changed(&mut self.shared, &old, &image);
+        if let Some(topic) = image.topic(S::TOPIC) {
+            self.partition_count = topic.partition_count();
+            for partition in (0..).map_while(|index| topic.partition_id(index)) {
+                let epoch = topic.leader_epochs[partition.index as usize];
+                let is_leader = topic.is_led_here(partition.index);
+                self.follow_leadership(ShardId { partition, epoch }, is_leader);
+            }
+        }
+        if old.topics().any(|it| image.topic_by_id(it.id).is_none()) {
+            for partition in Vec::from_iter(self.shards.keys().copied()) {
+                self.run(partition, now, S::on_topics_deleted);
+            }
+        }
+    }
+
+    /// A new epoch means a new load, since another leader may have written in between.
+    fn follow_leadership(&mut self, id: ShardId, is_leader: bool) {
+        let current = self.shards.get(&id.partition.index).map(|(id, _)| *id);
+        if current != is_leader.then_some(id) {
+            let next = is_leader.then_some(ShardState::Loading);
+            self.replace(id, next, &ErrorCode::NOT_LEADER_OR_FOLLOWER.into());
+            if is_leader {
+                self.request_load(id);
+            }
+        }
+    }
+
+    fn finish_load(&mut self, id: ShardId, loaded: Result<S, LoadError>, now: Timestamp) {
+        let partition = id.partition.index;
+        let Some((_, state)) = self.shards.get(&partition).filter(|it| it.0 == id) else {
+            return;
+        };
+        let problem = match loaded {
+            Ok(shard) => return self.activate(id, shard, now),
+            Err(problem) => problem,
+        };
+        let name = format!("{}-{partition}", S::TOPIC);
+        if matches!(state, ShardState::Loading) || !problem.may_pass() {
+            tracing::error!(
+                actor = format!("partition/{name}"),
+                event = "coordinator.unavailable",
+                "the ids that this partition holds get COORDINATOR_NOT_AVAILABLE, because it \
+                 cannot be replayed: {problem}"
+            );
+        }
+        let error = ErrorCode::KAFKA_STORAGE_ERROR.because(format!("{name} is offline"));
+        let reload_at = problem.may_pass().then_some(now + RELOAD_MS);
+        self.replace(
+            id,
+            Some(ShardState::Failed(error.clone(), reload_at)),
+            &error,
+        );
+    }
+
+    fn answer_load_waiters(&mut self) {
+        if !(self.shards.values()).any(|(_, state)| matches!(state, ShardState::Loading)) {
+            self.load_waiters.drain(..).for_each(|it| it.ok(()));
+        }
+    }
+}

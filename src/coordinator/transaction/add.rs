@@ -1,0 +1,87 @@
+//! AddPartitionsToTxn: the coordinator learns where markers will be needed, before any data is there.
+
+use std::sync::Arc;
+
+use super::state::{Caller, Entry, TxnCoordinator};
+use super::state_log::PendingTransition;
+use crate::types::{
+    ErrorCode, Handle, Outcome, Reply, Timestamp, TopicPartition, TxnProtocol, TxnState,
+};
+
+#[derive(Clone, Debug)]
+pub struct AddPartitions {
+    pub caller: Caller,
+    pub partitions: Vec<TopicPartition>,
+    pub protocol: TxnProtocol,
+}
+
+impl Handle<AddPartitions> for TxnCoordinator {
+    type Output = ();
+
+    fn handle(&mut self, add: AddPartitions, reply: Reply<()>, now: Timestamp) {
+        let caller = &add.caller;
+        self.serve(caller, reply, now, |shard, context| {
+            let entry = shard.entry_of(caller)?;
+            entry.check_no_pending_transition()?;
+            entry.check_writable(caller)?;
+
+            let mut next = entry.metadata.moved_to(TxnState::Ongoing, now);
+            let (mut added, partitions) = (add.partitions, Arc::make_mut(&mut next.partitions));
+            added.retain(|partition| partitions.insert(partition.clone()));
+            if entry.metadata.state != TxnState::Ongoing {
+                (next.started, next.was_forced) = (now, false);
+            } else if added.is_empty() {
+                return Ok(());
+            }
+            next.protocol = add.protocol;
+            let transition = PendingTransition {
+                added,
+                ..PendingTransition::requested_by(caller, next)
+            };
+            shard.begin_transition(transition, context);
+            Ok(())
+        });
+    }
+}
+
+/// Under protocol V1, asks whether the client has added each partition that it writes to.
+/// A write that it has not announced would get no marker, and block readers for good.
+#[derive(Clone, Debug)]
+pub struct VerifyPartitions {
+    pub caller: Caller,
+    pub partitions: Vec<TopicPartition>,
+}
+
+impl Handle<VerifyPartitions> for TxnCoordinator {
+    type Output = Vec<Outcome<()>>;
+
+    fn handle(&mut self, verify: VerifyPartitions, reply: Reply<Self::Output>, now: Timestamp) {
+        self.serve(&verify.caller, reply, now, |shard, context| {
+            let refuse = |refusal| verify.caller.refuse(refusal, context.events, now);
+            let entry = shard.entry_of(&verify.caller)?;
+            entry.check_writable(&verify.caller)?;
+            let check = |partition| match entry.metadata.partitions.contains(partition) {
+                true => Ok(()),
+                false => Err(refuse(
+                    ErrorCode::TRANSACTION_ABORTABLE
+                        .because(format!("{partition} is not part of an open transaction")),
+                )),
+            };
+            Ok(verify.partitions.iter().map(check).collect())
+        });
+    }
+}
+
+impl Entry {
+    fn check_writable(&self, caller: &Caller) -> Outcome<()> {
+        let transaction = &self.metadata;
+        // A V2 producer learns its new id from the reply to EndTxn, which precedes Complete.
+        if caller.producer != transaction.next_producer() || transaction.prepared().is_none() {
+            transaction.check_owner(caller.producer)?;
+        }
+        match transaction.prepared() {
+            Some(_) => Err(ErrorCode::CONCURRENT_TRANSACTIONS.into()),
+            None => Ok(()),
+        }
+    }
+}
