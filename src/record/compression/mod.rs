@@ -65,6 +65,9 @@ impl Compression {
             (_, _, Error::Oversized) => Err(Error::Oversized),
             (Source::Log, Self::Gzip, _) => read_at_most(MultiGzDecoder::new(&body[..]), max_bytes),
             (Source::Log, Self::Lz4, _) => read_at_most(FrameDecoder::new(&body[..]), max_bytes),
+            (Source::Log, Self::Zstd, _) => {
+                read_at_most(::zstd::Decoder::with_buffer(&body[..])?, max_bytes)
+            }
             (_, _, error) => Err(error),
         });
         output.map(Bytes::from).map_err(|error| match error {
