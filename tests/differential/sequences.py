@@ -283,7 +283,9 @@ class Walk:
         sent = sent.but(IsolationLevel=int(self._chance(0.7)), MaxBytes=limit)
         if self._chance(0.3):
             sent = sent.but(MinBytes=self._random.choice([1, 200, 600, 2000]))
-            holding.poll(self._pair, sent, amend=lambda it: self._raise_stable_offsets(it["Responses"], "LastStableOffset"))
+            holding.poll(
+                self._pair, sent, amend=lambda it: self._raise_stable_offsets(it["Responses"], "LastStableOffset")
+            )
         else:
             self._ask_stable_offsets(sent, "Responses", "LastStableOffset")
 

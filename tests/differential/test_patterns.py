@@ -13,7 +13,25 @@ TOPICS = ["a", "aa", "aaa", "ab", "b", "A", "K", "k", "s", "7", "a7", "a-b", "b_
 # Added to each subscription. Kafka works a pattern out in the background, and this shows when it has.
 WITNESS = "witness"
 # A transactional id can be any text.
-IDS = [*TOPICS, "a b", "a\nb", "\t", "\v", "{", "a{,2}", "a{01}", "]", "\\", "é", "É", "\u212a", "\u017f", "αβ", "中", "😀"]
+IDS = [
+    *TOPICS,
+    "a b",
+    "a\nb",
+    "\t",
+    "\v",
+    "{",
+    "a{,2}",
+    "a{01}",
+    "]",
+    "\\",
+    "é",
+    "É",
+    "\u212a",
+    "\u017f",
+    "γδ",
+    "中",
+    "😀",
+]
 
 SYNTAX = r"""
     a ab a|ab a| | () (|a) (a)(b) (?:a|b)+ .* .+ . orders.eu orders\.eu ^a$ ^* a$b $^ \Aa\z a\Z \Ga a\b.b a\B.b \b+a
@@ -21,7 +39,7 @@ SYNTAX = r"""
     a{2} a{2,} a{1,2} a{0} a{2}? a{2}{1} a{2}* a*{2} a{2,1} a{1000} a{1001} a{0,1000} a{0,1001} a{999999999999}
     a{,2} a{01} a{ a{2 a{2,3 a{a} a{1,2,3} {2} { {* {{1} } a*{ (a{100}){100} (a{0,30}){30} (\b|a){300}
     ( ) a) a)(b (a (?i (? (?) (?-) (?i-) (?-:a) (?--i)a (?i-i)A (?ii)A (?imsU)a.b (?x)a (?u)a (?R)a (?d)a (?#c)a
-    (?i)a (?i:a)B (?i)a|B (a(?i)|B) ((?i)a)B (?i)(?-i)a (?i)k (?i)S (?i)É (?i)\x{212a} (?i)[^k] (?i)\W (?i)[j-l] (?i)ΑΒ
+    (?i)a (?i:a)B (?i)a|B (a(?i)|B) ((?i)a)B (?i)(?-i)a (?i)k (?i)S (?i)É (?i)\x{212a} (?i)[^k] (?i)\W (?i)[j-l] (?i)ΓΔ
     (?s)a.b a.b (?m)a$.^b (?ms)a$.^b (?s)a$.^b (?U)a+ (?=a)a (?!b)a (?<=a)b (?<!a)b (?>a) (?|a)
     (?P<n>a) (?<n>a) (?P<1>a) (?P<>a) (?P<a-b>a) (?P<é>a) (?P<n>a)(?<n>b) (?P<n (?P=n) (?'n'a) (a)\1 \k<n>
     \Qorders.eu\E \Qorders.eu \Qa\E+ \Qab\E* \Q\E \Q\\E \Qa\Eb\E \E (?i)\QORDERS\E [\Qa\E] \Q \Qa|b
@@ -36,21 +54,21 @@ SYNTAX = r"""
     \pL+ \PL \pN \p{L}+ \p{Lu} \p{Ll}+ \P{Lu} \p{^Lu} \P{^Lu} [\p{Lu}\d] [^\pL] [\pL-.]+ \p{Any} \P{Any} \pl \p \p{ \p{}
     \p{L \p^ \pé \p{Letter} \p{Alpha} \p{IsLatin} \p{latin} \p{sc=Latin} \p{Cn} \p{LC} \p{L&} \p{ASCII} \p{Adlam}
     (?i)\p{Lu} (?i)\p{Ll} (?i)\P{Lu} (?i)\P{Ll} (?i)\p{Lt} (?i)\pL (?i)\p{Common} (?i)\p{Greek}+ (?i)\p{Latin}
-""".split()
+"""
 UNICODE_CLASSES = """
     C Cc Cf Co Cs Lm Lo Lt M Mc Me Mn Nd Nl No P Pc Pd Pe Pf Pi Po Ps S Sc Sk Sm So Z Zl Zp Zs Common Inherited Unknown
     Latin Greek Han Cyrillic Nko Phags_Pa Yi Canadian_Aboriginal Mandaic Chakma
-""".split()
+"""
 PATTERNS = [
-    *SYNTAX,
-    *(rf"a?\p{{{it}}}+b?" for it in UNICODE_CLASSES),
+    *SYNTAX.split(),
+    *(rf"a?\p{{{it}}}+b?" for it in UNICODE_CLASSES.split()),
     "a b",
     "a{1, 2}",
     "(" * 300 + "a" + ")" * 300,
     "|".join([*(f"orders.region-{it}.created" for it in range(1000)), "ab"]),
 ]
 # What random patterns are made of.
-PIECES = r"a a b A k 7 - . . * + ? | ( ( ) ) (?: (?i) (?s) [ [^ ] ] { } {2} {0,2} , ^ $ \ \b \w \W \d \pL \Q \E [:alpha:]"
+PIECES = r"a b A k 7 - . . * + ? | ( ( ) ) (?: (?i) (?s) [ [^ ] ] { } {2} {0,2} , ^ $ \ \b \w \W \d \pL \Q \E [:alpha:]"
 
 
 @pytest.fixture(scope="module")
