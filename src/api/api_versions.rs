@@ -6,9 +6,25 @@ use super::dispatch::{is_offered, offered};
 use super::{Api, Context};
 use crate::broker::Broker;
 use crate::config::Config;
+use crate::metadata::feature;
 use crate::protocol::messages::api_versions::*;
 use crate::protocol::{Encoded, encode_response};
 use crate::types::{ApiKey, ErrorCode};
+
+type Feature = (&'static str, RangeInclusive<i16>);
+
+const SERVED_FEATURES: [Feature; 3] = [
+    (feature::GROUPS, 0..=1),
+    (feature::METADATA, 7..=feature::METADATA_LEVEL),
+    (feature::TRANSACTIONS, 0..=2),
+];
+/// Listed only where the metadata log has them on, since Kafka's tools show no others.
+const KEPT_FEATURES: [Feature; 4] = [
+    (feature::ELIGIBLE_LEADERS, 0..=1),
+    (feature::KRAFT, 0..=1),
+    (feature::SHARE_GROUPS, 0..=2),
+    (feature::STREAMS_GROUPS, 0..=1),
+];
 
 impl Api for ApiVersionsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;
@@ -30,26 +46,31 @@ impl Api for ApiVersionsRequest {
 
         let mut api_keys: Vec<_> = offered(config).map(entry).collect();
         api_keys.sort_by_key(|api| api.api_key);
-        let features = features(config);
-        let supported = features
-            .iter()
-            .map(|(name, levels, _)| SupportedFeatureKey {
-                name: (*name).into(),
-                min_version: *levels.start(),
-                max_version: *levels.end(),
-            });
-        let finalized = features.iter().map(|(name, _, level)| FinalizedFeatureKey {
+        let image = broker.metadata();
+        let finalized = image.finalized_features().map(|(name, level)| {
+            let level = level.min(highest_offered(config, &name));
+            FinalizedFeatureKey {
+                name,
+                max_version_level: level,
+                min_version_level: level,
+            }
+        });
+        let finalized: Vec<_> = finalized.filter(|it| it.max_version_level > 0).collect();
+        let is_finalized = |name| finalized.iter().any(|it| &*it.name == name);
+        let kept = KEPT_FEATURES.iter().filter(|(name, _)| is_finalized(*name));
+        let supported = SERVED_FEATURES.iter().chain(kept);
+        let supported = supported.map(|(name, levels)| SupportedFeatureKey {
             name: (*name).into(),
-            max_version_level: *level,
-            min_version_level: *level,
+            min_version: *levels.start(),
+            max_version: *levels.end(),
         });
         // Clients before v4 cannot read a feature whose lowest level is 0.
         let is_readable = |it: &SupportedFeatureKey| context.version >= 4 || it.min_version > 0;
         ApiVersionsResponse {
             api_keys,
             supported_features: supported.filter(is_readable).collect(),
-            finalized_features_epoch: broker.metadata().offset.0.max(0),
-            finalized_features: finalized.filter(|it| it.max_version_level > 0).collect(),
+            finalized_features_epoch: image.offset.0.max(0),
+            finalized_features: finalized,
             ..Default::default()
         }
     }
@@ -62,21 +83,18 @@ impl Api for ApiVersionsRequest {
     }
 }
 
-/// Each feature's name, supported levels and level. A feature is off if its requests are capped away.
-fn features(config: &Config) -> [(&'static str, RangeInclusive<i16>, i16); 3] {
+/// A feature is reported below the log's level if its requests are capped away, or a setting says so.
+fn highest_offered(config: &Config, name: &str) -> i16 {
     let offers = |key, version| is_offered(config, key, version);
     let offers_v2 = offers(ApiKey::Produce, 12)
         && offers(ApiKey::EndTxn, 5)
         && offers(ApiKey::TxnOffsetCommit, 5);
-    let transactions = config
-        .transaction_version
-        .min(if offers_v2 { 2 } else { 1 });
-    let groups = offers(ApiKey::ConsumerGroupHeartbeat, 0).into();
-    [
-        ("group.version", 0..=1, groups),
-        ("metadata.version", 7..=33, 33),
-        ("transaction.version", 0..=2, transactions),
-    ]
+    match name {
+        feature::TRANSACTIONS if offers_v2 => config.transaction_version,
+        feature::TRANSACTIONS => 1,
+        feature::GROUPS if !offers(ApiKey::ConsumerGroupHeartbeat, 0) => 0,
+        _ => i16::MAX,
+    }
 }
 
 /// The reply to a version that is not served, in the v0 layout that every client can read.

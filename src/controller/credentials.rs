@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 
 use super::shard::{Controller, MetadataShard};
-use crate::metadata::Record;
 use crate::metadata::records::RemoveUserScramCredentialRecord;
+use crate::metadata::{Record, feature};
 use crate::protocol::messages::alter_user_scram_credentials::{
     ScramCredentialDeletion, ScramCredentialUpsertion,
 };
@@ -97,6 +97,10 @@ impl MetadataShard {
     }
 
     fn upsertion(&self, given: ScramCredentialUpsertion) -> Outcome<Accepted> {
+        if self.head.feature_level(feature::METADATA) < feature::SCRAM_LEVEL {
+            let reason = "SCRAM users need a metadata.version of 3.5 or later";
+            return Err(ErrorCode::UNSUPPORTED_VERSION.because(reason));
+        }
         let hash = check(&given.name, given.mechanism)?;
         let unacceptable = |reason: String| Err(ErrorCode::UNACCEPTABLE_CREDENTIAL.because(reason));
         if !ITERATIONS.contains(&given.iterations) {

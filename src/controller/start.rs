@@ -19,6 +19,15 @@ impl MetadataShard {
         self.replaying().batch(batch)
     }
 
+    /// Asked after the last batch. If so, `bootstrap.checkpoint` may have the first records.
+    pub fn needs_bootstrap(&mut self) -> bool {
+        self.replaying().needs_bootstrap()
+    }
+
+    pub fn read_bootstrap_checkpoint(&mut self, bytes: Bytes) -> Result<(), String> {
+        self.replaying().bootstrap_checkpoint(bytes)
+    }
+
     fn replaying(&mut self) -> &mut Replay {
         self.replay.as_mut().expect("start-up is not over")
     }
@@ -36,6 +45,7 @@ impl MetadataShard {
         if self.head.feature_level(feature::METADATA) == 0 {
             self.bootstrap(replayed.bootstrap, now);
         }
+        self.raise_transaction_version(now);
         self.take_over_partitions(now);
         self.add_initial_users(now)
     }
@@ -45,6 +55,7 @@ impl MetadataShard {
             matches!(
                 record,
                 Record::FeatureLevel(_)
+                    | Record::Config(_)
                     | Record::Credential(_)
                     | Record::Acl(_)
                     | Record::Foreign(_)
@@ -55,22 +66,31 @@ impl MetadataShard {
                 (feature::METADATA, feature::METADATA_LEVEL),
                 (feature::ELIGIBLE_LEADERS, 1),
                 (feature::GROUPS, 1),
-                (feature::TRANSACTIONS, self.config.transaction_version),
+                (feature::TRANSACTIONS, 2),
             ];
-            records.extend(levels.map(|(name, feature_level)| {
-                let name = name.into();
-                Record::FeatureLevel(FeatureLevelRecord {
-                    name,
-                    feature_level,
-                })
-            }));
+            records.extend(levels.map(|(name, level)| feature_record(name, level)));
         }
-        // Kafka's eligible leaders need this to be set for the whole cluster.
-        let min_isr = self.config.topic_defaults.min_insync_replicas.to_string();
-        let cluster = Resource::new(Resource::BROKER, "");
-        records.push(cluster.record("min.insync.replicas".into(), Some(min_isr.into())));
+        if records.contains(&feature_record(feature::ELIGIBLE_LEADERS, 1)) {
+            // Kafka's eligible leaders need this to be set for the whole cluster.
+            let min_isr = self.config.topic_defaults.min_insync_replicas.to_string();
+            let cluster = Resource::new(Resource::BROKER, "");
+            records.push(cluster.record("min.insync.replicas".into(), Some(min_isr.into())));
+        }
         let line = "started a new metadata log".into();
         self.write(&records, "metadata.started", line, now);
+    }
+
+    /// Only where the setting is given, and Kafka could still open the directory.
+    fn raise_transaction_version(&mut self, now: Timestamp) {
+        let wanted = self.config.transaction_version;
+        if self.config.given.contains_key("klamm.transaction.version")
+            && wanted > self.head.feature_level(feature::TRANSACTIONS).max(1)
+            && self.head.feature_level(feature::METADATA) >= feature::TRANSACTIONS_V2_LEVEL
+        {
+            let record = feature_record(feature::TRANSACTIONS, wanted);
+            let line = format!("raised transaction.version to {wanted}");
+            self.write(&[record], "feature.raised", line, now);
+        }
     }
 
     /// A Kafka that stops cleanly gives up every partition first.
@@ -97,4 +117,12 @@ impl MetadataShard {
             }
         }
     }
+}
+
+fn feature_record(name: &str, feature_level: i16) -> Record {
+    let name = name.into();
+    Record::FeatureLevel(FeatureLevelRecord {
+        name,
+        feature_level,
+    })
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::records::{ConfigRecord, PartitionChangeRecord, PartitionRecord, SAME_LEADER};
+use super::replay::control;
 use super::topic::Placement;
 use super::{Acls, Credentials, Record, Topic, check_topic_name};
 use crate::config::{Config, GroupConfig, TopicConfig};
@@ -23,11 +24,18 @@ pub mod feature {
     pub const TRANSACTIONS: &str = "transaction.version";
     pub const GROUPS: &str = "group.version";
     pub const ELIGIBLE_LEADERS: &str = "eligible.leader.replicas.version";
+    pub const KRAFT: &str = "kraft.version";
+    pub const SHARE_GROUPS: &str = "share.version";
+    pub const STREAMS_GROUPS: &str = "streams.version";
 
     /// The metadata level of Kafka 4.4.
     pub const METADATA_LEVEL: i16 = 33;
     /// The metadata level from which an ACL's host may be a range of addresses.
     pub const ADDRESS_RANGES_LEVEL: i16 = 32;
+    /// The metadata level that Kafka needs for transaction protocol V2.
+    pub const TRANSACTIONS_V2_LEVEL: i16 = 24;
+    /// The metadata level from which the log may hold SCRAM credentials.
+    pub const SCRAM_LEVEL: i16 = 11;
 }
 
 /// Something that has settings.
@@ -122,6 +130,17 @@ impl Image {
     /// 0 for a feature that is off.
     pub fn feature_level(&self, name: &str) -> i16 {
         self.features.get(name).copied().unwrap_or(0)
+    }
+
+    /// The features that are on, with their levels.
+    pub fn finalized_features(&self) -> impl Iterator<Item = (Text, i16)> {
+        // This one is a control record: a version, and then the level.
+        let kraft = self.quorum_records.get(&control::KRAFT_VERSION);
+        let kraft = kraft.and_then(|value| value.get(2..)?.first_chunk().copied());
+        let kraft = kraft.map(i16::from_be_bytes).filter(|level| *level > 0);
+        let others = self.features.iter();
+        (others.map(|(name, level)| (name.clone(), *level)))
+            .chain(kraft.map(|level| (feature::KRAFT.into(), level)))
     }
 
     /// What admin requests have set on `resource`.

@@ -93,9 +93,27 @@ impl Replay {
     }
 
     /// Must come before the log.
-    pub fn snapshot(&mut self, id: SnapshotId, mut bytes: Bytes) -> Result<(), String> {
+    pub fn snapshot(&mut self, id: SnapshotId, bytes: Bytes) -> Result<(), String> {
         // Kafka's format tool writes this one. Its records are proposed, not yet in effect.
         let is_bootstrap = id.end_offset == Offset(0);
+        self.read_checkpoint(bytes, is_bootstrap)?;
+        self.image.offset = id.end_offset - 1;
+        self.image.log_epoch = self.image.log_epoch.max(id.epoch);
+        Ok(())
+    }
+
+    /// Whether neither the snapshot nor the log has given a `metadata.version`.
+    pub fn needs_bootstrap(&self) -> bool {
+        let committed = self.before_transaction.as_ref().unwrap_or(&self.image);
+        committed.feature_level(feature::METADATA) == 0 && self.bootstrap.is_empty()
+    }
+
+    /// Takes the first records from `bootstrap.checkpoint`.
+    pub fn bootstrap_checkpoint(&mut self, bytes: Bytes) -> Result<(), String> {
+        self.read_checkpoint(bytes, true)
+    }
+
+    fn read_checkpoint(&mut self, mut bytes: Bytes, is_bootstrap: bool) -> Result<(), String> {
         let mut last_control = None;
         while !bytes.is_empty() {
             let batch = Batch::split_from(&mut bytes).map_err(|error| error.to_string())?;
@@ -105,9 +123,13 @@ impl Replay {
         if last_control != Some(control::SNAPSHOT_FOOTER) {
             return Err("it is cut short: it has no footer".into());
         }
-        self.image.offset = id.end_offset - 1;
-        self.image.log_epoch = self.image.log_epoch.max(id.epoch);
-        Ok(())
+        // A contradiction must be found before the controller writes these records.
+        let mut trial = Image::new(self.image.config.clone());
+        (self.bootstrap.iter()).try_for_each(|record| trial.apply(record))?;
+        match self.bootstrap.is_empty() || trial.feature_level(feature::METADATA) > 0 {
+            true => Ok(()),
+            false => Err("it gives no metadata.version".into()),
+        }
     }
 
     /// Skips what the snapshot already holds.

@@ -42,6 +42,12 @@ pub fn read(
         let short = format!("it ends before its snapshot at offset {snapshot_end}; restore it");
         return Err(damage.map_or(short.into(), Into::into));
     }
+    if controller.needs_bootstrap()
+        && let Some(bytes) = files.bootstrap_checkpoint()?
+    {
+        let read = controller.read_bootstrap_checkpoint(bytes);
+        read.map_err(|problem| format!("bootstrap.checkpoint: {problem}"))?;
+    }
     controller.finish_replay(now)?;
     Ok(Replayed {
         snapshot_end,

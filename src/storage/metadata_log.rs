@@ -43,6 +43,12 @@ impl MetadataLog {
         Ok(bytes.map(|bytes| (name, bytes.into())))
     }
 
+    /// The first records, where Kafka's format tool left them before it used a snapshot at offset 0.
+    pub fn bootstrap_checkpoint(&self) -> Result<Option<Bytes>> {
+        let path = self.directory.with_file_name("bootstrap.checkpoint");
+        Ok(self.disk.read(&path)?.map(Bytes::from))
+    }
+
     /// The log must be synced up to the snapshot's end. Older snapshots are removed.
     pub fn save_snapshot(&self, name: &str, bytes: &[u8]) -> Result<()> {
         self.disk.replace(&self.directory.join(name), bytes)?;

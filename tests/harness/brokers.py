@@ -141,9 +141,13 @@ class Kafka(Broker):
     dynamic_quorum = False
     """Whether to format with `--standalone`, as Kafka's quick start does, in place of naming a fixed voter."""
 
+    version = KAFKA_VERSION
+    format_options: Sequence[str] = ()
+
     _controller_port = 0
 
-    def _launch(self) -> None:
+    def format(self) -> None:
+        """Writes the properties file, and formats the directory unless that is done."""
         if not self._controller_port:
             # The port is already set if this broker takes another's place.
             spare = [port for port in free_ports(4) if port != self.port]
@@ -169,9 +173,14 @@ class Kafka(Broker):
             }
         )
         if not (self.data / "meta.properties").exists():
-            format_with_kafka(self.properties, *(["--standalone"] if self.dynamic_quorum else []))
+            quorum_options = ["--standalone"] if self.dynamic_quorum else []
+            format_with_kafka(self.properties, *quorum_options, *self.format_options, version=self.version)
+
+    def _launch(self) -> None:
+        self.format()
         flags = [*self.jvm_flags, f"-Dlog4j2.level={self.log_level}"]
-        process = self._runs.start("kafka", [*install.java(kafka_classpath(), "kafka.Kafka", flags), self.properties])
+        command = install.java(kafka_classpath(self.version), "kafka.Kafka", flags)
+        process = self._runs.start("kafka", [*command, self.properties])
         wait_for("Kafka to start", self._has_started, process)
 
     def _has_started(self) -> bool:
@@ -192,10 +201,12 @@ def free_ports(count: int) -> list[int]:
     return ports
 
 
-def kafka_classpath() -> str:
+def kafka_classpath(version: str = KAFKA_VERSION) -> str:
+    if version.startswith("3."):
+        return install.jars(f"org.apache.kafka:kafka_2.13:{version}", "org.slf4j:slf4j-simple:1.7.36")
     return install.jars(
-        f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}",
-        f"org.apache.kafka:kafka-tools:{KAFKA_VERSION}",
+        f"org.apache.kafka:kafka_2.13:{version}",
+        f"org.apache.kafka:kafka-tools:{version}",
         "org.apache.logging.log4j:log4j-slf4j-impl:2.25.5",
     )
 
@@ -204,8 +215,9 @@ def kafka_command(main: str, *arguments: str | Path) -> list[str | Path]:
     return [*install.java(kafka_classpath(), main), *arguments]
 
 
-def format_with_kafka(properties: Path, *options: str) -> None:
-    run(kafka_command("kafka.tools.StorageTool", "format", "-c", properties, "-t", "klamm-tests-cluster-0w", *options))
+def format_with_kafka(properties: Path, *options: str, version: str = KAFKA_VERSION) -> None:
+    tool = install.java(kafka_classpath(version), "kafka.tools.StorageTool")
+    run([*tool, "format", "-c", properties, "-t", "klamm-tests-cluster-0w", *options])
 
 
 def kafka_tool(tool: str, *arguments: str | Path) -> list[str | Path]:

@@ -9,9 +9,9 @@ from confluent_kafka import Consumer, Producer, TopicCollection, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ConfigSource, NewPartitions
 
 from harness import install
-from harness.brokers import KAFKA_VERSION, Broker, Kafka, Klamm, format_with_kafka
+from harness.brokers import KAFKA_VERSION, Broker, Kafka, Klamm, format_with_kafka, kafka_tool
 from harness.observer import Observer, client_settings
-from harness.process import PATIENCE_SECONDS, wait_for
+from harness.process import PATIENCE_SECONDS, run, wait_for
 from harness.segments import CODECS, stored_batches
 
 pytestmark = pytest.mark.klamm_only
@@ -236,6 +236,58 @@ def test_after_a_kill_klamm_gives_back_what_it_had_written_behind(tmp_path):
     assert not list(data.glob("klamm.journal.*"))
     with kafka:
         assert [record.value for record in Observer(kafka).read("events")] == values
+
+
+class Kafka3(Kafka):
+    version = "3.9.1"
+    log_level = "WARN"
+
+
+def finalized_features(broker):
+    lines = run(kafka_tool("FeatureCommand", "--bootstrap-server", broker.address, "describe")).splitlines()
+    levels = {words[1]: words[7] for words in map(str.split, lines)}
+    return {name: level for name, level in levels.items() if level != "0"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "metadata_version"),
+    [
+        pytest.param(Kafka3, [], "3.9-IV0", id="3.9.1", marks=pytest.mark.full),
+        pytest.param(Kafka3, ["--standalone"], "3.9-IV0", id="3.9.1-standalone", marks=pytest.mark.full),
+        pytest.param(Kafka, [], "4.4-IV2", id="4.4.0", marks=pytest.mark.full),
+        pytest.param(Kafka, ["--release-version", "3.8"], "3.8-IV0", id="4.4.0-as-3.8", marks=pytest.mark.full),
+    ],
+)
+def test_a_directory_that_kafka_only_formatted_keeps_its_users_and_features(tmp_path, kind, options, metadata_version):
+    settings = FEW_PARTITIONS | FREQUENT_CHECKPOINTS | FREQUENT_SNAPSHOTS
+    kafka, klamm = kind(tmp_path / "kafka", settings), Klamm(tmp_path / "klamm", settings)
+    kafka.dynamic_quorum = "--standalone" in options
+    kafka.format_options = [it for it in options if it != "--standalone"]
+    kafka.format_options += ["--add-scram", "SCRAM-SHA-256=[name=alice,password=sesame]"]
+    kafka.format()
+    klamm.data = kafka.data
+
+    def facts(broker, observer):
+        users = observer.admin.describe_user_scram_credentials().result()
+        return describe(observer) | {"users": list(users), "features": finalized_features(broker)}
+
+    with klamm:
+        observer = Observer(klamm)
+        write_everything(klamm, observer, 1)
+        member = Consumer(client_settings(klamm) | {"group.id": "new", "group.protocol": "consumer"})
+        member.subscribe([SHARED])
+        wait_for("an assignment", lambda: member.poll(0.1) or member.assignment())
+        member.close()
+        left_behind = facts(klamm, observer)
+    assert (left_behind["users"], left_behind["features"]["metadata.version"]) == (["alice"], metadata_version)
+    with kafka:
+        observer = Observer(kafka)
+        wait_for("committed offsets", lambda: observer.committed_offsets(SHARED, SHARED))
+        assert facts(kafka, observer) == left_behind
+        write_everything(kafka, observer, 2)
+        left_behind = facts(kafka, observer)
+    with klamm:
+        assert facts(klamm, Observer(klamm)) == left_behind
 
 
 def contents(data):

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use super::settings::{EVERY_BROKER, set};
 use crate::broker::Broker;
 use crate::events::Events;
-use crate::metadata::Record;
 use crate::metadata::records::FeatureLevelRecord;
+use crate::metadata::{Image, Record};
+use crate::protocol::messages::api_versions::ApiVersionsRequest;
 use crate::record::Batch;
 use crate::server::recover;
 use crate::sim::Sim;
@@ -45,14 +46,17 @@ fn edit_last(sim: &Sim, suffix: &str, change: impl FnOnce(&mut Vec<u8>)) {
     file.write_all_at(&mut [IoSlice::new(&bytes)], 0).unwrap();
 }
 
-/// Appends as another broker would, and is then cut off in the middle of a second batch.
-fn append_feature(sim: &Sim, name: &str, feature_level: i16, epoch: i32) {
+fn level(name: &str, feature_level: i16) -> Record {
     let name = name.into();
-    let record = Record::FeatureLevel(FeatureLevelRecord {
+    Record::FeatureLevel(FeatureLevelRecord {
         name,
         feature_level,
-    });
-    let mut batch = Record::batch(&[record], sim.now());
+    })
+}
+
+/// Appends as another broker would, and is then cut off in the middle of a second batch.
+fn append_feature(sim: &Sim, name: &str, feature_level: i16, epoch: i32) {
+    let mut batch = Record::batch(&[level(name, feature_level)], sim.now());
     batch.header.base_offset = sim.broker.metadata().offset + 1;
     batch.header.leader_epoch = LeaderEpoch(epoch);
     let bytes = batch.to_bytes();
@@ -149,4 +153,77 @@ fn a_damaged_snapshot_is_refused_untouched() {
     sim.create_topic("a", 1, &[]);
     edit_last(&sim, ".checkpoint", |bytes| bytes[200] ^= 1);
     assert!(refusal(&sim).contains(".checkpoint: the batch's checksum"));
+}
+
+/// Leaves the directory as the format tool of Kafka 3 does, but for the file's last `lost_bytes`.
+fn format(sim: &Sim, records: &[Record], lost_bytes: usize) {
+    sim.stop();
+    for path in files(sim, "").keys() {
+        sim.file_system.remove_file(path).unwrap();
+    }
+    let recovery_points = Path::new("/data/recovery-point-offset-checkpoint");
+    sim.file_system.remove_file(recovery_points).unwrap();
+    let mut image = Image::default();
+    records.iter().for_each(|it| image.apply(it).unwrap());
+    let bytes = image.snapshot(sim.now());
+    let path = Path::new("/data/bootstrap.checkpoint");
+    let file = sim.file_system.open(path, Access::Write).unwrap();
+    file.truncate(0).unwrap();
+    let kept = IoSlice::new(&bytes[..bytes.len() - lost_bytes]);
+    file.write_all_at(&mut [kept], 0).unwrap();
+}
+
+fn finalized_features(sim: &Sim) -> String {
+    let request = ApiVersionsRequest {
+        client_software_name: "test".into(),
+        client_software_version: "1".into(),
+        ..Default::default()
+    };
+    let features = sim.call(4, request).finalized_features.into_iter();
+    Vec::from_iter(features.map(|it| format!("{}={}", it.name, it.max_version_level))).join(" ")
+}
+
+#[test]
+fn an_empty_log_starts_from_bootstrap_checkpoint_and_no_other_does() {
+    let mut sim = Sim::new(&[]);
+    format(&sim, &[level("metadata.version", 21)], 0);
+    sim.crash();
+    assert_eq!(finalized_features(&sim), "metadata.version=21");
+    assert!(sim.broker.metadata().broker_settings()[1].is_empty());
+
+    append_feature(&sim, "metadata.version", 25, 1);
+    sim.crash();
+    assert_eq!(finalized_features(&sim), "metadata.version=25");
+}
+
+#[test]
+fn a_bad_bootstrap_checkpoint_is_refused_untouched() {
+    for (record, lost_bytes, cause) in [
+        (level("metadata.version", 21), 1, ""),
+        (level("metadata.version", 99), 0, "99 is newer"),
+        (level("group.version", 1), 0, "no metadata.version"),
+    ] {
+        let sim = Sim::new(&[]);
+        format(&sim, &[record], lost_bytes);
+        let refusal = refusal(&sim);
+        assert!(
+            refusal.contains("bootstrap.checkpoint") && refusal.contains(cause),
+            "{refusal}"
+        );
+    }
+}
+
+#[test]
+fn only_the_setting_raises_the_transaction_version_and_only_where_kafka_could() {
+    let given = &[("klamm.transaction.version", "2")][..];
+    for (settings, metadata_level, expected) in [
+        (&[][..], 33, "metadata.version=33"),
+        (given, 21, "metadata.version=21"),
+        (given, 33, "metadata.version=33 transaction.version=2"),
+    ] {
+        let mut sim = Sim::new(settings);
+        format(&sim, &[level("metadata.version", metadata_level)], 0);
+        sim.crash();
+        assert_eq!(finalized_features(&sim), expected);
+    }
 }
