@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 use std::path::Path;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
 use crate::types::{Offset, TopicPartition};
 
@@ -27,6 +27,8 @@ pub struct Progress {
     pub log_start: SharedOffset,
     /// Everything before this offset has been compacted.
     pub cleaned: SharedOffset,
+    /// The file of recovery points was missing, so an offset of 0 does not mean that the log is new.
+    pub is_unknown: AtomicBool,
 }
 
 pub struct Checkpoint {
@@ -34,11 +36,12 @@ pub struct Checkpoint {
     pub offset: fn(&Progress) -> &SharedOffset,
 }
 
+pub const RECOVERY_POINTS: &str = "recovery-point-offset-checkpoint";
 const LOG_STARTS: &str = "log-start-offset-checkpoint";
 
 pub const CHECKPOINTS: [Checkpoint; 3] = [
     Checkpoint {
-        file_name: "recovery-point-offset-checkpoint",
+        file_name: RECOVERY_POINTS,
         offset: |progress| &progress.recovery_point,
     },
     Checkpoint {

@@ -21,6 +21,9 @@ pub enum WriteMode {
     Behind,
 }
 
+/// A batch's segment, its position there, and its header.
+type Located<'a> = (&'a Segment, u64, BatchHeader);
+
 pub struct Log {
     pub(super) id: PartitionId,
     pub(super) disk: Arc<Disk>,
@@ -267,13 +270,39 @@ impl Log {
     }
 
     /// Compaction leaves gaps, so the batch may begin after `offset`, and in a later segment.
-    fn locate(&self, offset: Offset) -> Result<Option<(&Segment, u64, BatchHeader)>> {
+    fn locate(&self, offset: Offset) -> Result<Option<Located<'_>>> {
         for segment in self.segments_from(offset) {
             if let Some((position, header)) = segment.locate(offset)? {
                 return Ok(Some((segment, position, header)));
             }
         }
         Ok(None)
+    }
+
+    /// KafkaJS and kafka-go fetch from their last record for ever if a reply has only batches that
+    /// compaction emptied. So such a read begins at the next batch with records, if there is one.
+    fn locate_for_read(
+        &self,
+        offsets: &Range<Offset>,
+        max_bytes: usize,
+    ) -> Result<Option<Located<'_>>> {
+        let found = self.locate(offsets.start)?;
+        let Some((own, start, _)) = found.filter(|it| it.2.record_count == 0) else {
+            return Ok(found);
+        };
+        for (index, segment) in self.segments_from(own.base_offset).iter().enumerate() {
+            let mut cursor = segment.cursor_at(if index == 0 { start } else { 0 });
+            let Some(next) = cursor.seek(|_, header| header.record_count > 0)? else {
+                continue;
+            };
+            let next_end = cursor.position() + next.size_bytes as u64;
+            let is_reached = index == 0 && next_end - start <= max_bytes as u64;
+            return Ok(match is_reached || next.base_offset >= offsets.end {
+                true => found,
+                false => Some((segment, cursor.position(), next)),
+            });
+        }
+        Ok(found)
     }
 
     /// The header of the first batch that ends at or after `offset`.
@@ -292,7 +321,7 @@ impl Log {
         if offsets.is_empty() {
             return Ok(None);
         }
-        let found = self.locate(offsets.start)?;
+        let found = self.locate_for_read(&offsets, max_bytes)?;
         let Some((segment, start, first)) = found.filter(|it| it.2.base_offset < offsets.end)
         else {
             return Ok(None);

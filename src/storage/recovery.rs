@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::io::IoSlice;
 use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::journal::Journaled;
 use super::segment::Segment;
@@ -64,6 +65,7 @@ impl Log {
             files: parsed.collect(),
             index_interval_bytes: config.index_interval_bytes as u64,
             journaled: location.journaled,
+            may_have_gaps: config.cleanup_policy.compact && log.progress.is_unknown.load(Relaxed),
             log,
         };
         recovery.run(replayer)
@@ -75,6 +77,8 @@ struct Recovery<'a> {
     files: BTreeSet<(Offset, &'a str)>,
     index_interval_bytes: u64,
     journaled: Journaled,
+    /// The log is compacted, and the checkpoint that said how far is lost.
+    may_have_gaps: bool,
 }
 
 impl Recovery<'_> {
@@ -158,11 +162,12 @@ impl Recovery<'_> {
     }
 
     /// A power cut can shorten a segment by whole batches and keep the next one. Compaction leaves
-    /// such gaps too where Kafka did it, but only in what it had synced: before the recovery point
+    /// such gaps too, but only in what was synced: before the recovery point
     /// or, since Kafka records that late, before the cleaner's checkpoint.
     fn has_lost_tail(&self, next_base: Option<&Offset>) -> bool {
         let end = self.log.end_offset;
         self.is_past_recovery_point()
+            && !self.may_have_gaps
             && end >= self.log.progress.cleaned.get()
             && next_base.is_some_and(|next| *next > end)
     }

@@ -21,13 +21,16 @@ use crate::types::Offset;
 /// Readers of either follow the renames.
 ///
 /// A power cut may keep any of the changes since the directory's last sync, hence one for each step.
-pub fn swap(new: &Segment, old: &[Segment], directory: &Directory) -> Result<()> {
-    let steps = [
+/// Recovery cannot tell that `new` replaces the segments past `new_end`, of which nothing was kept.
+/// They go oldest first, so that no record outlives the marker or tombstone that follows it.
+pub fn swap(new: &Segment, new_end: Offset, old: &[Segment], directory: &Directory) -> Result<()> {
+    let (within, past) = old.split_at(old.partition_point(|it| it.base_offset < new_end));
+    let mut steps = vec![
         (new.files().to_vec(), SWAP),
-        (old.iter().flat_map(Segment::files).collect(), DELETED),
-        (vec![&new.file], ""),
-        (new.index_files().to_vec(), ""),
+        (within.iter().flat_map(Segment::files).collect(), DELETED),
     ];
+    steps.extend(past.iter().map(|it| (it.files().to_vec(), DELETED)));
+    steps.extend([(vec![&new.file], ""), (new.index_files().to_vec(), "")]);
     directory.sync()?;
     for (files, suffix) in steps {
         files.iter().try_for_each(|file| file.set_suffix(suffix))?;

@@ -96,6 +96,11 @@ def franz_go() -> Command:
     return [install.go_binary(PROGRAMS / "go")]
 
 
+def kafka_go() -> Command:
+    """Has only `consume`, and knows nothing of transactions."""
+    return [install.go_binary(PROGRAMS / "kafka-go")]
+
+
 def kafkajs() -> Command:
     return ["env", f"NODE_PATH={install.node_modules(PROGRAMS / 'node')}", "node", PROGRAMS / "node" / "client.js"]
 

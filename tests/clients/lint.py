@@ -11,7 +11,7 @@ def main() -> None:
         client.command()
     catalog.streams()
 
-    for module in install.TESTS.glob("*/programs/go"):
+    for module in install.TESTS.glob("*/programs/*go"):
         difference = run(["gofmt", "-d", "."], cwd=module)
         assert not difference, difference
         run(["go", "vet", "."], cwd=module)

@@ -14,7 +14,7 @@ from confluent_kafka import (
     Producer,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic, OffsetSpec
 
 from harness.brokers import Broker
 from harness.process import PATIENCE_SECONDS, wait_for
@@ -50,6 +50,12 @@ class Observer:
     def create_topic(self, topic: str, partitions: int, config: dict[str, str] | None = None) -> None:
         self.admin.create_topics([NewTopic(topic, partitions, 1, config=config or {})])[topic].result()
         wait_for(f"{topic} to have leaders", lambda: self.end_offsets(topic))
+
+    def set_setting(self, kind: str, name: str, key: str, value: str) -> None:
+        change = ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET)
+        resource = ConfigResource(kind, name, incremental_configs=[change])
+        [reply] = self.admin.incremental_alter_configs([resource]).values()
+        reply.result()
 
     def partitions(self, topic: str) -> list[int]:
         # Asking for the one topic could create it.

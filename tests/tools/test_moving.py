@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicCollection, TopicPartition
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ConfigSource, NewPartitions
+from confluent_kafka.admin import ConfigResource, ConfigSource, NewPartitions
 
 from harness import install
 from harness.brokers import KAFKA_VERSION, Broker, Kafka, Klamm, format_with_kafka, kafka_tool
@@ -51,14 +51,6 @@ def describe(observer):
     return facts
 
 
-def set_setting(observer, resource, name, key, value):
-    change = ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET)
-    [reply] = observer.admin.incremental_alter_configs(
-        [ConfigResource(resource, name, incremental_configs=[change])]
-    ).values()
-    reply.result()
-
-
 def write_everything(broker, observer, visit):
     """Makes each kind of lasting change, in new topics and in one that every broker adds to."""
     own = f"topic-{visit}"
@@ -78,8 +70,8 @@ def write_everything(broker, observer, visit):
         wait_for("the new partition", lambda: len(observer.end_offsets(SHARED)) == visit)
     else:
         observer.create_topic(SHARED, 1)
-    set_setting(observer, "topic", SHARED, "max.message.bytes", str(visit * 100_000))
-    set_setting(observer, "broker", "1", "log.retention.bytes", str(visit << 30))
+    observer.set_setting("topic", SHARED, "max.message.bytes", str(visit * 100_000))
+    observer.set_setting("broker", "1", "log.retention.bytes", str(visit << 30))
     observer.create_topic("reused", 1)
     observer.write("reused", [("key", own)])
     assert [record.value for record in observer.read("reused")] == [own]

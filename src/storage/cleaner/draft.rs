@@ -16,6 +16,7 @@ pub struct Draft {
     segment: Segment,
     /// The segment's last bytes, which are not in its file yet.
     unwritten: Vec<u8>,
+    end_offset: Offset,
     size_max_bytes: u64,
     index_interval_bytes: u64,
     is_finished: bool,
@@ -32,6 +33,7 @@ impl Draft {
                 names::CLEANED,
             ),
             unwritten: Vec::new(),
+            end_offset: base_offset,
             // With no slack, the little that is left of one full segment could not take in the next.
             size_max_bytes: (segment_bytes + segment_bytes / 8).min(i32::MAX as u64),
             index_interval_bytes: rules.config.index_interval_bytes as u64,
@@ -49,6 +51,7 @@ impl Draft {
 
     pub fn push(&mut self, batch: &Batch, aborted: Option<AbortedTxn>) -> Result<()> {
         batch.append_to(&mut self.unwritten);
+        self.end_offset = batch.header.next_offset();
         (self.segment).note(&batch.header, aborted, self.index_interval_bytes);
         if self.unwritten.len() >= WRITE_BYTES {
             self.write()?;
@@ -63,12 +66,12 @@ impl Draft {
         Ok(())
     }
 
-    /// Syncs the segment's files.
-    pub fn finish(mut self) -> Result<Segment> {
+    /// Syncs the segment's files. Also returns the offset after its last batch.
+    pub fn finish(mut self) -> Result<(Segment, Offset)> {
         self.write()?;
         self.segment.flush()?.iter().try_for_each(|it| it.sync())?;
         self.is_finished = true;
-        Ok(self.segment.clone())
+        Ok((self.segment.clone(), self.end_offset))
     }
 }
 

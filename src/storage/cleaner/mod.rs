@@ -161,8 +161,8 @@ impl Cleaning {
         let mut draft = Draft::new(&self.cover, self.segments[0].base_offset, &self.sieve.rules)?;
         let count = self.copy_into(&mut draft)?;
         let directory = self.cover.disk.directory(&self.cover.directory)?;
-        let new = draft.finish()?;
-        swap::swap(&new, &self.segments[..count], &directory).map_err(Setback::Halfway)?;
+        let (new, end) = draft.finish()?;
+        swap::swap(&new, end, &self.segments[..count], &directory).map_err(Setback::Halfway)?;
         self.replaced = self.segments.drain(..count).collect();
         self.read_bytes += self.replaced.iter().map(|it| it.size_bytes).sum::<u64>();
         self.written_bytes += new.size_bytes;
@@ -192,8 +192,8 @@ impl Cleaning {
 
     /// Copies as many segments as the draft has room for, and returns their number.
     ///
-    /// The last batch always stays, if only as a header. So a reader's position reaches the end of
-    /// the log, no gap opens between segments, and the new file itself tells what it replaces.
+    /// The last batch of a pass stays, if only as a header, so that a reader's position reaches the
+    /// end of the log. That of a segment does not: some clients cannot get past such a header.
     fn copy_into(&mut self, draft: &mut Draft) -> Result<usize> {
         let (mut count, mut dropped_last) = (0, None);
         while let [segment, next, ..] = &self.segments[count..]
@@ -214,7 +214,8 @@ impl Cleaning {
             }
             count += 1;
         }
-        if let Some(emptied) = dropped_last.map(Batch::emptied) {
+        let ends_pass = self.segments[count].base_offset >= self.sieve.mapped_until;
+        if let Some(emptied) = dropped_last.filter(|_| ends_pass).map(Batch::emptied) {
             self.sieve.note_kept(&emptied);
             draft.push(&emptied, None)?;
         }

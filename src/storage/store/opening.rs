@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
@@ -141,6 +142,12 @@ impl Store {
         for checkpoint in &CHECKPOINTS {
             let path = directory.path.join(checkpoint.file_name);
             let bytes = self.disk.read(&path).map_err(unwritable)?;
+            // This one is written at every start that lacks it, so that its absence says something.
+            if bytes.is_none() && checkpoint.file_name == checkpoint::RECOVERY_POINTS {
+                let here = partitions.values().filter(|it| it.directory == index);
+                here.for_each(|it| it.progress.is_unknown.store(true, Relaxed));
+                continue;
+            }
             let text = String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned();
             let malformed = || format!("{} is malformed; restore or remove it", path.display());
             let entries = checkpoint::decode(&text).ok_or_else(malformed)?;

@@ -147,6 +147,18 @@ fn a_position_reaches_the_end_when_the_last_records_are_gone() {
 }
 
 #[test]
+fn a_segment_whose_last_records_are_gone_ends_before_them() {
+    let sim = start(&[("internal.segment.bytes", "150")]);
+    for record in ["a=1", "z=1", "b=1", "z=2", "c=1", "z=3", "d=1"] {
+        put(&sim, &[record]);
+    }
+    set(&sim, "cleanup.policy", "compact");
+    settle(&sim);
+    assert_eq!(offsets_of(&sim, ".log"), [0, 2, 4, 6]);
+    assert_eq!(layout(&sim), "0:a=1 2:b=1 4:c=1 5:z=3 6:d=1");
+}
+
+#[test]
 fn a_live_producers_last_batch_stays_until_it_expires() {
     let expiry = [
         ("producer.id.expiration.ms", "5000"),

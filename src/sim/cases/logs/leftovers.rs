@@ -93,3 +93,44 @@ fn a_gap_before_the_cleaners_checkpoint_is_no_lost_tail() {
     sim.crash();
     assert_eq!(layout(&sim), "1:a=2 2:b=1 3:b=2");
 }
+
+#[test]
+fn a_gap_is_a_lost_tail_unless_compaction_may_have_made_it() {
+    const RECOVERY_POINTS: &str = "/data/recovery-point-offset-checkpoint";
+    for (policy, has_checkpoint, expected) in [
+        ("compact", false, "0:a=1 2:b=1 3:b=2"),
+        ("compact", true, "0:a=1"),
+        ("delete", false, "0:a=1"),
+    ] {
+        let mut sim = stopped();
+        sim.crash();
+        set(&sim, "cleanup.policy", policy);
+        sim.stop();
+        write_file(&sim, path(1, "log"), &[]);
+        write_file(&sim, RECOVERY_POINTS, b"");
+        if !has_checkpoint {
+            sim.file_system
+                .remove_file(RECOVERY_POINTS.as_ref())
+                .unwrap();
+        }
+        sim.crash();
+        assert_eq!(layout(&sim), expected, "{policy} {has_checkpoint}");
+    }
+}
+
+#[test]
+fn a_reply_has_records_though_a_segment_ends_in_an_emptied_batch() {
+    let mut sim = stopped();
+    for offset in [1, 2] {
+        let mut header = keyed(BatchBuilder::new(sim.now()), &["gone"]).header;
+        header.base_offset = Offset(offset);
+        write_file(
+            &sim,
+            path(offset, "log"),
+            &Batch::emptied(header).to_bytes(),
+        );
+    }
+    restart_without_caches(&mut sim);
+    let first = batches(&sim.fetch(A, 1, ReadUncommitted)).remove(0);
+    assert_eq!(records_of(&first), [(Offset(3), "b=2".to_owned())]);
+}
