@@ -44,33 +44,31 @@ impl Access {
                 .http_token
                 .as_ref()
                 .map(|token| token.reveal().into()),
-            names: names.map(str::to_ascii_lowercase).collect(),
+            names: names.map(canonical).collect(),
         }
     }
 
     fn check(&self, path: &str, headers: &HeaderMap) -> Checked<()> {
         let text = |name| headers.get(name).map(|it| it.to_str().unwrap_or_default());
         let host = text(header::HOST).unwrap_or_default();
-        if !self.is_own(host_of(host)) {
+        // Load balancers probe with HTTP/1.0, which needs no Host. A browser always sends one.
+        if headers.contains_key(header::HOST) && !self.is_own(host_of(host)) {
             return Err(Problem::forbidden(format!(
                 "the Host {host:?} is not this broker; use localhost, or a host that \
                  klamm.http.listener or advertised.listeners names"
             )));
         }
-        let is_same = |origin: &str| origin.split_once("://").is_some_and(|it| it.1 == host);
+        let is_same = |origin: &str| {
+            (origin.split_once("://")).is_some_and(|it| it.1.eq_ignore_ascii_case(host))
+        };
         if !text(header::ORIGIN).is_none_or(is_same) {
             return Err(Problem::forbidden(
                 "requests from other origins are refused",
             ));
         }
         let tells_nothing = path == "/health" || page::file_at(path).is_some();
-        let shown = text(header::AUTHORIZATION).and_then(|it| it.strip_prefix("Bearer "));
-        let is_shown = |token: &String| {
-            token
-                .as_bytes()
-                .ct_eq(shown.unwrap_or_default().as_bytes())
-                .into()
-        };
+        let shown = headers.get(header::AUTHORIZATION).and_then(bearer_token);
+        let is_shown = |token: &String| token.as_bytes().ct_eq(shown.unwrap_or_default()).into();
         match tells_nothing || self.token.as_ref().is_none_or(is_shown) {
             true => Ok(()),
             false => Err(Problem(
@@ -83,8 +81,21 @@ impl Access {
     fn is_own(&self, host: &str) -> bool {
         // A forwarded port reaches the broker at an address that it cannot know.
         let is_own_address = |ip: IpAddr| ip.is_loopback() || self.token.is_some();
-        host.parse().is_ok_and(is_own_address) || self.names.contains(&host.to_ascii_lowercase())
+        host.parse().is_ok_and(is_own_address) || self.names.contains(&canonical(host))
     }
+}
+
+/// The scheme's case does not count, nor do the spaces after it.
+fn bearer_token(value: &HeaderValue) -> Option<&[u8]> {
+    let (scheme, token) = value.as_bytes().split_at_checked("Bearer ".len())?;
+    scheme
+        .eq_ignore_ascii_case(b"Bearer ")
+        .then(|| token.trim_ascii())
+}
+
+/// A name means the same in any case, and with the dot of the DNS root.
+fn canonical(host: &str) -> String {
+    host.strip_suffix('.').unwrap_or(host).to_ascii_lowercase()
 }
 
 /// Without the port, and without the brackets of an IPv6 address.
@@ -129,6 +140,7 @@ mod tests {
         for (host, expected) in [
             ("localhost:9094", 200),
             ("LOCALHOST", 200),
+            ("kafka.example.:9094", 200),
             ("127.0.0.1:1", 200),
             ("[::1]:9094", 200),
             ("[::1]", 200),
@@ -148,9 +160,19 @@ mod tests {
     }
 
     #[test]
+    fn a_request_may_name_no_host() {
+        assert_eq!(status(&[], "/health", &[]), 200);
+        assert_eq!(
+            status(&[], "/api/faults", &[("origin", "http://other.example")]),
+            403
+        );
+    }
+
+    #[test]
     fn only_the_pages_own_origin_is_served() {
         for (origin, expected) in [
             ("http://localhost:9094", 200),
+            ("http://LocalHost:9094", 200),
             ("http://localhost:3000", 403),
             ("https://other.example", 403),
             ("null", 403),
@@ -164,6 +186,11 @@ mod tests {
     fn a_token_guards_all_that_tells_something() {
         for (path, shown, expected) in [
             ("/metrics", "Bearer sesame", 200),
+            ("/metrics", "bearer sesame", 200),
+            ("/metrics", "BEARER   sesame", 200),
+            ("/metrics", "Bearer SESAME", 401),
+            ("/metrics", "Bearersesame", 401),
+            ("/metrics", "Basic sesame", 401),
             ("/metrics", "Bearer sesam", 401),
             ("/api/transactions", "", 401),
             ("/health", "", 200),

@@ -18,12 +18,12 @@ mod transactions;
 pub mod views;
 mod why;
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 
 use actix_web::dev::Server;
-use actix_web::middleware::from_fn;
+use actix_web::middleware::{NormalizePath, from_fn};
 use actix_web::{App, HttpServer, web};
 use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
@@ -57,33 +57,40 @@ pub struct HttpListener {
     timeline: Arc<Timeline>,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum ListenError {
+    #[error("{0:?} is not an address; write it as host:port, as in 127.0.0.1:9094")]
+    NotAnAddress(String),
+    #[error("{0} is open to other machines; set klamm.http.token, or use 127.0.0.1")]
+    Unguarded(String),
+    #[error("cannot listen on {address}: {error}; {}, or leave the setting empty", cure(.error))]
+    Bind { address: String, error: io::Error },
+    #[error(transparent)]
+    Serve(io::Error),
+}
+
+fn cure(error: &io::Error) -> &'static str {
+    match error.kind() {
+        ErrorKind::AddrInUse => "stop the program that uses the port, choose another port",
+        ErrorKind::PermissionDenied => "choose a port above 1023",
+        _ => "name an address of this machine",
+    }
+}
+
 impl HttpListener {
-    /// `None` unless `klamm.http.listener` is set. An error names the setting and the cure.
-    pub fn bind(config: &Config) -> Result<Option<Self>, String> {
+    /// `None` unless `klamm.http.listener` is set.
+    pub fn bind(config: &Config) -> Result<Option<Self>, ListenError> {
         let Some(setting) = &config.http_listener else {
             return Ok(None);
         };
-        let refuse = |problem: String| format!("klamm.http.listener: {problem}");
-        let wanted = resolve(setting).map_err(|_| {
-            refuse(format!(
-                "{setting:?} is not an address; write it as host:port, as in 127.0.0.1:9094"
-            ))
-        })?;
+        let wanted = resolve(setting).map_err(|_| ListenError::NotAnAddress(setting.clone()))?;
         if !wanted.ip().is_loopback() && config.http_token.is_none() {
-            return Err(refuse(format!(
-                "{setting} is open to other machines; set klamm.http.token, or use 127.0.0.1"
-            )));
+            return Err(ListenError::Unguarded(setting.clone()));
         }
         let bound = TcpListener::bind(wanted).and_then(|it| Ok((it.local_addr()?, it)));
-        let (address, socket) = bound.map_err(|error| {
-            let cure = match error.kind() {
-                ErrorKind::AddrInUse => "stop the program that uses the port, choose another port",
-                ErrorKind::PermissionDenied => "choose a port above 1023",
-                _ => "name an address of this machine",
-            };
-            refuse(format!(
-                "cannot listen on {setting}: {error}; {cure}, or leave the setting empty"
-            ))
+        let (address, socket) = bound.map_err(|error| ListenError::Bind {
+            address: setting.clone(),
+            error,
         })?;
         Ok(Some(Self {
             socket,
@@ -97,7 +104,7 @@ impl HttpListener {
     }
 
     /// Serves for as long as the actors' system lives.
-    pub fn serve(self, broker: &ActorBroker) -> Result<(), String> {
+    pub fn serve(self, broker: &ActorBroker) -> Result<(), ListenError> {
         let inspector = web::Data::new(Inspector {
             access: Access::new(broker.config()),
             remote: Remote::to(broker),
@@ -106,7 +113,8 @@ impl HttpListener {
         });
         let app = move || {
             let app = App::new().app_data(inspector.clone());
-            app.wrap(from_fn(access::guard)).configure(routes::add_all)
+            let app = app.wrap(from_fn(access::guard)).wrap(NormalizePath::trim());
+            app.configure(routes::add_all)
         };
         let server = HttpServer::new(app)
             .workers(1)
@@ -115,7 +123,7 @@ impl HttpListener {
             .h1_allow_half_closed(false)
             .disable_signals()
             .listen(self.socket);
-        let running = (server.map_err(|error| format!("klamm.http.listener: {error}"))?).run();
+        let running = server.map_err(ListenError::Serve)?.run();
         broker.spawn(async {
             let mut running = StoppedOnDrop(Some(running));
             let outcome = OptionFuture::from(running.0.as_mut()).await;

@@ -1,8 +1,11 @@
 //! The paths of the HTTP API and their parameters. Names go in the query, since an id may be `..`.
 
-use actix_web::http::StatusCode;
-use actix_web::web::{self, Json, Query, ServiceConfig, delete, get, post};
-use actix_web::{HttpRequest, HttpResponse, Responder, Route};
+use std::future::ready;
+
+use actix_web::http::{Method, StatusCode, header};
+use actix_web::web::{self, Json, Query, ServiceConfig, to};
+use actix_web::{HttpRequest, HttpResponse, Resource, Responder, ResponseError, Route, guard};
+use futures_util::StreamExt;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -19,47 +22,67 @@ const RECORDS_DEFAULT: u16 = 50;
 const RECORDS_MAX: u16 = 1000;
 
 pub fn add_all(config: &mut ServiceConfig) {
-    let table: [(&str, Vec<Route>); 12] = [
-        ("/health", vec![get().to(health)]),
-        ("/metrics", vec![get().to(metrics)]),
-        ("/api/broker", vec![get().to(broker)]),
+    use Method as M;
+    let read = |route| vec![(M::GET, route)];
+    let table: [(&str, Vec<(Method, Route)>); 12] = [
+        ("/health", read(to(health))),
+        ("/metrics", read(to(metrics))),
+        ("/api/broker", read(to(broker))),
         (
             "/api/states",
-            vec![get().to(async || Json(transactions::state_machine()))],
+            read(to(async || Json(transactions::state_machine()))),
         ),
-        ("/api/transactions", vec![get().to(list)]),
-        ("/api/transaction", vec![get().to(show)]),
-        ("/api/transaction/abort", vec![post().to(abort)]),
-        ("/api/events", vec![get().to(events)]),
-        ("/api/why", vec![get().to(why)]),
-        ("/api/records", vec![get().to(records)]),
+        ("/api/transactions", read(to(list))),
+        ("/api/transaction", read(to(show))),
+        ("/api/transaction/abort", vec![(M::POST, to(abort))]),
+        ("/api/events", read(to(events))),
+        ("/api/why", read(to(why))),
+        ("/api/records", read(to(records))),
         (
             "/api/faults",
             vec![
-                get().to(faults),
-                post().to(add_fault),
-                delete().to(clear_faults),
+                (M::GET, to(faults)),
+                (M::POST, to(add_fault)),
+                (M::DELETE, to(clear_faults)),
             ],
         ),
-        ("/api/faults/release", vec![post().to(release_faults)]),
+        ("/api/faults/release", vec![(M::POST, to(release_faults))]),
     ];
     for (path, routes) in table {
-        let resource = web::resource(path).default_service(web::to(wrong_method));
-        config.service(
-            routes
-                .into_iter()
-                .fold(resource, |it, route| it.route(route)),
-        );
+        config.service(resource(path, routes));
     }
     let query = web::QueryConfig::default().error_handler(|it, _| Problem::bad_request(it).into());
     let body = web::JsonConfig::default().error_handler(|it, _| Problem::bad_request(it).into());
     config.app_data(query).app_data(body.limit(BODY_MAX_BYTES));
-    config.default_service(web::to(file));
+    config.default_service(to(file));
 }
 
-async fn wrong_method(request: HttpRequest) -> Checked<HttpResponse> {
-    let cause = format!("{} does not take {}", request.path(), request.method());
-    Err(Problem(StatusCode::METHOD_NOT_ALLOWED, cause))
+/// What takes GET also takes HEAD, for which actix leaves the body out.
+fn resource(path: &str, routes: Vec<(Method, Route)>) -> Resource {
+    let (mut resource, mut allowed) = (web::resource(path), String::new());
+    for (method, route) in routes {
+        allowed.extend([method.as_str(), ", "]);
+        resource = resource.route(match method {
+            Method::GET => {
+                allowed.push_str("HEAD, ");
+                route.guard(guard::Any(guard::Get()).or(guard::Head()))
+            }
+            method => route.method(method),
+        });
+    }
+    allowed.push_str("OPTIONS");
+    resource.default_service(to(move |request| ready(other_method(&request, &allowed))))
+}
+
+fn other_method(request: &HttpRequest, allowed: &str) -> impl Responder + use<> {
+    let response = match *request.method() {
+        Method::OPTIONS => HttpResponse::Ok().finish(),
+        ref method => {
+            let cause = format!("{} does not take {method}", request.path());
+            Problem(StatusCode::METHOD_NOT_ALLOWED, cause).error_response()
+        }
+    };
+    response.customize().insert_header((header::ALLOW, allowed))
 }
 
 async fn file(request: HttpRequest) -> Checked<HttpResponse> {
@@ -148,9 +171,15 @@ async fn events(
         since.id,
         last_seen.or(since.after),
     );
+    // A stream without end would keep the connection from its next request.
+    let count = if request.method() == Method::HEAD {
+        0
+    } else {
+        usize::MAX
+    };
     HttpResponse::Ok()
         .content_type("text/event-stream")
-        .streaming(events)
+        .streaming(events.take(count))
 }
 
 async fn why(inspector: Inspector, Query(by): Query<ByReader>) -> Checked<impl Responder> {

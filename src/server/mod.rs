@@ -71,7 +71,8 @@ impl Server {
         // First, so that a busy port leaves the disk alone and early clients queue instead of failing.
         let listeners = config.listeners.iter().map(BoundListener::bind);
         let listeners: Vec<_> = listeners.collect::<Result<_, _>>()?;
-        let http = HttpListener::bind(&config)?;
+        let of_http = |error| format!("klamm.http.listener: {error}");
+        let http = HttpListener::bind(&config).map_err(of_http)?;
 
         let descriptors = Descriptors::share_out(host.open_logs_max);
         let disk = Disk::new(Arc::new(OsFileSystem), descriptors.for_logs);
@@ -85,7 +86,8 @@ impl Server {
             listeners: listeners.iter().map(BoundListener::named_address).collect(),
             http: http.as_ref().map(|http| http.address),
         };
-        http.map_or(Ok(()), |http| http.serve(&broker))?;
+        http.map_or(Ok(()), |http| http.serve(&broker))
+            .map_err(of_http)?;
 
         let limits = ConnectionLimits::new(&config, descriptors.for_connections);
         listeners::accept_on(listeners, &broker, &limits);

@@ -2,11 +2,14 @@
 
 import json
 import os
+import socket
 import subprocess
+from http.client import HTTPConnection
 
 import pytest
 from confluent_kafka.admin import ConfigResource
 
+from harness.process import PATIENCE_SECONDS
 from page.lab import begin
 
 pytestmark = pytest.mark.klamm_only
@@ -20,6 +23,31 @@ def test_foreign_hosts_and_origins_are_refused(lab):
     assert lab.json("fault", "list") == []
     assert lab.http("/api/faults", {"Origin": f"http://{lab.address}"}, "POST", rule).status == 200
     assert "default-src 'none'" in lab.http("/").headers["content-security-policy"]
+
+
+def test_head_answers_as_get_does_and_leaves_the_connection_usable(lab):
+    connection = HTTPConnection(lab.address, timeout=PATIENCE_SECONDS)
+    for path, status in [("/api/events", 200), ("/", 200), ("/health", 200), ("/metrics", 200), ("/api/why", 400)]:
+        connection.request("HEAD", path)
+        with connection.getresponse() as response:
+            assert (response.status, response.read()) == (status, b""), path
+    connection.request("GET", "/health/")
+    assert json.load(connection.getresponse()) == {"status": "ok"}
+    connection.close()
+
+
+def test_other_methods_are_told_which_are_allowed(lab):
+    for method, status in [("OPTIONS", 200), ("PUT", 405)]:
+        reply = lab.http("/api/faults", method=method)
+        assert (reply.status, reply.headers["allow"]) == (status, "GET, HEAD, POST, DELETE, OPTIONS")
+    assert lab.http("/api/faults/release", method="HEAD").status == 405
+
+
+def test_a_load_balancers_probe_needs_no_host(lab):
+    host, port = lab.address.split(":")
+    with socket.create_connection((host, int(port)), PATIENCE_SECONDS) as probe, probe.makefile("rb") as reply:
+        probe.sendall(b"GET /health HTTP/1.0\r\n\r\n")
+        assert reply.readline().split()[1] == b"200"
 
 
 def test_a_token_is_asked_for_and_never_shown(start_lab):
