@@ -1,5 +1,6 @@
 //! Prints what a data directory, a partition or a segment holds.
 
+use std::error::Error;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -20,25 +21,27 @@ pub struct DumpArguments {
 /// Status 1 says that there is damage, and 2 that there is no dump.
 pub fn run(arguments: &DumpArguments) -> ExitCode {
     let mut is_damaged = false;
-    let printed = dump::find(&arguments.path).and_then(|logs| {
-        if let Some(journal) = dump::journal_ahead_of(&logs) {
-            eprintln!(
-                "klamm: {} may hold transactions that the segments lack; a running broker \
-                 writes them in a moment, and a killed one at its next start",
-                escape(journal.display().to_string())
-            );
-        }
-        match print(&logs, arguments.json, &mut is_damaged) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.to_string()),
-            _ => Ok(()),
-        }
-    });
-    match printed {
+    match dump(arguments, &mut is_damaged) {
         Ok(()) => ExitCode::from(u8::from(is_damaged)),
         Err(problem) => {
-            eprintln!("klamm: {}", escape(problem));
+            eprintln!("klamm: {}", escape(problem.to_string()));
             ExitCode::from(2)
         }
+    }
+}
+
+fn dump(arguments: &DumpArguments, is_damaged: &mut bool) -> Result<(), Box<dyn Error>> {
+    let logs = dump::find(&arguments.path)?;
+    if let Some(journal) = dump::journal_ahead_of(&logs) {
+        eprintln!(
+            "klamm: {} may hold transactions that the segments lack; a running broker \
+             writes them in a moment, and a killed one at its next start",
+            escape(journal.display().to_string())
+        );
+    }
+    match print(&logs, arguments.json, is_damaged) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
     }
 }
 

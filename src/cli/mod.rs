@@ -40,7 +40,9 @@ pub fn main() -> ExitCode {
     let outcome = match command_line.command {
         None => serve::run(command_line.serve),
         Some(Command::Experiment(options)) => return experiment::run(&options),
-        Some(Command::Inspect(command)) => inspect::run(command),
+        Some(Command::Inspect(command)) => {
+            inspect::run(command).map_err(|failure| crate::events::escape(failure.to_string()))
+        }
         Some(Command::Dump(arguments)) => return dump::run(&arguments),
         Some(Command::Completions { shell }) => print_completions(shell),
     };

@@ -15,12 +15,13 @@ use std::io;
 
 pub use fate::Fate;
 pub use line::Line;
-pub use source::{Log, find, journal_ahead_of};
+pub use source::{FindError, Log, find, journal_ahead_of};
 
 use self::fate::Markers;
 use self::line::{Body, Data, Summary};
 use self::scan::{Found, Scan};
 use self::source::{Content, Segment, name_of};
+use crate::protocol::DecodeError;
 use crate::record::{Batch, Record};
 
 const DECOMPRESSED_MAX_BYTES: usize = 1 << 30;
@@ -157,7 +158,7 @@ fn decode(
     content: Content,
     is_control: bool,
     record: &Record<'_>,
-) -> Result<Option<Body<'static>>, String> {
+) -> Result<Option<Body<'static>>, DecodeError> {
     let described = match (content, is_control) {
         (Content::Metadata, true) => crate::metadata::describe_control(record),
         (Content::Metadata, false) => crate::metadata::describe(record),
@@ -167,8 +168,7 @@ fn decode(
         (Content::Offsets, false) => crate::coordinator::group::describe(record),
         _ => Ok(None),
     };
-    let described = described.map_err(|error| error.to_string())?;
-    Ok(described.map(|(kind, fields)| Body::Decoded { kind, fields }))
+    Ok(described?.map(|(kind, fields)| Body::Decoded { kind, fields }))
 }
 
 fn raw<'a>(record: &Record<'a>) -> Body<'a> {

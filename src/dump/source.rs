@@ -41,23 +41,33 @@ pub struct Log {
     pub segments: Vec<Segment>,
 }
 
-pub fn find(given: &Path) -> Result<Vec<Log>, String> {
-    let failed = |problem: &dyn std::fmt::Display| format!("{}: {problem}", given.display());
-    let path = given.canonicalize().map_err(|error| failed(&error))?;
+#[derive(Debug, thiserror::Error)]
+pub enum FindError {
+    #[error("{}: {}", .0.display(), .1)]
+    Unreadable(PathBuf, std::io::Error),
+    #[error("{}: this file holds no batches; name a .log file, or its directory", .0.display())]
+    NoBatches(PathBuf),
+    #[error("{}: there are no segments here or one level down", .0.display())]
+    NoSegments(PathBuf),
+}
+
+pub fn find(given: &Path) -> Result<Vec<Log>, FindError> {
+    let unreadable = |error| FindError::Unreadable(given.into(), error);
+    let path = given.canonicalize().map_err(unreadable)?;
     if !path.is_dir() {
         let log = of_file(&path);
-        return log.map(|log| vec![log]).ok_or_else(|| {
-            failed(&"this file holds no batches; name a .log file, or its directory")
-        });
+        return log
+            .map(|log| vec![log])
+            .ok_or_else(|| FindError::NoBatches(given.into()));
     }
-    let mut children = list(&path).map_err(|error| failed(&error))?;
+    let mut children = list(&path).map_err(unreadable)?;
     if children.iter().any(|child| is_segment(child)) {
         return Ok(of_directory(&path));
     }
     children.sort_by_key(|child| TopicPartition::from_directory_name(&name_of(child)));
     let logs: Vec<_> = children.iter().flat_map(|it| of_directory(it)).collect();
     match logs.is_empty() {
-        true => Err(failed(&"there are no segments here or one level down")),
+        true => Err(FindError::NoSegments(given.into())),
         false => Ok(logs),
     }
 }

@@ -21,7 +21,7 @@ pub struct Fault {
 }
 
 impl Fault {
-    pub(super) fn add(text: &str, run: &Run) -> Result<Self, String> {
+    pub(super) fn add(text: &str, run: &Run) -> Result<Self, Box<dyn std::error::Error>> {
         let rule: Rule = text.parse()?;
         if run.witness.is_down() {
             return Err("the broker is down; restart it first".into());

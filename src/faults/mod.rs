@@ -1,11 +1,13 @@
 //! Fault rules, and what they hold at the moment. `api/faults.rs` asks here at each point and
 //! carries out the answer.
 
+mod error;
 mod rule;
 mod subject;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+pub use error::{RuleError, SettingError};
 use parking_lot::Mutex;
 pub use rule::{Action, Point, Rule};
 pub use subject::Subject;
@@ -81,7 +83,7 @@ impl Entry {
 }
 
 impl Faults {
-    pub fn new(config: &Config) -> Result<Self, String> {
+    pub fn new(config: &Config) -> Result<Self, SettingError> {
         let faults = Self {
             is_enabled: config.faults_enable,
             is_armed: AtomicBool::new(false),
@@ -90,23 +92,23 @@ impl Faults {
         let texts = config.faults_rules.split(';').map(str::trim);
         for text in texts.filter(|text| !text.is_empty()) {
             let added = text.parse().and_then(|rule| faults.add(rule));
-            added.map_err(|problem| format!("klamm.faults.rules: {text:?}: {problem}"))?;
+            added.map_err(|cause| SettingError {
+                text: text.into(),
+                cause,
+            })?;
         }
         Ok(faults)
     }
 
-    pub fn check_enabled(&self) -> Result<(), &'static str> {
-        self.is_enabled.then_some(()).ok_or(
-            "faults are off; start the broker with klamm.faults.enable=true, \
-             as config/lab.properties does",
-        )
+    pub fn check_enabled(&self) -> Result<(), RuleError> {
+        self.is_enabled.then_some(()).ok_or(RuleError::Disabled)
     }
 
-    pub fn add(&self, rule: Rule) -> Result<RuleId, String> {
+    pub fn add(&self, rule: Rule) -> Result<RuleId, RuleError> {
         self.check_enabled()?;
         self.change(|table| {
             if table.entries.len() >= RULES_MAX {
-                return Err(format!("there are {RULES_MAX} rules already; clear some"));
+                return Err(RuleError::TooMany(RULES_MAX));
             }
             table.last_id += 1;
             table.entries.push(Entry {

@@ -3,10 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::Subject;
+use super::{RuleError, Subject};
 use crate::types::{ApiKey, ErrorCode, Text};
 
-const KEYS: &str = "transactional-id, topic, partition, api, skip, take, ms and code";
 const DELAY_MAX_MS: u32 = 3_600_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,12 +48,9 @@ impl Point {
         matches!(self, Self::BeforeRequest | Self::AfterRequest)
     }
 
-    fn from_name(name: &str) -> Result<Self, String> {
+    fn from_name(name: &str) -> Result<Self, RuleError> {
         let found = Self::ALL.into_iter().find(|point| point.name() == name);
-        found.ok_or_else(|| {
-            let names = Self::ALL.map(Self::name).join(", ");
-            format!("there is no point {name:?}; use one of {names}")
-        })
+        found.ok_or_else(|| RuleError::UnknownPoint(name.into()))
     }
 }
 
@@ -78,26 +74,27 @@ impl Action {
         }
     }
 
-    fn new(name: &str, ms: Option<u32>, code: Option<ErrorCode>) -> Result<Self, String> {
+    fn new(name: &str, ms: Option<u32>, code: Option<ErrorCode>) -> Result<Self, RuleError> {
         let action = match name {
             "pause" => Self::Pause,
             "crash" => Self::Crash,
             "disconnect" => Self::Disconnect,
             "delay" => Self::Delay {
-                ms: ms.ok_or("delay needs ms, its length in milliseconds")?,
+                ms: ms.ok_or(RuleError::Needs("delay", "ms, its length in milliseconds"))?,
             },
-            "error" => Self::Error(code.ok_or("error needs code, such as NOT_COORDINATOR or 16")?),
-            _ => {
-                return Err(format!(
-                    "there is no action {name:?}; use one of pause, delay, crash, error, disconnect"
-                ));
+            "error" => {
+                let missing = RuleError::Needs("error", "code, such as NOT_COORDINATOR or 16");
+                Self::Error(code.ok_or(missing)?)
             }
+            _ => return Err(RuleError::UnknownAction(name.into())),
         };
-        match (name, ms, code) {
-            ("delay", _, None) | ("error", None, _) | (_, None, None) => Ok(action),
-            ("error", ..) | (_, _, None) => Err(format!("ms goes with delay, not with {name}")),
-            _ => Err(format!("code goes with error, not with {name}")),
-        }
+        let (key, place) = match (name, ms, code) {
+            ("delay", _, None) | ("error", None, _) | (_, None, None) => return Ok(action),
+            ("error", ..) | (_, _, None) => ("ms", "delay"),
+            _ => ("code", "error"),
+        };
+        let given = action.name();
+        Err(RuleError::Misplaced { key, place, given })
     }
 }
 
@@ -120,7 +117,7 @@ impl Rule {
         point: &str,
         action: &str,
         options: impl IntoIterator<Item = (&'a str, &'a str)>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, RuleError> {
         let mut rule = Self {
             point: Point::from_name(point)?,
             action: Action::Pause,
@@ -134,45 +131,45 @@ impl Rule {
         let (mut ms, mut code, mut seen) = (None, None, Vec::new());
         for (key, value) in options {
             if seen.contains(&key) {
-                return Err(format!("{key} is given twice"));
+                return Err(RuleError::Repeated(key.into()));
             }
             seen.push(key);
             match key {
                 "transactional-id" | "topic" if value.is_empty() => {
-                    return Err(format!("{key} is empty"));
+                    return Err(RuleError::Empty(key.into()));
                 }
                 "transactional-id" => rule.transactional_id = Some(value.into()),
                 "topic" => rule.topic = Some(value.into()),
-                "partition" => rule.partition = Some(number(key, value, 0, i32::MAX)?),
+                "partition" => {
+                    rule.partition = Some(number(key, value, 0, i32::MAX as u32)? as i32)
+                }
                 "api" => rule.api = Some(api(value)?),
                 "skip" => rule.skip = number(key, value, 0, u32::MAX)?.into(),
                 "take" if value == "all" => rule.take = None,
-                "take" => {
-                    let count = number(key, value, 1, u32::MAX).map_err(|it| it + ", or all")?;
-                    rule.take = Some(count.into());
-                }
+                "take" => rule.take = Some(number(key, value, 1, u32::MAX)?.into()),
                 "ms" => ms = Some(number(key, value, 1, DELAY_MAX_MS)?),
                 "code" => code = Some(error_code(value)?),
-                _ => return Err(format!("there is no key {key:?}; the keys are {KEYS}")),
+                _ => return Err(RuleError::UnknownKey(key.into())),
             }
         }
         rule.action = Action::new(action, ms, code)?;
         rule.check_combination().map(|()| rule)
     }
 
-    fn check_combination(&self) -> Result<(), String> {
+    fn check_combination(&self) -> Result<(), RuleError> {
         let (point, action) = (self.point.name(), self.action.name());
         if self.partition.is_some() && self.topic.is_none() {
-            return Err("partition needs topic".into());
+            return Err(RuleError::Needs("partition", "topic"));
         }
         match (self.point.is_of_request(), self.action, self.api) {
-            (false, Action::Error(_) | Action::Disconnect, _) => Err(format!(
-                "{action} acts on a client's request, and {point} is inside the coordinator; \
-                 use before-request or after-request, with api EndTxn"
-            )),
-            (false, _, Some(_)) => Err(format!(
-                "api goes with before-request and after-request, not with {point}"
-            )),
+            (false, Action::Error(_) | Action::Disconnect, _) => {
+                Err(RuleError::NoRequest { action, point })
+            }
+            (false, _, Some(_)) => Err(RuleError::Misplaced {
+                key: "api",
+                place: "before-request and after-request",
+                given: point,
+            }),
             _ => Ok(()),
         }
     }
@@ -190,40 +187,38 @@ impl Rule {
     }
 }
 
-fn number<T>(key: &str, text: &str, min: T, max: T) -> Result<T, String>
-where
-    T: FromStr + PartialOrd + fmt::Display,
-{
-    let parsed = text.parse().ok().filter(|it| *it >= min && *it <= max);
-    parsed
-        .ok_or_else(|| format!("{key} cannot be {text:?}: use a whole number from {min} to {max}"))
-}
-
-fn api(text: &str) -> Result<ApiKey, String> {
-    let by_code = || ApiKey::from_code(text.parse().ok()?);
-    (ApiKey::from_name(text).or_else(by_code))
-        .ok_or_else(|| format!("there is no API {text:?}; use a name such as Produce or EndTxn"))
-}
-
-fn error_code(text: &str) -> Result<ErrorCode, String> {
-    let code = ErrorCode::from_name(text).or_else(|| text.parse().ok().map(ErrorCode));
-    code.filter(|code| code.is_error()).ok_or_else(|| {
-        format!("code cannot be {text:?}: use a Kafka error such as NOT_COORDINATOR or 16")
+fn number(key: &str, text: &str, min: u32, max: u32) -> Result<u32, RuleError> {
+    let parsed = text.parse().ok().filter(|it| (min..=max).contains(it));
+    parsed.ok_or_else(|| RuleError::OutOfRange {
+        key: key.into(),
+        value: text.into(),
+        min,
+        max,
     })
+}
+
+fn api(text: &str) -> Result<ApiKey, RuleError> {
+    let by_code = || ApiKey::from_code(text.parse().ok()?);
+    (ApiKey::from_name(text).or_else(by_code)).ok_or_else(|| RuleError::UnknownApi(text.into()))
+}
+
+fn error_code(text: &str) -> Result<ErrorCode, RuleError> {
+    let code = ErrorCode::from_name(text).or_else(|| text.parse().ok().map(ErrorCode));
+    code.filter(|code| code.is_error())
+        .ok_or_else(|| RuleError::UnknownCode(text.into()))
 }
 
 /// Reads `POINT ACTION [key=value]...`.
 impl FromStr for Rule {
-    type Err = String;
+    type Err = RuleError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, RuleError> {
         let mut words = text.split_whitespace();
         let (Some(point), Some(action)) = (words.next(), words.next()) else {
-            return Err("write a rule as POINT ACTION [key=value]...".into());
+            return Err(RuleError::TooShort);
         };
-        let options = words.map(|word| {
-            (word.split_once('=')).ok_or_else(|| format!("write {word:?} as key=value"))
-        });
+        let options = words
+            .map(|word| (word.split_once('=')).ok_or_else(|| RuleError::NotAPair(word.into())));
         Self::new(point, action, options.collect::<Result<Vec<_>, _>>()?)
     }
 }
@@ -301,7 +296,7 @@ mod tests {
             ("before-request error code=NONE", "code cannot be"),
             ("before-request pause api=Lunch", "there is no API"),
         ] {
-            let problem = text.parse::<Rule>().unwrap_err();
+            let problem = text.parse::<Rule>().unwrap_err().to_string();
             assert!(problem.contains(cause), "{text}: {problem}");
         }
     }

@@ -30,7 +30,7 @@ pub fn recover(
     mut rng: fastrand::Rng,
     now: Timestamp,
 ) -> Result<(Environment, Machines), String> {
-    let faults = Arc::new(Faults::new(&config)?);
+    let faults = Arc::new(Faults::new(&config).map_err(|error| error.to_string())?);
     let mut store = Store::open(disk, &config, rng.fork())?;
 
     let unservable = |problem| format!("the metadata log cannot be served: {problem}");

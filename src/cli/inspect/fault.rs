@@ -124,21 +124,16 @@ fn wait(
 ) -> Result<Fault, Failure> {
     let newest = |rule: Option<&str>| {
         let found = http.get::<Vec<Fault>>(PATH, &[("rule", rule)])?.pop();
-        found.ok_or_else(|| Failure::Other("there is no rule to wait for".into()))
+        found.ok_or(Failure::NoRule)
     };
     let (started, mut fault) = (Instant::now(), newest(rule.as_deref())?);
     let id = fault.id.to_string();
     while fault.fired < times {
         if fault.left.is_some_and(|left| fault.fired + left < times) {
-            return Err(Failure::Other(format!(
-                "rule {id} will never fire {times} times"
-            )));
+            return Err(Failure::NeverFires { id, times });
         }
         if let Some(limit) = timeout.filter(|limit| started.elapsed() >= *limit) {
-            let limit = humantime::format_duration(limit);
-            return Err(Failure::Other(format!(
-                "rule {id} did not fire within {limit}"
-            )));
+            return Err(Failure::TimedOut { id, limit });
         }
         std::thread::sleep(LOOK_EVERY);
         fault = match newest(Some(&id)) {

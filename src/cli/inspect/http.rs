@@ -78,10 +78,7 @@ impl Http {
                 take(serde_json::from_str(data).map_err(|error| self.stranger(error))?);
             }
         }
-        Err(Failure::Other(format!(
-            "the broker at {} has gone",
-            self.address
-        )))
+        Err(Failure::Gone(self.address.clone()))
     }
 
     /// Prints `view` as JSON if that was asked for, and otherwise the lines that `word` makes of it.
@@ -93,10 +90,8 @@ impl Http {
     }
 
     fn url(&self, path: &str) -> String {
-        let address = self
-            .address
-            .trim_start_matches("http://")
-            .trim_end_matches('/');
+        let address = self.address.trim().to_ascii_lowercase();
+        let address = address.trim_start_matches("http://").trim_end_matches('/');
         format!("http://{address}{path}")
     }
 
@@ -130,14 +125,12 @@ impl Http {
         })?;
         match response.status() {
             StatusCode::OK => Ok(response),
-            StatusCode::UNAUTHORIZED => Err(Failure::Other(
-                "give the broker's klamm.http.token with --token or in KLAMM_HTTP_TOKEN".into(),
-            )),
+            StatusCode::UNAUTHORIZED => Err(Failure::Unauthorized),
             status => {
                 let body: Value =
                     serde_json::from_reader(response.into_body().into_reader()).unwrap_or_default();
                 Err((body["error"].as_str())
-                    .map_or_else(|| self.stranger(status), |it| Failure::Other(it.into())))
+                    .map_or_else(|| self.stranger(status), |it| Failure::Refused(it.into())))
             }
         }
     }
@@ -150,10 +143,10 @@ impl Http {
     }
 
     fn stranger(&self, cause: impl std::fmt::Display) -> Failure {
-        Failure::Other(format!(
-            "{} does not answer as Klamm does: {cause}",
-            self.address
-        ))
+        Failure::NotKlamm {
+            address: self.address.clone(),
+            cause: cause.to_string(),
+        }
     }
 }
 

@@ -7,8 +7,9 @@ mod print;
 mod txn;
 mod why;
 
+use std::time::Duration;
+
 use self::http::Http;
-use crate::events::escape;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -37,22 +38,34 @@ pub enum Command {
     },
 }
 
-pub fn run(command: Command) -> Result<(), String> {
-    let outcome = match command {
+pub fn run(command: Command) -> Result<(), Failure> {
+    match command {
         Command::Txn { command, http } => txn::run(command, &http),
         Command::Why { topic, group, http } => why::run(&topic, group.as_deref(), &http),
         Command::Fault { command, http } => fault::run(command, &http),
-    };
-    outcome.map_err(|failure| escape(failure.to_string()))
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+pub enum Failure {
     #[error(
         "cannot reach a broker at {address}: {cause}; is it running, with klamm.http.listener set? \
          --http names another address"
     )]
     Unreachable { address: String, cause: String },
+    #[error("{address} does not answer as Klamm does: {cause}")]
+    NotKlamm { address: String, cause: String },
+    #[error("the broker at {0} has gone")]
+    Gone(String),
+    #[error("give the broker's klamm.http.token with --token or in KLAMM_HTTP_TOKEN")]
+    Unauthorized,
+    /// In the broker's words.
     #[error("{0}")]
-    Other(String),
+    Refused(String),
+    #[error("there is no rule to wait for")]
+    NoRule,
+    #[error("rule {id} will never fire {times} times")]
+    NeverFires { id: String, times: u64 },
+    #[error("rule {id} did not fire within {}", humantime::format_duration(*.limit))]
+    TimedOut { id: String, limit: Duration },
 }
