@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use crate::events::escape;
 use crate::experiment::{self, Options, Stop, Verdict};
 
 /// Status 1 is kept for a violation, so that a script can tell one from a run that failed.
@@ -10,7 +11,8 @@ pub fn run(options: &Options) -> ExitCode {
         Ok(Verdict::Held) => 0,
         Ok(Verdict::Violated) => 1,
         Err(Stop::Problem(problem)) => {
-            eprintln!("klamm: {problem}");
+            // It can quote a broker.
+            eprintln!("klamm: {}", escape(problem.to_string()));
             2
         }
         Err(Stop::Signal(number)) => 128 + number as u8,

@@ -2,8 +2,10 @@
 //!
 //! Everything here is a client. It reaches the broker over the wire, as any other would.
 
+mod bootstrap;
 mod check;
 mod client;
+mod error;
 mod load;
 mod measure;
 mod output;
@@ -18,11 +20,11 @@ use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
+pub use self::error::ExperimentError;
 use self::output::Format;
 use self::plan::Sweep;
 use self::scenario::Scenario;
 use self::sweep::Sweeper;
-use crate::events::escape;
 use crate::types::TxnProtocol;
 
 #[derive(clap::Args)]
@@ -93,15 +95,14 @@ pub enum Verdict {
 
 /// Why an experiment ended without a verdict.
 pub enum Stop {
-    Problem(String),
+    Problem(ExperimentError),
     /// By its number. A closed standard output counts as SIGPIPE.
     Signal(i32),
 }
 
-impl From<String> for Stop {
-    fn from(problem: String) -> Self {
-        // It can quote a broker.
-        Self::Problem(escape(problem))
+impl From<ExperimentError> for Stop {
+    fn from(error: ExperimentError) -> Self {
+        Self::Problem(error)
     }
 }
 
@@ -109,7 +110,7 @@ impl From<io::Error> for Stop {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::BrokenPipe => Self::Signal(SignalKind::pipe().as_raw_value()),
-            _ => Self::Problem(error.to_string()),
+            _ => Self::Problem(ExperimentError::Io(error)),
         }
     }
 }

@@ -151,3 +151,14 @@ fn print_aligned(out: &mut impl Write, rows: &[Vec<String>]) -> io::Result<()> {
     }
     Ok(())
 }
+
+pub fn pass_on_warning(line: &serde_json::Value) {
+    if line["level"] == "WARN" || line["level"] == "ERROR" {
+        note(line["message"].as_str().unwrap_or_default());
+    }
+}
+
+/// Standard output is for results alone.
+pub fn note(text: &str) {
+    let _ = writeln!(io::stderr(), "{}", crate::events::escape(text));
+}

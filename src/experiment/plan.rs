@@ -2,6 +2,7 @@
 
 use clap::value_parser;
 
+use super::ExperimentError;
 use crate::types::TxnProtocol;
 
 /// Every flag takes a list, and each combination is one run.
@@ -73,7 +74,7 @@ pub struct Plan {
 }
 
 impl Sweep {
-    pub fn plans(&self, protocols: &[TxnProtocol]) -> Result<Vec<Plan>, String> {
+    pub fn plans(&self, protocols: &[TxnProtocol]) -> Result<Vec<Plan>, ExperimentError> {
         let first = |&protocol| Plan {
             protocol,
             producers: 0,
@@ -106,12 +107,12 @@ impl Sweep {
                 plan.partitions = widest.unwrap_or(&wanted).div_ceil(topics).max(3);
             }
             if wanted > topics * plan.partitions {
-                return Err(format!(
-                    "--partitions-per-transaction is {wanted}, but --topics {topics} and \
-                     --partitions {} make only {}",
-                    plan.partitions,
-                    topics * plan.partitions
-                ));
+                let partitions = plan.partitions;
+                return Err(ExperimentError::TooFewPartitions {
+                    wanted,
+                    topics,
+                    partitions,
+                });
             }
         }
         Ok(plans)

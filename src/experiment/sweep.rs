@@ -1,17 +1,16 @@
 //! Runs each plan of a sweep in turn, against a given broker or a temporary one.
 
 use std::cell::RefCell;
-use std::io::{self, Write};
+use std::io;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::client::Cluster;
 use super::load::Load;
-use super::output::{self, Format};
-use super::temporary::TemporaryBroker;
-use super::{Options, Stop, Verdict};
-use crate::events::escape;
+use super::output::{self, Format, note, pass_on_warning};
+use super::temporary::{TemporaryBroker, is_fault_rules};
+use super::{ExperimentError, Options, Stop, Verdict, bootstrap};
 use crate::types::{Text, TxnProtocol};
 
 /// How long an experiment that is cut short tries to delete its topics.
@@ -35,6 +34,8 @@ impl<'a> Sweeper<'a> {
 
     pub async fn run(&self) -> Result<Verdict, Stop> {
         if !self.options.bootstrap.is_empty() {
+            let addresses = bootstrap::check(&self.options.bootstrap, self.options.timeout);
+            self.cluster.move_to(addresses.await?);
             return self.run_plans().await;
         }
         let mut broker = TemporaryBroker::new(self.options.overrides.clone(), "warn")?;
@@ -45,27 +46,26 @@ impl<'a> Sweeper<'a> {
         }
     }
 
-    async fn start(&self, broker: &mut TemporaryBroker) -> Result<(), String> {
+    async fn start(&self, broker: &mut TemporaryBroker) -> Result<(), ExperimentError> {
         let (address, lines) = broker.start().await?;
         lines.iter().for_each(pass_on_warning);
         note(&format!("started a temporary Klamm on {address}"));
-        self.cluster.move_to(address);
+        self.cluster.move_to(vec![address]);
         Ok(())
     }
 
     /// Only a fault rule may crash the broker, and its rules are for the first start alone.
-    async fn keep_running(&self, broker: &mut TemporaryBroker) -> String {
-        let has_rules = |it: &String| it.starts_with("klamm.faults.rules=");
-        let mut may_crash = self.options.overrides.iter().any(has_rules);
+    async fn keep_running(&self, broker: &mut TemporaryBroker) -> ExperimentError {
+        let mut may_crash = self.options.overrides.iter().any(|it| is_fault_rules(it));
         loop {
             while let Some(line) = broker.next_line().await {
                 pass_on_warning(&line);
             }
-            let ending = format!("the temporary Klamm has ended ({})", broker.reap());
+            let ending = ExperimentError::Ended(broker.reap());
             if !std::mem::take(&mut may_crash) {
                 return ending;
             }
-            note(&ending);
+            note(&ending.to_string());
             if let Err(problem) = self.start(broker).await {
                 return problem;
             }
@@ -81,7 +81,7 @@ impl<'a> Sweeper<'a> {
             let progress = progress_bar(format!("run {number} of {}", plans.len()), transactions);
             let load = Load::new(&self.cluster, *plan, &progress);
             self.topics.replace(load.topics());
-            let report = load.run().await.map_err(String::from)?;
+            let report = load.run().await.map_err(ExperimentError::from)?;
             progress.finish_and_clear();
             let is_evidence = !report.violations.is_empty();
             reports.push(report);
@@ -97,12 +97,12 @@ impl<'a> Sweeper<'a> {
         })
     }
 
-    async fn protocols(&self) -> Result<Vec<TxnProtocol>, String> {
+    async fn protocols(&self) -> Result<Vec<TxnProtocol>, ExperimentError> {
         let newest = self.cluster.newest_protocol().await?;
         match &self.options.protocol[..] {
             [] => Ok(vec![newest]),
             chosen if newest == TxnProtocol::V1 && chosen.contains(&TxnProtocol::V2) => {
-                Err("the broker does not offer transaction.version 2; use --protocol v1".to_owned())
+                Err(ExperimentError::NoProtocolV2)
             }
             chosen => Ok(chosen.to_vec()),
         }
@@ -141,15 +141,4 @@ fn progress_bar(title: String, transactions: u64) -> ProgressBar {
         note(&format!("{title}: {transactions} transactions"));
     }
     bar.with_prefix(title)
-}
-
-fn pass_on_warning(line: &serde_json::Value) {
-    if line["level"] != "INFO" {
-        note(line["message"].as_str().unwrap_or_default());
-    }
-}
-
-/// Standard output is for results alone.
-fn note(text: &str) {
-    let _ = writeln!(io::stderr(), "{}", escape(text));
 }

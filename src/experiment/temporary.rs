@@ -4,7 +4,7 @@
 //! and a load should measure the broker that users run.
 
 use std::io::{BufRead, BufReader, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -12,6 +12,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
+use super::ExperimentError;
+use super::output::note;
 use crate::config::key_of;
 
 /// However slow the machine, a broker that is not ready by then is stuck.
@@ -40,9 +42,16 @@ impl Drop for Process {
 
 impl TemporaryBroker {
     /// `settings` are `KEY=VALUE` pairs, and `log_filter` is a value for `RUST_LOG`.
-    pub fn new(settings: Vec<String>, log_filter: &'static str) -> Result<Self, String> {
-        let directory = TempDir::with_prefix("klamm-experiment-")
-            .map_err(|error| format!("cannot make a temporary directory: {error}"))?;
+    pub fn new(settings: Vec<String>, log_filter: &'static str) -> Result<Self, ExperimentError> {
+        let directory =
+            TempDir::with_prefix("klamm-experiment-").map_err(ExperimentError::NoDirectory)?;
+        if value_of(&settings, "klamm.log.format")
+            .is_some_and(|it| !it.eq_ignore_ascii_case("json"))
+        {
+            note(
+                "ignoring --override klamm.log.format: the experiment reads the broker's log as JSON",
+            );
+        }
         Ok(Self {
             process: None,
             directory,
@@ -51,31 +60,43 @@ impl TemporaryBroker {
         })
     }
 
-    pub fn data_directory(&self) -> PathBuf {
-        let mut settings = self.settings.iter().rev();
-        let chosen = settings.find_map(|setting| setting.strip_prefix("log.dirs="));
-        chosen.map_or_else(|| self.directory.path().join("data"), PathBuf::from)
+    fn log_dirs(&self) -> String {
+        let chosen = ["log.dirs", "log.dir"]
+            .into_iter()
+            .find_map(|key| value_of(&self.settings, key));
+        let own = || self.directory.path().join("data").display().to_string();
+        chosen.map_or_else(own, Into::into)
+    }
+
+    /// Of a partition such as `orders-0`, in whichever log directory has it.
+    pub fn directory_of(&self, partition: &str) -> PathBuf {
+        let log_dirs = self.log_dirs();
+        let candidates = log_dirs
+            .split(',')
+            .map(|it| Path::new(it.trim()).join(partition));
+        candidates.max_by_key(|it| it.exists()).unwrap_or_default()
     }
 
     /// Starts the broker, and returns its address and what it logged on the way.
     ///
     /// Fault rules apply to the first start alone; one that crashes it would do so for ever.
-    pub async fn start(&mut self) -> Result<(String, Vec<Value>), String> {
+    pub async fn start(&mut self) -> Result<(String, Vec<Value>), ExperimentError> {
         let spawned = self.spawn();
-        self.process = Some(spawned.map_err(|error| format!("cannot start a broker: {error}"))?);
-        (self.settings).retain(|setting| !setting.starts_with("klamm.faults.rules="));
+        self.process = Some(spawned.map_err(ExperimentError::Spawn)?);
+        (self.settings).retain(|setting| !is_fault_rules(setting));
         let ready = tokio::time::timeout(START_LIMIT, self.await_ready()).await;
-        ready.unwrap_or(Err("the temporary broker did not become ready".into()))
+        ready.unwrap_or(Err(ExperimentError::NotReady))
     }
 
     fn spawn(&self) -> std::io::Result<Process> {
         let own = [
-            "listeners=PLAINTEXT://127.0.0.1:0".to_owned(),
-            format!("log.dirs={}", self.data_directory().display()),
+            format!("log.dirs={}", self.log_dirs()),
             "klamm.log.format=json".to_owned(),
         ];
         let mut command = Command::new(std::env::current_exe()?);
-        for setting in self.settings.iter().chain(&own) {
+        // The last of several wins.
+        let listeners = ["listeners=PLAINTEXT://127.0.0.1:0".to_owned()];
+        for setting in listeners.iter().chain(&self.settings).chain(&own) {
             command.arg("--override").arg(setting);
         }
         // Variables that are meant for another broker must not change what is measured.
@@ -105,19 +126,17 @@ impl TemporaryBroker {
         Ok(process)
     }
 
-    async fn await_ready(&mut self) -> Result<(String, Vec<Value>), String> {
+    async fn await_ready(&mut self) -> Result<(String, Vec<Value>), ExperimentError> {
         let mut lines = Vec::new();
         while let Some(line) = self.next_line().await {
-            let listeners = line["listeners"].as_str().unwrap_or_default();
-            let address = listeners.strip_prefix("PLAINTEXT://").map(str::to_owned);
-            let address = address.filter(|_| line["event"] == "broker.ready");
-            lines.push(line);
-            if let Some(address) = address {
+            if line["event"] == "broker.ready" {
+                let address = plaintext_address(line["listeners"].as_str().unwrap_or_default())?;
+                lines.push(line);
                 return Ok((address, lines));
             }
+            lines.push(line);
         }
-        let reason = self.reap();
-        Err(format!("the temporary broker did not start: {reason}"))
+        Err(ExperimentError::NotStarted(self.reap()))
     }
 
     /// The next line of the log, or `None` once the process has ended.
@@ -139,4 +158,24 @@ impl TemporaryBroker {
             (words, _) => words.trim_start_matches("klamm: ").to_owned(),
         }
     }
+}
+
+fn plaintext_address(listeners: &str) -> Result<String, ExperimentError> {
+    let found = (listeners.split(',')).find_map(|it| it.strip_prefix("PLAINTEXT://"));
+    let missing = || ExperimentError::NoPlaintextListener(listeners.into());
+    found.map(Into::into).ok_or_else(missing)
+}
+
+/// The value, if `setting` is for `key`. As for the broker, spaces around either do not count.
+fn value_if<'a>(setting: &'a str, key: &str) -> Option<&'a str> {
+    let (given, value) = setting.split_once('=')?;
+    (given.trim() == key).then(|| value.trim())
+}
+
+fn value_of<'a>(settings: &'a [String], key: &str) -> Option<&'a str> {
+    settings.iter().rev().find_map(|it| value_if(it, key))
+}
+
+pub fn is_fault_rules(setting: &str) -> bool {
+    value_if(setting, "klamm.faults.rules").is_some()
 }

@@ -182,12 +182,62 @@ fn a_run_that_cannot_be_made_names_the_cause() {
         ("--topics 1 --partitions 2", "make only 2"),
         ("--record-size 2000000", "MESSAGE_TOO_LARGE"),
         ("--override klamm.durability=none", "klamm.durability"),
+        ("--override listeners=nonsense", "listeners cannot be"),
+        (
+            "--override listeners=OWN://127.0.0.1:0 --override listener.security.protocol.map=OWN:PLAINTEXT",
+            "needs a listener named PLAINTEXT",
+        ),
     ] {
         let done = experiment(flags, &[]);
         assert_eq!(done.status, Some(2), "{flags}: {}", done.errors);
         assert!(done.errors.contains(cause), "{flags}: {}", done.errors);
     }
     answering.join().unwrap();
+}
+
+#[test]
+fn each_override_takes_effect_or_is_named() {
+    let kept = TempDir::new().unwrap();
+    let port = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
+    let settings = [
+        &format!("listeners=PLAINTEXT://{port}"),
+        &format!(" log.dir = {}", kept.path().display()),
+        "klamm.log.format=text",
+    ];
+    let done = experiment("--json --transactions 1", &settings);
+    assert_eq!(done.reports(0).len(), 1);
+    assert!(done.errors.contains(&format!("Klamm on {port}")));
+    assert!(done.errors.contains("ignoring --override klamm.log.format"));
+    assert!(kept.path().join("meta.properties").exists());
+
+    let story = experiment("--scenario commit", &["no.such.key=1"]);
+    assert!(story.errors.contains("no.such.key"), "{}", story.errors);
+}
+
+#[test]
+fn a_bootstrap_list_must_name_one_cluster() {
+    let start = |id: &str| {
+        Setup::new()
+            .set(&format!("klamm.cluster.id={id}"))
+            .set("listeners=A://127.0.0.1:0,B://127.0.0.1:0")
+            .set("listener.security.protocol.map=A:PLAINTEXT,B:PLAINTEXT")
+            .start()
+    };
+    let [one, twin, other] = ["first", "first", "second"].map(start);
+    for (second, status) in [
+        (&one.addresses[0], 0),
+        (&one.addresses[1], 0),
+        (&twin.addresses[0], 2),
+        (&other.addresses[0], 2),
+    ] {
+        let flags = format!("--transactions 1 --bootstrap {},{second}", one.addresses[0]);
+        let done = experiment(&flags, &[]);
+        assert_eq!(done.status, Some(status), "{}", done.errors);
+        assert_eq!(done.errors.contains("names two clusters"), status == 2);
+    }
 }
 
 /// Returns once the load runs, with a connection to its broker.

@@ -59,12 +59,6 @@ impl Failure {
     }
 }
 
-impl From<Failure> for String {
-    fn from(failure: Failure) -> Self {
-        failure.to_string()
-    }
-}
-
 /// The retries of one request.
 pub struct Backoff {
     started: Instant,

@@ -48,8 +48,8 @@ impl Cluster {
     }
 
     /// A temporary broker comes back on another port.
-    pub fn move_to(&self, address: String) {
-        self.bootstrap.replace(vec![address]);
+    pub fn move_to(&self, addresses: Vec<String>) {
+        self.bootstrap.replace(addresses);
     }
 
     /// Does not retry, so that a wrong address is reported at once.
@@ -181,6 +181,11 @@ impl Client {
             MetadataRequest::KEY,
             ErrorCode::LEADER_NOT_AVAILABLE,
         ))
+    }
+
+    /// The cluster's id and brokers. Does not retry.
+    pub async fn metadata(&self) -> Result<MetadataResponse, Failure> {
+        self.refresh_metadata(None).await
     }
 
     async fn refresh_metadata(&self, topic: Option<&Text>) -> Result<MetadataResponse, Failure> {

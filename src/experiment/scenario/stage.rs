@@ -8,8 +8,9 @@ use serde_json::Value;
 use crate::dump::{self, Fate, Line};
 use crate::events::escape;
 use crate::experiment::client::{Client, Cluster, Failure, Reader, TxnProducer, Write as Batch};
+use crate::experiment::output::pass_on_warning;
 use crate::experiment::temporary::TemporaryBroker;
-use crate::experiment::{Options, Stop};
+use crate::experiment::{ExperimentError, Options, Stop};
 use crate::types::{ErrorCode, Isolation, TopicPartition, TxnProtocol, TxnResult};
 
 pub const ORDERS: &str = "orders";
@@ -38,13 +39,13 @@ impl From<Failure> for Cut {
     fn from(failure: Failure) -> Self {
         match failure {
             Failure::Refused(..) => Self::Broken(failure.to_string()),
-            _ => failure.to_string().into(),
+            _ => ExperimentError::from(failure).into(),
         }
     }
 }
 
-impl From<String> for Cut {
-    fn from(problem: String) -> Self {
+impl From<ExperimentError> for Cut {
+    fn from(problem: ExperimentError) -> Self {
         Self::Stopped(problem.into())
     }
 }
@@ -96,7 +97,7 @@ impl Stage {
         protocol: TxnProtocol,
         fault_rules: &str,
         slowness: i32,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, ExperimentError> {
         let mut settings = vec![
             "offsets.topic.num.partitions=1".to_owned(),
             "klamm.faults.enable=true".to_owned(),
@@ -104,7 +105,9 @@ impl Stage {
         ];
         settings.extend(options.overrides.iter().cloned());
         let mut broker = TemporaryBroker::new(settings, LOG_FILTER)?;
-        let cluster = Cluster::new(vec![broker.start().await?.0], options.timeout);
+        let (address, lines) = broker.start().await?;
+        lines.iter().for_each(pass_on_warning);
+        let cluster = Cluster::new(vec![address], options.timeout);
         let reader = cluster.client("reader", protocol);
         for topic in TOPICS {
             reader.create_topic(&topic.into(), 1).await?;
@@ -179,7 +182,7 @@ impl Stage {
                 return Ok(());
             }
         }
-        Err(format!("the temporary Klamm has ended ({})", self.broker.reap()).into())
+        Err(ExperimentError::Ended(self.broker.reap()).into())
     }
 
     async fn show_next_line(&mut self, awaited: &str) -> Played<Option<Value>> {
@@ -206,7 +209,7 @@ impl Stage {
 
     pub async fn restart(&mut self) -> Played {
         let (address, lines) = self.broker.start().await?;
-        self.cluster.move_to(address);
+        self.cluster.move_to(vec![address]);
         let mut is_complete = false;
         for line in &lines {
             self.show(line)?;
@@ -282,7 +285,8 @@ impl Stage {
         for topic in topics {
             let name = partition(topic).to_string();
             let mut last = (Fate::Unknown, "no record".to_owned());
-            for log in dump::find(&self.broker.data_directory().join(&name))? {
+            let logs = dump::find(&self.broker.directory_of(&name));
+            for log in logs.map_err(ExperimentError::from)? {
                 log.walk(&mut |line| {
                     if let Line::Record { fate, .. } = line {
                         last = (fate, line.to_text(&name).trim().to_owned());
