@@ -45,7 +45,7 @@ pub fn run(arguments: Arguments) -> Result<(), String> {
     if arguments.check {
         return print_settings(&config, &warnings);
     }
-    start_log(config.log_format)?;
+    start_log(config.log_format).map_err(|error| error.to_string())?;
     abort_on_panic();
     raise_descriptor_limit();
     if arguments.until_stdin_closes {
