@@ -117,6 +117,23 @@ fn without_its_recovery_point_a_damaged_log_is_cut_and_served() {
 }
 
 #[test]
+fn an_index_that_a_start_has_shortened_survives_a_power_cut() {
+    for seed in 0..30 {
+        let mut sim = start(seed, &[]);
+        let mut writer = sim.writer("tx", TxnProtocol::V2);
+        writer.write(&sim, A, "aborted").unwrap();
+        writer.end(&sim, TxnResult::Abort).unwrap();
+        sim.stop();
+        edit(&sim, &files_ending(&sim, ".txnindex")[0], |bytes| {
+            bytes.extend([0; 7])
+        });
+        sim.crash();
+        sim.cut_power();
+        assert_eq!(sim.read_committed(A), [""; 0], "seed {seed}");
+    }
+}
+
+#[test]
 fn a_topic_created_again_inherits_nothing() {
     for seed in 0..20 {
         let mut sim = start(seed, &[]);

@@ -160,10 +160,13 @@ impl<E: Entry> Index<E> {
         let entries = self.read(0, size_bytes as usize / E::SIZE)?;
         self.stored = self.rising_before(&entries, end);
         self.last = entries[..self.stored].last().copied();
-        match (self.stored * E::SIZE) as u64 {
-            kept if kept < size_bytes => self.file.truncate(kept),
-            _ => Ok(()),
+        let kept_bytes = (self.stored * E::SIZE) as u64;
+        if kept_bytes < size_bytes {
+            self.file.truncate(kept_bytes)?;
+            // A snapshot covers the kept entries, so no later start would notice if a power cut tore them.
+            self.file.sync()?;
         }
+        Ok(())
     }
 
     fn rising_before(&self, entries: &[E], end: Offset) -> usize {
