@@ -172,7 +172,7 @@ impl Partition {
         self.producers.check_epoch(header.producer)?;
         (self.producers).check_transaction(header, verifies.then_some(guard))?;
         match origin {
-            Origin::Client => (self.producers).check_sequence(header, self.log()?.end_offset()),
+            Origin::Client => self.producers.check_sequence(header),
             Origin::Coordinator(_) => Ok(()),
         }
     }

@@ -203,7 +203,7 @@ impl Producers {
         Err(ErrorCode::INVALID_TXN_STATE.because(reason))
     }
 
-    pub fn check_sequence(&self, header: &BatchHeader, log_end: Offset) -> Outcome<()> {
+    pub fn check_sequence(&self, header: &BatchHeader) -> Outcome<()> {
         let (producer, sequence) = (header.producer, header.base_sequence);
         let verification = self.verifications.get(&producer.id);
         let (expected, why) = match (self.states.get(&producer.id), verification) {
@@ -215,7 +215,6 @@ impl Producers {
                 "it neither follows the last batch nor repeats one of the last five",
             ),
             (Some(_), _) => (0, "a new epoch starts at 0"),
-            (None, _) if log_end == Offset(0) => (0, "the partition has never held a record"),
             (None, Some(it)) if it.protocol == TxnProtocol::V2 => (0, "a transaction starts at 0"),
             (None, _) => return Ok(()),
         };

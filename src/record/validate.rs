@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::batch::attribute;
 use super::records::Source;
-use super::{Batch, BatchError, BatchHeader, Compression, Levels};
+use super::{Batch, BatchError, BatchHeader, Compression, Levels, Record};
 use crate::types::{ErrorCode, Refusal, Timestamp};
 
 /// A reply names at most this many bad records, however many a batch holds.
@@ -74,12 +74,19 @@ pub fn validate(mut batch: Batch, rules: &Rules) -> Result<Batch, Rejection> {
     let mut code = ErrorCode::INVALID_RECORD;
     let mut record_errors = Vec::new();
     let mut max_timestamp = Timestamp::NONE;
+    let codec = sent.compression()?;
+    // Kafka fails on any other batch whose records are misnumbered.
+    let may_renumber =
+        codec == Compression::None || rules.compression.is_some_and(|it| it != codec);
+    let mut needs_renumbering = false;
     for (index, record) in (0..).zip(data.records()) {
         let record = record?;
         record.check_headers()?;
         max_timestamp = max_timestamp.max(record.timestamp);
         let checks_time = rules.append_time.is_none() && record.timestamp != Timestamp::NONE;
-        let fault = if record.offset != sent.base_offset + i64::from(index) {
+        let is_misnumbered = record.offset != sent.base_offset + i64::from(index);
+        needs_renumbering |= is_misnumbered;
+        let fault = if is_misnumbered && !may_renumber {
             "the record's offset does not follow the one before it".to_owned()
         } else if rules.keys_required && record.key.is_none() {
             "a compacted topic takes no record without a key".to_owned()
@@ -103,6 +110,16 @@ pub fn validate(mut batch: Batch, rules: &Rules) -> Result<Batch, Rejection> {
             refusal,
             record_errors,
         });
+    }
+
+    // Kafka may store such a batch as it is, though two records may then have one offset.
+    if needs_renumbering {
+        let records = (0..).zip(data.records().flatten());
+        let records = records.map(|(index, record)| Record {
+            offset: sent.base_offset + index,
+            ..record
+        });
+        return validate(Batch::rewritten(&sent, records, None)?, rules);
     }
 
     batch.header.max_timestamp = rules.append_time.unwrap_or(max_timestamp);
@@ -192,6 +209,19 @@ mod tests {
             let sent = batch(compression, 100_000);
             assert_eq!(validate(sent.clone(), &rules()).unwrap(), sent);
         }
+    }
+
+    #[test]
+    fn uncompressed_records_that_share_an_offset_are_numbered_in_order() {
+        let mut builder = BatchBuilder::new(Timestamp(1000));
+        let right = batch(Compression::None, 10);
+        for record in right.decompress(usize::MAX).unwrap().records().flatten() {
+            builder.push_record(&Record {
+                offset: crate::types::Offset(1),
+                ..record
+            });
+        }
+        assert_eq!(validate(builder.finish(), &rules()).unwrap(), right);
     }
 
     #[test]

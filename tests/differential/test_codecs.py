@@ -12,7 +12,6 @@ import pytest
 import zstandard
 
 from differential import build, steps
-from differential.accepted import accepted
 from differential.batches import GZIP, LZ4, SNAPPY, XERIAL_HEADER, ZSTD, Record, batch, uvarint
 from differential.pair import error_codes
 
@@ -239,9 +238,7 @@ def offer(pair, topic, name, sent):
     """Returns whether Kafka took the batch. Most refusals are exceptions there, and so have another code."""
     replies = pair.apart("kafka-fails", build.produce(12, topic, sent))
     kafka, klamm = (list(error_codes(it)) for it in replies)
-    if not kafka and "offset does not follow" in repr(replies[1]):
-        accepted("record-offsets")
-    elif kafka != klamm and not (kafka and klamm in (["CORRUPT_MESSAGE"], ["INVALID_RECORD"])):
+    if kafka != klamm and not (kafka and klamm in (["CORRUPT_MESSAGE"], ["INVALID_RECORD"])):
         pair.failures.append(f"{name}: Kafka {kafka}, Klamm {klamm}")
     return not kafka
 

@@ -106,7 +106,7 @@ def test_spoiled_batches(pair, version):
 
 def test_batches_that_kafka_mishandles(pair, topic):
     gap = [Record(), Record(offset_delta=5)]
-    pair.errors_apart("record-offsets", produce(12, topic, batch(gap)), kafka="NONE", klamm="INVALID_RECORD")
+    pair.ok(produce(12, topic, batch(gap)))
     pair.where_kafka_fails(produce(12, topic, batch(gap, LZ4)), klamm="INVALID_RECORD")
     for codec in (GZIP, SNAPPY, LZ4, ZSTD, 5):
         noise = batch(Attributes=codec, Payload=b"noise" * 8)
@@ -185,9 +185,8 @@ def test_a_duplicate_under_log_append_time(pair):
         pair.ok(write(12, producer, topic, 0))
 
 
-def test_the_second_batch_overtakes_the_first(pair, topic):
-    sent = write(12, steps.new_producer(pair, None), topic, 1)
-    pair.errors_apart("first-sequence", sent, kafka="NONE", klamm="OUT_OF_ORDER_SEQUENCE_NUMBER")
+def test_a_producer_begins_an_empty_partition_at_any_sequence(pair, topic):
+    pair.ok(write(12, steps.new_producer(pair, None), topic, 1))
 
 
 def test_a_partition_named_twice(pair, topic):

@@ -106,8 +106,9 @@ pub async fn start(request: ProduceRequest, broker: &impl Broker, context: &Cont
                 batch,
                 origin: Origin::Client,
                 acks: match request.acks {
-                    -1 => Acks::Committed,
-                    _ => Acks::Written,
+                    0 => Acks::Written,
+                    // As on a lone Kafka, a write that was answered can be read.
+                    _ => Acks::Committed,
                 },
                 mode,
                 guard: write.guard,

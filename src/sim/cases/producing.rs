@@ -88,9 +88,17 @@ fn a_producer_whose_state_expired_may_go_on_anywhere() {
 }
 
 #[test]
-fn a_second_batch_cannot_overtake_the_first() {
+fn a_producer_goes_on_in_a_topic_that_was_created_again() {
     let sim = start(&[]);
-    assert_eq!(send(&sim, 0, 1), OUT_OF_ORDER);
+    send(&sim, 0, 0).unwrap();
+    sim.delete_topic("a");
+    sim.create_topic("a", 1, &[]);
+    assert_eq!(send(&sim, 0, 1), Ok(Offset(0)));
+}
+
+#[test]
+fn a_transactions_second_batch_cannot_overtake_the_first() {
+    let sim = start(&[]);
     assert_eq!(send(&sim, 0, 0), Ok(Offset(0)));
 
     let mut writer = sim.writer("tx", TxnProtocol::V2);
@@ -149,6 +157,7 @@ fn every_error_has_offsets_of_minus_one() {
             ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
         ),
     ];
+    send(&sim, 0, 0).unwrap();
     for (at, records, code) in cases {
         let result = sim.produce_at(6, produce_request(None, at, records));
         let offsets = (
@@ -163,10 +172,7 @@ fn every_error_has_offsets_of_minus_one() {
         };
         assert_eq!(offsets, (Offset::NONE, log_start, Timestamp::NONE));
     }
-    assert_eq!(
-        sim.produce_values(A, &["the first to be stored"]),
-        Offset(0)
-    );
+    assert_eq!(sim.produce_values(A, &["the next to be stored"]), Offset(1));
 }
 
 #[test]
