@@ -1,24 +1,24 @@
 //! The messages by which the one cleaner picks a log and compacts it.
 
 use super::Partition;
-use crate::storage::{Cleanable, CleaningRules, Replayer};
+use crate::storage::{CleanerConfig, LogToClean, Replayer};
 use crate::types::{Handle, Reply, Timestamp, internal};
 
 /// The answer is the log's dirty ratio, if it is due for compaction.
 #[derive(Debug)]
-pub struct CheckDirt;
+pub struct GetCleanableRatio;
 
-impl Handle<CheckDirt> for Partition {
+impl Handle<GetCleanableRatio> for Partition {
     type Output = Option<f64>;
 
-    fn handle(&mut self, _: CheckDirt, reply: Reply<Option<f64>>, now: Timestamp) {
+    fn handle(&mut self, _: GetCleanableRatio, reply: Reply<Option<f64>>, now: Timestamp) {
         let config = self.assignment.config.clone();
         if config.cleanup_policy.compact
             && let Ok(true) = self.read(|log| log.is_active_overdue(&config, now))
         {
             self.roll(now);
         }
-        reply.ok(self.cleanable(now).map(|it| it.dirty_ratio));
+        reply.ok(self.cleanable(now).map(|it| it.cleanable_ratio));
     }
 }
 
@@ -34,22 +34,22 @@ impl Handle<Compact> for Partition {
             return reply.ok(false);
         };
         let producers = self.producers.snapshot().into_iter();
-        let rules = CleaningRules {
-            config: self.assignment.config.clone(),
+        let cleaner_config = CleanerConfig {
+            topic: self.assignment.config.clone(),
             now,
             producers: producers.map(|it| (it.producer_id, it)).collect(),
             // Otherwise this log, and the time to replay it, would grow with a day's transactions.
-            retains_spent_markers: &*self.assignment.name.topic != internal::OFFSETS,
-            key_map_bytes: self.broker_config.log_cleaner_dedupe_buffer_size as usize,
+            delays_marker_removal: &*self.assignment.name.topic != internal::OFFSETS,
+            dedupe_buffer_bytes: self.broker_config.log_cleaner_dedupe_buffer_size as usize,
             decompressed_max_bytes: self.broker_config.batch_max_decompressed_bytes as usize,
         };
-        let begin = |wanted| log.begin_cleaning(&part, rules, wanted);
+        let begin = |wanted| log.begin_cleaning(&part, cleaner_config, wanted);
         self.upkeep.start_cleaning(begin, reply);
     }
 }
 
 impl Partition {
-    fn cleanable(&mut self, now: Timestamp) -> Option<Cleanable> {
+    fn cleanable(&mut self, now: Timestamp) -> Option<LogToClean> {
         let (config, stable) = (self.assignment.config.clone(), self.last_stable_offset());
         if !config.cleanup_policy.compact || !self.upkeep.may_clean() {
             return None;

@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 pub use append::{Acks, Append, Appended, BeginVerification, Origin, WriteTxnMarker};
 pub use commit::Synced;
-pub use compaction::{CheckDirt, Compact};
+pub use compaction::{Compact, GetCleanableRatio};
 pub use describe::{DescribePartition, DescribeProducers, PartitionDescription};
 pub use holding::RetryOnNoSpace;
 pub use lifecycle::{Close, ExpireProducers, Flush, ReadLog, Reconfigure, ReportFailure};

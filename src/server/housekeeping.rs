@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream};
 
 use crate::broker::Broker;
 use crate::metadata::Topic;
-use crate::partition::{ApplyRetention, CheckDirt, Compact, ExpireProducers, Flush};
+use crate::partition::{ApplyRetention, Compact, ExpireProducers, Flush, GetCleanableRatio};
 use crate::storage::{StorageError, Store};
 use crate::types::PartitionId;
 
@@ -83,8 +83,8 @@ async fn apply_retention<B: Broker>(broker: &B) {
 async fn compact_due_logs(broker: &impl Broker) -> bool {
     let mut due = Vec::new();
     for id in partitions_of(broker, |topic| topic.config.cleanup_policy.compact) {
-        if let Ok(Some(dirty_ratio)) = broker.ask_partition(id, CheckDirt).await {
-            due.push((dirty_ratio, id));
+        if let Ok(Some(cleanable_ratio)) = broker.ask_partition(id, GetCleanableRatio).await {
+            due.push((cleanable_ratio, id));
         }
     }
     due.sort_by(|a, b| b.0.total_cmp(&a.0));

@@ -85,14 +85,18 @@ impl Cover {
 }
 
 impl Log {
-    /// `until` must not be past `vouched`. The log forgets the snapshots before it.
+    /// `until` must not be past `synced_snapshot_offset`. The log forgets the snapshots before it.
     pub(super) fn cover(&mut self, until: Offset) -> Cover {
         self.snapshots.retain(|offset| *offset >= until);
         Cover {
             disk: self.disk.clone(),
             directory: self.directory.clone(),
             until,
-            snapshot: self.snapshots.first().copied().unwrap_or(self.vouched),
+            snapshot: self
+                .snapshots
+                .first()
+                .copied()
+                .unwrap_or(self.synced_snapshot_offset),
         }
     }
 

@@ -335,7 +335,7 @@ impl SharedFile {
     }
 }
 
-/// Durably, because a snapshot may vouch for the file already, and then no later sync covers it.
+/// Durably, because a snapshot may cover the file already, and then no later sync covers it.
 fn cut_back(file: &dyn File, size: u64) -> io::Result<()> {
     if file.size()? > size {
         file.truncate(size)?;

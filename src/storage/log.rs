@@ -44,9 +44,9 @@ pub struct Log {
     /// The offsets of the snapshots on disk or owed, in order.
     pub(super) snapshots: Vec<Offset>,
     /// The offset of the newest snapshot that is synced. Only records before it may be destroyed.
-    pub(super) vouched: Offset,
-    /// What `vouched` will be once the running sync is done.
-    pub(super) vouching: Offset,
+    pub(super) synced_snapshot_offset: Offset,
+    /// What `synced_snapshot_offset` will be once the running sync is done.
+    pub(super) syncing_snapshot_offset: Offset,
     pub(super) bytes_since_snapshot: u64,
 }
 
@@ -253,7 +253,7 @@ impl Log {
             });
         job.cover_file(&self.active().file);
         job.end_offset = self.end_offset;
-        self.vouching = self.snapshots.last().copied().unwrap_or_default();
+        self.syncing_snapshot_offset = self.snapshots.last().copied().unwrap_or_default();
         job
     }
 
@@ -261,7 +261,7 @@ impl Log {
         self.durable_offset = job.end_offset;
         if job.entry.is_none() {
             self.progress.recovery_point.set(job.end_offset);
-            self.vouched = self.vouching;
+            self.synced_snapshot_offset = self.syncing_snapshot_offset;
         }
     }
 

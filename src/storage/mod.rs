@@ -1,7 +1,7 @@
 //! Logs on disk, in Kafka's own format.
 //!
 //! Only `.log` files hold facts. A producer snapshot at offset N is written after the log and its
-//! indexes are synced up to N, so it vouches for them, and recovery replays from the newest one.
+//! indexes are synced up to N, so it covers them, and recovery replays from the newest one.
 
 mod checkpoint;
 mod chore;
@@ -29,7 +29,7 @@ mod sync;
 
 pub use checkpoint::read_log_starts;
 pub use chore::{Chore, Setback};
-pub use cleaner::{Cleanable, Cleaning, CleaningRules};
+pub use cleaner::{CleanerConfig, Cleaning, LogToClean};
 pub use cursor::Cursor;
 pub use disk::Disk;
 pub use error::StorageError;

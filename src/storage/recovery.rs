@@ -1,4 +1,4 @@
-//! Opens a log: trusts what a snapshot vouches for, replays the rest, cuts a torn tail, and adds what
+//! Opens a log: trusts what a snapshot covers, replays the rest, cuts a torn tail, and adds what
 //! only the journal has.
 
 use std::collections::BTreeSet;
@@ -57,8 +57,8 @@ impl Log {
             write_behind: location.write_behind,
             first_timestamp: None,
             snapshots: Vec::new(),
-            vouched: Offset(0),
-            vouching: Offset(0),
+            synced_snapshot_offset: Offset(0),
+            syncing_snapshot_offset: Offset(0),
             bytes_since_snapshot: 0,
         };
         let recovery = Recovery {
@@ -229,7 +229,7 @@ impl Recovery<'_> {
             && (!begins_segment || entries.iter().any(is_open))
     }
 
-    /// Snapshots go first and durably, since they would vouch for indexes that are half rebuilt.
+    /// Snapshots go first and durably, since they would cover indexes that are half rebuilt.
     fn remove_stale_caches(&mut self, kept_bases: &[Offset], resume_at: Offset) -> Result<()> {
         let disk = &self.log.disk;
         let (kept, stale): (Vec<_>, _) =
@@ -359,7 +359,7 @@ impl Recovery<'_> {
         for offset in [&log.progress.log_start, &log.progress.cleaned] {
             offset.set(offset.get().min(end));
         }
-        log.vouched = log.snapshots.last().copied().unwrap_or_default();
+        log.synced_snapshot_offset = log.snapshots.last().copied().unwrap_or_default();
         log.durable_offset = synced;
         if end > resume_at {
             let job = log.sync_job();

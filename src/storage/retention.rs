@@ -68,7 +68,7 @@ impl Log {
 
     /// Gives up the segments before the log's start, as far as a synced snapshot covers them.
     pub fn begin_removal(&mut self) -> Option<Chore> {
-        let until = self.segment_start(self.start_offset().min(self.vouched));
+        let until = self.segment_start(self.start_offset().min(self.synced_snapshot_offset));
         let count = self.segments.partition_point(|it| it.base_offset < until);
         if count == 0 {
             return None;

@@ -1,19 +1,19 @@
 //! Compaction: of the records with one key, only the last is kept.
 //!
 //! A pass first maps each key of the *dirty* part of the log to its last offset. It then copies the
-//! log from its start, without what `sieve.rs` rejects, and swaps in each new segment as it is done.
+//! log from its start, without what `filter.rs` rejects, and swaps in each new segment as it is done.
 
-mod aborts;
-mod draft;
-mod keys;
-mod sieve;
+mod aborted;
+mod cleaned_segment;
+mod filter;
+mod offset_map;
 
 use std::sync::Weak;
 
-use self::aborts::Aborts;
-use self::draft::Draft;
-pub use self::sieve::CleaningRules;
-use self::sieve::Sieve;
+use self::aborted::AbortedTransactions;
+use self::cleaned_segment::CleanedSegment;
+pub use self::filter::CleanerConfig;
+use self::filter::RecordFilter;
 use super::chore::{Cover, Setback};
 use super::segment::Segment;
 use super::{Chore, Log, Store, swap};
@@ -24,10 +24,10 @@ use crate::types::{Offset, Timestamp};
 type Result<T> = std::result::Result<T, Setback>;
 
 /// The part of a log that may be compacted now.
-pub struct Cleanable {
+pub struct LogToClean {
     /// The base offset of the first segment that may not.
-    end: Offset,
-    pub dirty_ratio: f64,
+    first_uncleanable_offset: Offset,
+    pub cleanable_ratio: f64,
 }
 
 impl Log {
@@ -37,12 +37,15 @@ impl Log {
         config: &TopicConfig,
         last_stable_offset: Offset,
         now: Timestamp,
-    ) -> super::Result<Option<Cleanable>> {
-        let (first_dirty, limit) = (self.first_dirty(), last_stable_offset.min(self.vouched));
+    ) -> super::Result<Option<LogToClean>> {
+        let (first_dirty_offset, limit) = (
+            self.first_dirty_offset(),
+            last_stable_offset.min(self.synced_snapshot_offset),
+        );
         let lag_ms = config.min_compaction_lag_ms;
-        let (mut end, mut total_bytes, mut dirty_bytes) = (first_dirty, 0, 0);
+        let (mut end, mut total_bytes, mut dirty_bytes) = (first_dirty_offset, 0, 0);
         for (segment, next) in self.segments.iter().zip(&self.segments[1..]) {
-            let is_dirty = next.base_offset > first_dirty;
+            let is_dirty = next.base_offset > first_dirty_offset;
             let is_young = || lag_ms > 0 && segment.last_written() > Some(now - lag_ms);
             if next.base_offset > limit || is_dirty && is_young() {
                 break;
@@ -54,10 +57,13 @@ impl Log {
         if dirty_bytes == 0 {
             return Ok(None);
         }
-        let dirty_ratio = dirty_bytes as f64 / total_bytes as f64;
-        let is_due = dirty_ratio > config.min_cleanable_dirty_ratio
-            || self.is_overdue(first_dirty, config, now)?;
-        Ok(is_due.then_some(Cleanable { end, dirty_ratio }))
+        let cleanable_ratio = dirty_bytes as f64 / total_bytes as f64;
+        let is_due = cleanable_ratio > config.min_cleanable_dirty_ratio
+            || self.is_overdue(first_dirty_offset, config, now)?;
+        Ok(is_due.then_some(LogToClean {
+            first_uncleanable_offset: end,
+            cleanable_ratio,
+        }))
     }
 
     /// Whether the last segment must be closed for `max.compaction.lag.ms` to hold.
@@ -74,24 +80,24 @@ impl Log {
         Ok(first.is_some_and(|it| (Timestamp(0)..cutoff).contains(&it.max_timestamp)))
     }
 
-    fn first_dirty(&self) -> Offset {
+    fn first_dirty_offset(&self) -> Offset {
         self.progress.cleaned.get().max(self.start_offset())
     }
 
     /// The pass stops soon after `wanted` is dropped.
     pub fn begin_cleaning(
         &mut self,
-        part: &Cleanable,
-        rules: CleaningRules,
+        part: &LogToClean,
+        config: CleanerConfig,
         wanted: Weak<()>,
     ) -> Chore {
         Chore::Clean(Box::new(Cleaning {
             // An older snapshot could hold a transaction as open whose marker is about to go.
-            cover: self.cover(part.end),
+            cover: self.cover(part.first_uncleanable_offset),
             segments: self.segments.clone(),
-            stage: Stage::Mapping(self.first_dirty()..part.end),
-            sieve: Sieve::new(rules),
-            aborts: Aborts::default(),
+            stage: Stage::Mapping(self.first_dirty_offset()..part.first_uncleanable_offset),
+            filter: RecordFilter::new(config),
+            transactions: AbortedTransactions::default(),
             swapped: None,
             replaced: Vec::new(),
             wanted,
@@ -109,7 +115,7 @@ impl Log {
         }
         let is_done = matches!(cleaning.stage, Stage::Done);
         if is_done {
-            self.progress.cleaned.set(cleaning.sieve.mapped_until);
+            self.progress.cleaned.set(cleaning.filter.map_end_offset);
         }
         !is_done
     }
@@ -121,8 +127,8 @@ pub struct Cleaning {
     /// The log as it was when the pass began, from the first segment that is still to be copied.
     segments: Vec<Segment>,
     stage: Stage,
-    sieve: Sieve,
-    aborts: Aborts,
+    filter: RecordFilter,
+    transactions: AbortedTransactions,
     /// In place on disk, but not yet in the log.
     swapped: Option<Segment>,
     /// What it replaces. Their files are removed by the next step, when the log has let go of them.
@@ -134,7 +140,7 @@ pub struct Cleaning {
 
 enum Stage {
     Mapping(std::ops::Range<Offset>),
-    Copying,
+    Cleaning,
     Done,
 }
 
@@ -148,20 +154,24 @@ impl Cleaning {
             for path in self.cover.obsolete_files()? {
                 self.cover.disk.remove_file(&path)?;
             }
-            self.map_keys(dirty)?;
-            self.stage = Stage::Copying;
+            self.build_offset_map(dirty)?;
+            self.stage = Stage::Cleaning;
         }
         for segment in std::mem::take(&mut self.replaced) {
             segment.files().into_iter().try_for_each(|it| it.remove())?;
         }
-        if self.segments[0].base_offset >= self.sieve.mapped_until {
+        if self.segments[0].base_offset >= self.filter.map_end_offset {
             self.stage = Stage::Done;
             return Ok(());
         }
-        let mut draft = Draft::new(&self.cover, self.segments[0].base_offset, &self.sieve.rules)?;
-        let count = self.copy_into(&mut draft)?;
+        let mut cleaned = CleanedSegment::new(
+            &self.cover,
+            self.segments[0].base_offset,
+            &self.filter.config,
+        )?;
+        let count = self.clean_into(&mut cleaned)?;
         let directory = self.cover.disk.directory(&self.cover.directory)?;
-        let (new, end) = draft.finish()?;
+        let (new, end) = cleaned.finish()?;
         swap::swap(&new, end, &self.segments[..count], &directory).map_err(Setback::Halfway)?;
         self.replaced = self.segments.drain(..count).collect();
         self.read_bytes += self.replaced.iter().map(|it| it.size_bytes).sum::<u64>();
@@ -171,58 +181,61 @@ impl Cleaning {
     }
 
     /// Stops early if the map fills up, and leaves the rest to another pass.
-    fn map_keys(&mut self, dirty: std::ops::Range<Offset>) -> Result<()> {
+    fn build_offset_map(&mut self, dirty: std::ops::Range<Offset>) -> Result<()> {
         let segments = super::log::segments_from(&self.segments, dirty.start);
         for segment in segments.iter().take_while(|it| it.base_offset < dirty.end) {
             let mut cursor = segment.cursor_near(dirty.start)?;
             while let Some(batch) = cursor.next_batch()? {
-                self.check_wanted()?;
+                self.check_cancelled()?;
                 let header = &batch.header;
                 let counts = header.last_offset() >= dirty.start
                     && !header.is_control()
-                    && self.aborts.covering(header, &self.segments)?.is_none();
-                if counts && !self.sieve.map(&batch, dirty.start)? {
+                    && self
+                        .transactions
+                        .covering(header, &self.segments)?
+                        .is_none();
+                if counts && !self.filter.map(&batch, dirty.start)? {
                     return Ok(());
                 }
             }
         }
-        self.sieve.mapped_until = dirty.end;
+        self.filter.map_end_offset = dirty.end;
         Ok(())
     }
 
-    /// Copies as many segments as the draft has room for, and returns their number.
+    /// Copies as many segments as the cleaned segment has room for, and returns their number.
     ///
     /// The last batch of a pass stays, if only as a header, so that a reader's position reaches the
     /// end of the log. That of a segment does not: some clients cannot get past such a header.
-    fn copy_into(&mut self, draft: &mut Draft) -> Result<usize> {
+    fn clean_into(&mut self, cleaned: &mut CleanedSegment) -> Result<usize> {
         let (mut count, mut dropped_last) = (0, None);
         while let [segment, next, ..] = &self.segments[count..]
-            && segment.base_offset < self.sieve.mapped_until
-            && (count == 0 || draft.has_room(segment.size_bytes, next.base_offset))
+            && segment.base_offset < self.filter.map_end_offset
+            && (count == 0 || cleaned.has_room(segment.size_bytes, next.base_offset))
         {
             let mut cursor = segment.cursor_at(0);
             while let Some(batch) = cursor.next_batch()? {
-                self.check_wanted()?;
+                self.check_cancelled()?;
                 let header = batch.header;
-                let aborted = self.aborts.covering(&header, &self.segments)?;
-                let kept = self.sieve.sift(batch, aborted.is_some())?;
+                let aborted = self.transactions.covering(&header, &self.segments)?;
+                let kept = self.filter.apply(batch, aborted.is_some())?;
                 dropped_last = kept.is_none().then_some(header);
                 if let Some(kept) = kept {
-                    let ends_kept_data = self.sieve.note_kept(&kept);
-                    draft.push(&kept, aborted.filter(|_| ends_kept_data))?;
+                    let ends_kept_data = self.filter.on_retained(&kept);
+                    cleaned.push(&kept, aborted.filter(|_| ends_kept_data))?;
                 }
             }
             count += 1;
         }
-        let ends_pass = self.segments[count].base_offset >= self.sieve.mapped_until;
+        let ends_pass = self.segments[count].base_offset >= self.filter.map_end_offset;
         if let Some(emptied) = dropped_last.filter(|_| ends_pass).map(Batch::emptied) {
-            self.sieve.note_kept(&emptied);
-            draft.push(&emptied, None)?;
+            self.filter.on_retained(&emptied);
+            cleaned.push(&emptied, None)?;
         }
         Ok(count)
     }
 
-    fn check_wanted(&self) -> Result<()> {
+    fn check_cancelled(&self) -> Result<()> {
         match self.wanted.strong_count() {
             0 => Err(Setback::Cancelled),
             _ => Ok(()),

@@ -12,13 +12,13 @@ use crate::types::{Offset, ProducerId};
 const WINDOW_OFFSETS: i64 = 1 << 16;
 
 #[derive(Default)]
-pub struct Aborts {
+pub struct AbortedTransactions {
     window: Range<Offset>,
     /// Those that overlap the window, by their marker's offset.
     loaded: BTreeMap<(ProducerId, Offset), AbortedTxn>,
 }
 
-impl Aborts {
+impl AbortedTransactions {
     /// The aborted transaction of which this batch is data or the marker. `segments` must reach
     /// from the batch to the last stable offset's markers.
     pub fn covering(

@@ -2,7 +2,7 @@
 
 use std::io::IoSlice;
 
-use super::CleaningRules;
+use super::CleanerConfig;
 use crate::record::Batch;
 use crate::storage::chore::Cover;
 use crate::storage::segment::Segment;
@@ -12,7 +12,7 @@ use crate::types::Offset;
 const WRITE_BYTES: usize = 256 << 10;
 
 /// Its files are removed if it is dropped unfinished.
-pub struct Draft {
+pub struct CleanedSegment {
     segment: Segment,
     /// The segment's last bytes, which are not in its file yet.
     unwritten: Vec<u8>,
@@ -22,10 +22,10 @@ pub struct Draft {
     is_finished: bool,
 }
 
-impl Draft {
-    pub fn new(place: &Cover, base_offset: Offset, rules: &CleaningRules) -> Result<Self> {
-        let segment_bytes = rules.config.segment_bytes as u64;
-        let draft = Self {
+impl CleanedSegment {
+    pub fn new(place: &Cover, base_offset: Offset, config: &CleanerConfig) -> Result<Self> {
+        let segment_bytes = config.topic.segment_bytes as u64;
+        let cleaned = Self {
             segment: Segment::with_suffix(
                 &place.disk,
                 &place.directory,
@@ -36,11 +36,11 @@ impl Draft {
             end_offset: base_offset,
             // With no slack, the little that is left of one full segment could not take in the next.
             size_max_bytes: (segment_bytes + segment_bytes / 8).min(i32::MAX as u64),
-            index_interval_bytes: rules.config.index_interval_bytes as u64,
+            index_interval_bytes: config.topic.index_interval_bytes as u64,
             is_finished: false,
         };
-        (draft.segment.files().into_iter()).try_for_each(|file| file.truncate(0))?;
-        Ok(draft)
+        (cleaned.segment.files().into_iter()).try_for_each(|file| file.truncate(0))?;
+        Ok(cleaned)
     }
 
     /// Whether a segment of this size and end would fit, even if all of it were kept.
@@ -75,7 +75,7 @@ impl Draft {
     }
 }
 
-impl Drop for Draft {
+impl Drop for CleanedSegment {
     fn drop(&mut self) {
         if !self.is_finished {
             // Recovery removes what this cannot.

@@ -9,13 +9,13 @@ use crate::types::Offset;
 const PEAK_BUCKET_BYTES: usize = 38;
 
 /// Keys are held as 128-bit digests. Those are keyed at random, so no producer can make two collide.
-pub struct KeyMap {
+pub struct OffsetMap {
     hashers: [RandomState; 2],
     offsets: HashMap<[u64; 2], Offset>,
     keys_max: usize,
 }
 
-impl KeyMap {
+impl OffsetMap {
     pub fn new(memory_bytes: usize) -> Self {
         // The table has a power of two of buckets, and fills seven in eight.
         let buckets = 1 << (memory_bytes / PEAK_BUCKET_BYTES).max(8).ilog2();
@@ -56,7 +56,7 @@ mod tests {
     #[test]
     fn a_full_map_takes_only_known_keys_and_stays_within_its_memory() {
         let memory_bytes = 100_000;
-        let mut map = KeyMap::new(memory_bytes);
+        let mut map = OffsetMap::new(memory_bytes);
         let insert = |key: &i64| map.insert(&key.to_be_bytes(), Offset(*key));
         let count = (0..).take_while(insert).count();
         assert!(count > memory_bytes / 100);

@@ -4,69 +4,69 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::Result;
-use super::keys::KeyMap;
+use super::offset_map::OffsetMap;
 use crate::config::TopicConfig;
 use crate::record::{Batch, BatchError, BatchHeader, Record};
 use crate::storage::ProducerEntry;
 use crate::storage::chore::Setback;
 use crate::types::{Offset, ProducerId, Timestamp};
 
-pub struct CleaningRules {
-    pub config: Arc<TopicConfig>,
+pub struct CleanerConfig {
+    pub topic: Arc<TopicConfig>,
     pub now: Timestamp,
     /// Those that the partition remembers.
     pub producers: BTreeMap<ProducerId, ProducerEntry>,
     /// A consumer that has read a transaction's data needs time to reach its marker. False for a
     /// log that is only read whole, at start-up.
-    pub retains_spent_markers: bool,
-    pub key_map_bytes: usize,
+    pub delays_marker_removal: bool,
+    pub dedupe_buffer_bytes: usize,
     pub decompressed_max_bytes: usize,
 }
 
 /// Batches must come in order, from the log's first.
-pub struct Sieve {
-    pub rules: CleaningRules,
-    keys: KeyMap,
+pub struct RecordFilter {
+    pub config: CleanerConfig,
+    offset_map: OffsetMap,
     /// The keys from here on are not in the map, so their records all stay.
-    pub mapped_until: Offset,
+    pub map_end_offset: Offset,
     /// The producers of whose current transaction a batch has been kept.
-    with_kept_data: BTreeSet<ProducerId>,
+    with_retained_data: BTreeSet<ProducerId>,
 }
 
-impl Sieve {
-    pub fn new(rules: CleaningRules) -> Self {
+impl RecordFilter {
+    pub fn new(config: CleanerConfig) -> Self {
         Self {
-            keys: KeyMap::new(rules.key_map_bytes),
-            rules,
-            mapped_until: Offset(0),
-            with_kept_data: BTreeSet::new(),
+            offset_map: OffsetMap::new(config.dedupe_buffer_bytes),
+            config,
+            map_end_offset: Offset(0),
+            with_retained_data: BTreeSet::new(),
         }
     }
 
     /// Notes the keys of the records at or after `from`. False if the map has filled up.
     pub fn map(&mut self, batch: &Batch, from: Offset) -> Result<bool> {
         let unreadable = |error| Setback::Unreadable(batch.header.base_offset, error);
-        let data = batch.decompress(self.rules.decompressed_max_bytes);
+        let data = batch.decompress(self.config.decompressed_max_bytes);
         for record in data.map_err(unreadable)?.records() {
             let Record { offset, key, .. } = record.map_err(unreadable)?;
-            if offset >= from && key.is_some_and(|key| !self.keys.insert(key, offset)) {
-                self.mapped_until = offset;
+            if offset >= from && key.is_some_and(|key| !self.offset_map.insert(key, offset)) {
+                self.map_end_offset = offset;
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    pub fn sift(&self, batch: Batch, is_aborted: bool) -> Result<Option<Batch>> {
+    pub fn apply(&self, batch: Batch, is_aborted: bool) -> Result<Option<Batch>> {
         let header = batch.header;
-        let kept = if header.base_offset >= self.mapped_until {
+        let kept = if header.base_offset >= self.map_end_offset {
             Ok(Some(batch))
         } else if header.is_control() {
-            self.sift_marker(batch)
+            self.filter_marker(batch)
         } else if is_aborted {
             Ok(None)
         } else {
-            self.sift_data(batch)
+            self.filter_records(batch)
         };
         let kept = kept.map_err(|error| Setback::Unreadable(header.base_offset, error))?;
         Ok(kept.or_else(|| {
@@ -76,43 +76,44 @@ impl Sieve {
     }
 
     /// Follows every batch that is kept. Returns whether it is a marker with kept data before it.
-    pub fn note_kept(&mut self, batch: &Batch) -> bool {
+    pub fn on_retained(&mut self, batch: &Batch) -> bool {
         let (header, id) = (&batch.header, batch.header.producer.id);
         if header.is_transactional() && !header.is_control() {
-            self.with_kept_data.insert(id);
+            self.with_retained_data.insert(id);
         }
-        batch.marker().is_some() && self.with_kept_data.remove(&id)
+        batch.marker().is_some() && self.with_retained_data.remove(&id)
     }
 
     /// A marker outlives its data. Once that is gone it is treated like a tombstone.
-    fn sift_marker(&self, batch: Batch) -> Sifted {
+    fn filter_marker(&self, batch: Batch) -> Retained {
         let header = &batch.header;
         if header.record_count == 0 {
             Ok(None)
-        } else if batch.marker().is_none() || self.with_kept_data.contains(&header.producer.id) {
+        } else if batch.marker().is_none() || self.with_retained_data.contains(&header.producer.id)
+        {
             Ok(Some(batch))
-        } else if !self.rules.retains_spent_markers || self.is_past_horizon(header) {
+        } else if !self.config.delays_marker_removal || self.is_past_horizon(header) {
             Ok(None)
         } else if header.delete_horizon().is_some() {
             Ok(Some(batch))
         } else {
-            let data = batch.decompress(self.rules.decompressed_max_bytes)?;
+            let data = batch.decompress(self.config.decompressed_max_bytes)?;
             let records: Vec<_> = data.records().collect::<std::result::Result<_, _>>()?;
             Batch::rewritten(header, records, Some(self.new_horizon())).map(Some)
         }
     }
 
     /// A tombstone is given a delete horizon by one pass, and removed by the first pass after that.
-    fn sift_data(&self, batch: Batch) -> Sifted {
+    fn filter_records(&self, batch: Batch) -> Retained {
         let header = &batch.header;
         let is_kept = |record: &Record<'_>| match record.key {
-            _ if record.offset >= self.mapped_until => true,
+            _ if record.offset >= self.map_end_offset => true,
             // It was written before the topic was compacted.
             None => false,
             Some(_) if record.value.is_none() && self.is_past_horizon(header) => false,
-            Some(key) => !self.keys.has_later(key, record.offset),
+            Some(key) => !self.offset_map.has_later(key, record.offset),
         };
-        let data = batch.decompress(self.rules.decompressed_max_bytes)?;
+        let data = batch.decompress(self.config.decompressed_max_bytes)?;
         let (mut kept_count, mut has_tombstone) = (0, false);
         for record in data.records() {
             let record = record?;
@@ -122,7 +123,7 @@ impl Sieve {
             }
         }
         // An unmapped tombstone has not yet done its work.
-        let starts_horizon = has_tombstone && header.next_offset() <= self.mapped_until;
+        let starts_horizon = has_tombstone && header.next_offset() <= self.map_end_offset;
         let horizon = header.delete_horizon();
         let new_horizon = horizon.or(starts_horizon.then(|| self.new_horizon()));
         if kept_count == 0 {
@@ -136,16 +137,16 @@ impl Sieve {
     }
 
     fn new_horizon(&self) -> Timestamp {
-        self.rules.now + self.rules.config.delete_retention_ms
+        self.config.now + self.config.topic.delete_retention_ms
     }
 
     fn is_past_horizon(&self, header: &BatchHeader) -> bool {
-        (header.delete_horizon()).is_some_and(|horizon| horizon <= self.rules.now)
+        (header.delete_horizon()).is_some_and(|horizon| horizon <= self.config.now)
     }
 
     /// Whether a replay needs this header for the producer's sequence or, with no data, its epoch.
     fn is_last_of_producer(&self, header: &BatchHeader) -> bool {
-        let producer = self.rules.producers.get(&header.producer.id);
+        let producer = self.config.producers.get(&header.producer.id);
         producer.is_some_and(|it| match it.last_offset {
             Offset::NONE => header.is_control() && header.producer.epoch == it.epoch,
             last_offset => header.last_offset() == last_offset,
@@ -153,4 +154,4 @@ impl Sieve {
     }
 }
 
-type Sifted = std::result::Result<Option<Batch>, BatchError>;
+type Retained = std::result::Result<Option<Batch>, BatchError>;
