@@ -1,6 +1,7 @@
 """One data directory goes back and forth between Klamm and Apache Kafka, under clients that stay connected."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -236,9 +237,9 @@ class Kafka3(Kafka):
 
 
 def finalized_features(broker):
-    lines = run(kafka_tool("FeatureCommand", "--bootstrap-server", broker.address, "describe")).splitlines()
-    levels = {words[1]: words[7] for words in map(str.split, lines)}
-    return {name: level for name, level in levels.items() if level != "0"}
+    text = run(kafka_tool("FeatureCommand", "--bootstrap-server", broker.address, "describe"))
+    levels = re.findall(r"Feature: (\S+).*FinalizedVersionLevel: (\S+)", text)
+    return {name: level for name, level in levels if level != "0"}
 
 
 @pytest.mark.parametrize(
