@@ -241,24 +241,13 @@ impl Partition {
         Ok(Backlog::Bytes(bytes))
     }
 
-    /// Epochs only rise along a log, so a search of its batches replaces Kafka's file of epochs.
     fn end_of_epoch(&mut self, asked: LeaderEpoch) -> Outcome<Option<(LeaderEpoch, Offset)>> {
         let current = self.assignment.leader_epoch;
         self.read(|log| {
             if asked == LeaderEpoch::NONE || asked >= current {
                 return Ok((asked == current).then_some((current, log.end_offset())));
             }
-            let (mut low, mut high, mut epoch) = (log.start_offset(), log.end_offset(), asked);
-            while low < high {
-                let middle = low + (high - low) / 2;
-                match log.header_at(middle)? {
-                    Some(header) if header.leader_epoch <= asked => {
-                        (low, epoch) = (header.next_offset(), header.leader_epoch);
-                    }
-                    _ => high = middle,
-                }
-            }
-            Ok(Some((epoch, low)))
+            log.end_of_epoch(asked).map(Some)
         })
     }
 }

@@ -125,13 +125,14 @@ fn replay(
     from: Offset,
     mut apply: impl FnMut(&Batch) -> Result<(), String>,
 ) -> Result<(Offset, Option<StorageError>), Box<dyn Error>> {
-    let mut end = Offset(0);
+    let (mut end, mut last_damage) = (Offset(0), None);
     for (base_offset, mut cursor) in files.cursors_from(from)? {
         // A power cut can shorten a segment and keep the next. Recovery sets that one aside.
-        if base_offset > end && end > Offset(0) {
+        // Damage after a segment's last batch hides nothing, and recovery cuts only that off.
+        if base_offset > end && (end > Offset(0) || last_damage.is_some()) {
             break;
         }
-        end = base_offset;
+        (end, last_damage) = (base_offset, None);
         loop {
             match cursor.next_batch() {
                 Ok(Some(batch)) => {
@@ -143,10 +144,13 @@ fn replay(
                     end = batch.header.next_offset();
                 }
                 Ok(None) => break,
-                Err(damage @ StorageError::Damaged { .. }) => return Ok((end, Some(damage))),
+                Err(damage @ StorageError::Damaged { .. }) => {
+                    last_damage = Some(damage);
+                    break;
+                }
                 Err(error) => return Err(error.into()),
             }
         }
     }
-    Ok((end, None))
+    Ok((end, last_damage))
 }

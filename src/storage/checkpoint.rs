@@ -1,6 +1,5 @@
 //! Kafka's checkpoint files: one offset for each partition of a log directory.
 
-use std::fmt::Write;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
@@ -56,23 +55,28 @@ pub const CHECKPOINTS: [Checkpoint; 3] = [
 
 /// Leaves out offset 0, which is the default, so that a new topic changes no file.
 pub fn encode<'a>(entries: impl Iterator<Item = (&'a TopicPartition, Offset)>) -> String {
-    let (mut count, mut lines) = (0, String::new());
-    for (partition, offset) in entries.filter(|(_, offset)| offset.0 > 0) {
-        let _ = writeln!(lines, "{} {} {offset}", partition.topic, partition.index);
-        count += 1;
-    }
-    format!("0\n{count}\n{lines}")
+    let entries = entries.filter(|(_, offset)| offset.0 > 0);
+    encode_lines(entries.map(|(it, offset)| format!("{} {} {offset}", it.topic, it.index)))
 }
 
-/// Kafka creates these files empty.
 pub fn decode(text: &str) -> Option<Vec<(TopicPartition, Offset)>> {
-    let mut lines = text.lines();
-    let (version, count) = (lines.next().unwrap_or("0"), lines.next().unwrap_or("0"));
-    let entry = |line: &str| {
+    decode_lines(text, |line| {
         let mut words = line.split_whitespace();
         let partition = TopicPartition::new(words.next()?, words.next()?.parse().ok()?);
         Some((partition, Offset(words.next()?.parse().ok()?)))
-    };
+    })
+}
+
+/// Every checkpoint file has a version, a count, and a line for each entry.
+pub fn encode_lines(entries: impl Iterator<Item = String>) -> String {
+    let lines = Vec::from_iter(entries.map(|line| line + "\n"));
+    format!("0\n{}\n{}", lines.len(), lines.concat())
+}
+
+/// Kafka creates these files empty.
+pub fn decode_lines<T>(text: &str, entry: impl Fn(&str) -> Option<T>) -> Option<Vec<T>> {
+    let mut lines = text.lines();
+    let (version, count) = (lines.next().unwrap_or("0"), lines.next().unwrap_or("0"));
     let entries: Vec<_> = lines.map(entry).collect::<Option<_>>()?;
     (version == "0" && count.parse() == Ok(entries.len())).then_some(entries)
 }

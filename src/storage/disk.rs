@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
+use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
@@ -9,12 +10,14 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use rustix::io::Errno;
 
-use super::Result;
 use super::error::During;
 use super::file_system::{Access, File, FileSystem, Space};
 use super::reserve::Reserves;
+use super::{Result, names};
 use crate::protocol::RangeSource;
 use crate::types::Timestamp;
+
+pub(super) const COPY_BYTES: u64 = 1 << 20;
 
 pub struct Disk {
     file_system: Arc<dyn FileSystem>,
@@ -75,6 +78,13 @@ impl Disk {
         Ok(names)
     }
 
+    pub(super) fn list_if_present(&self, directory: &Path) -> Result<Vec<String>> {
+        match self.list(directory) {
+            Err(error) if error.is_not_found() => Ok(Vec::new()),
+            listed => listed,
+        }
+    }
+
     pub fn size(&self, path: &Path) -> Result<u64> {
         self.file_system.size(path).during("examine", path)
     }
@@ -104,12 +114,18 @@ impl Disk {
 
     /// Durably, and so that a crash leaves either the old content or the new.
     pub fn replace(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        self.put(path, bytes)?;
+        path.parent().map_or(Ok(()), |parent| self.sync(parent))
+    }
+
+    /// As `replace`, but not durable until the directory is synced. Bytes whose sync has failed never
+    /// get the name.
+    pub(super) fn put(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         let mut draft = path.as_os_str().to_owned();
-        draft.push(".tmp");
+        draft.push(names::DRAFT);
         let draft = Path::new(&draft);
         self.write(draft, bytes)?.sync().syncing(draft)?;
-        self.rename(draft, path)?;
-        path.parent().map_or(Ok(()), |parent| self.sync(parent))
+        self.rename(draft, path)
     }
 
     /// Syncs a file, or the entries of a directory.
@@ -329,17 +345,41 @@ impl SharedFile {
         truncated.during("truncate", &self.path)
     }
 
+    /// What is cut off cannot come back, but for its first byte, until the file is next synced.
+    pub(super) fn cut_back(&self, size: u64) -> Result<()> {
+        cut_back(&*self.lend(Access::Write)?, size).during("truncate", &self.path)
+    }
+
+    /// After a failed sync the kernel still shows the bytes that it has dropped, and no later sync
+    /// writes them, in this process or the next, unless they are written again.
+    pub(super) fn write_again(&self, bytes: Range<u64>) -> Result<()> {
+        for start in bytes.clone().step_by(COPY_BYTES as usize) {
+            let read = self.read(start, COPY_BYTES.min(bytes.end - start) as usize)?;
+            let written =
+                (self.lend(Access::Write)?).write_all_at(&mut [IoSlice::new(&read)], start);
+            written.during("write", &self.path)?;
+        }
+        Ok(())
+    }
+
+    /// Where the next byte from `position` on is that lies in no hole.
+    pub(super) fn skip_hole(&self, position: u64) -> Result<Option<u64>> {
+        Ok(self.lend(Access::Read)?.skip_hole(position))
+    }
+
     pub fn sync(&self) -> Result<()> {
         self.write_tail()?;
         self.lend(Access::Read)?.sync().syncing(&self.path)
     }
 }
 
-/// Durably, because a snapshot may cover the file already, and then no later sync covers it.
+/// One byte stays until the sync is over, so a start after a kill sees that the cut is unfinished.
+/// Otherwise a later power cut could bring back whole batches, in the place of acknowledged ones.
 fn cut_back(file: &dyn File, size: u64) -> io::Result<()> {
     if file.size()? > size {
-        file.truncate(size)?;
+        file.truncate(size + 1)?;
         file.sync()?;
+        file.truncate(size)?;
     }
     Ok(())
 }

@@ -69,6 +69,11 @@ pub trait File: Send + Sync {
 
     fn sync(&self) -> io::Result<()>;
 
+    /// The first position from `position` on that may hold something other than zeros.
+    fn skip_hole(&self, position: u64) -> Option<u64> {
+        Some(position)
+    }
+
     /// Takes a lock that lasts until the file is closed. False if another holds it.
     fn try_lock(&self) -> io::Result<bool>;
 
@@ -168,6 +173,14 @@ impl File for fs::File {
 
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
+    }
+
+    #[cfg(any(target_os = "linux", target_os = "macos"))]
+    fn skip_hole(&self, position: u64) -> Option<u64> {
+        match rustix::fs::seek(self, rustix::fs::SeekFrom::Data(position)) {
+            Err(rustix::io::Errno::NXIO) => None,
+            found => Some(found.unwrap_or(position)),
+        }
     }
 
     fn try_lock(&self) -> io::Result<bool> {

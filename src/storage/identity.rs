@@ -77,8 +77,19 @@ pub fn read_topic_id(disk: &Disk, directory: &Path) -> Result<Option<TopicId>> {
     Ok(id.and_then(|id| id.trim().parse().ok()).map(TopicId))
 }
 
+/// For a new log, whose first sync makes it durable.
 pub fn write_topic_id(disk: &Disk, directory: &Path, id: TopicId) -> Result<()> {
-    let text = format!("version: 0\ntopic_id: {id}");
     let path = directory.join(names::PARTITION_METADATA);
-    disk.write(&path, text.as_bytes()).map(drop)
+    disk.write(&path, &topic_id_text(id)).map(drop)
+}
+
+pub fn restore_topic_id(disk: &Disk, directory: &Path, id: TopicId) -> Result<()> {
+    disk.replace(
+        &directory.join(names::PARTITION_METADATA),
+        &topic_id_text(id),
+    )
+}
+
+fn topic_id_text(id: TopicId) -> Vec<u8> {
+    format!("version: 0\ntopic_id: {id}").into_bytes()
 }

@@ -10,7 +10,7 @@ use super::segment::{Segment, Slice};
 use super::{AbortedTxn, Cursor, Disk, ProducerEntry, Replayer, Result, SyncJob, names, snapshot};
 use crate::config::TopicConfig;
 use crate::record::{Batch, BatchHeader};
-use crate::types::{Offset, PartitionId, Timestamp};
+use crate::types::{LeaderEpoch, Offset, PartitionId, Timestamp};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum WriteMode {
@@ -48,6 +48,8 @@ pub struct Log {
     /// What `synced_snapshot_offset` will be once the running sync is done.
     pub(super) syncing_snapshot_offset: Offset,
     pub(super) bytes_since_snapshot: u64,
+    /// Where each leader epoch begins, if the log keeps Kafka's file of them.
+    pub(super) epochs: Option<Vec<(LeaderEpoch, Offset)>>,
 }
 
 impl Log {
@@ -122,6 +124,7 @@ impl Log {
             let (header, interval_bytes) = (&batch.header, config.index_interval_bytes as u64);
             (self.active()).note(header, producers.follow(batch), interval_bytes);
             self.end_offset = header.next_offset();
+            self.note_epoch(header);
             self.bytes_since_snapshot += header.size_bytes as u64;
             let room = self.journal_entry_max_bytes;
             (self.for_journal).take_if(|copy| copy.len() + header.size_bytes > room);
@@ -186,7 +189,16 @@ impl Log {
 
     /// Closes the last segment, which must hold a batch.
     pub fn roll(&mut self, producers: Vec<ProducerEntry>) -> Result<()> {
+        self.track_epochs()?;
         self.take_snapshot(producers)?;
+        // An older snapshot may spare it a sync, which the undoing of a failed write still needs.
+        // Until then it must not be removed.
+        let (file, base_offset) = (self.active().file.clone(), self.active().base_offset);
+        self.owed.cover_file(&file);
+        self.owed.is_urgent = true;
+        self.synced_snapshot_offset = self.synced_snapshot_offset.min(base_offset);
+        self.syncing_snapshot_offset = self.syncing_snapshot_offset.min(base_offset);
+
         let segment = Segment::new(&self.disk, &self.directory, self.end_offset);
         segment.file.truncate(0)?;
         self.segments.push(segment);
@@ -259,6 +271,9 @@ impl Log {
 
     pub fn synced(&mut self, job: &SyncJob) {
         self.durable_offset = job.end_offset;
+        if self.owed.epochs.is_none() {
+            self.owed.epochs = job.epochs.clone().filter(|it| !it.is_written());
+        }
         if job.entry.is_none() {
             self.progress.recovery_point.set(job.end_offset);
             self.synced_snapshot_offset = self.syncing_snapshot_offset;

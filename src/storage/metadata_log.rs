@@ -20,12 +20,7 @@ pub struct MetadataLog {
 impl MetadataLog {
     /// In order, which for names that start with a padded offset is the order of the offsets.
     fn file_names(&self) -> Result<Vec<String>> {
-        let mut names = match self.disk.list(&self.directory) {
-            Err(error) if error.is_not_found() => Vec::new(),
-            listed => listed?,
-        };
-        names.sort();
-        Ok(names)
+        self.disk.list_if_present(&self.directory)
     }
 
     fn snapshot_names(&self) -> Result<Vec<String>> {

@@ -11,6 +11,9 @@ pub const TXN_INDEX: &str = "txnindex";
 pub const INDEXES: [&str; 3] = [OFFSET_INDEX, TIME_INDEX, TXN_INDEX];
 pub const SNAPSHOT: &str = "snapshot";
 pub const PARTITION_METADATA: &str = "partition.metadata";
+pub const LEADER_EPOCHS: &str = "leader-epoch-checkpoint";
+/// What a file's name ends in until it is whole and synced.
+pub const DRAFT: &str = ".tmp";
 
 /// What a segment's names end in on its way in, and on its way out. `swap.rs` has the steps.
 pub const CLEANED: &str = ".cleaned";

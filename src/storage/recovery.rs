@@ -2,7 +2,6 @@
 //! only the journal has.
 
 use std::collections::BTreeSet;
-use std::io::IoSlice;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -18,7 +17,6 @@ use crate::types::Offset;
 
 /// A log this small is verified whole at start-up, because that takes one read.
 const VERIFIED_AT_START_BYTES: u64 = 64 << 10;
-const COPY_BYTES: u64 = 1 << 20;
 
 /// Keeps producer state, from which the transaction index follows.
 pub trait Replayer {
@@ -60,15 +58,24 @@ impl Log {
             synced_snapshot_offset: Offset(0),
             syncing_snapshot_offset: Offset(0),
             bytes_since_snapshot: 0,
+            epochs: None,
         };
+        let snapshots = parsed.clone().filter(|(_, kind)| *kind == names::SNAPSHOT);
         let recovery = Recovery {
+            surely_synced: (snapshots.map(|it| it.0)).fold(log.synced_offset(), Offset::max),
             files: parsed.collect(),
             index_interval_bytes: config.index_interval_bytes as u64,
             journaled: location.journaled,
             may_have_gaps: config.cleanup_policy.compact && log.progress.is_unknown.load(Relaxed),
             log,
         };
-        recovery.run(replayer)
+        let mut log = recovery.run(replayer)?;
+        if log.segments.len() > 1 || listing.iter().any(|name| name == names::LEADER_EPOCHS) {
+            log.track_epochs()?;
+        }
+        // Most logs are idle, and most indexes are not read again.
+        (log.segments.iter().flat_map(Segment::files)).for_each(|file| file.close());
+        Ok(log)
     }
 }
 
@@ -79,6 +86,8 @@ struct Recovery<'a> {
     journaled: Journaled,
     /// The log is compacted, and the checkpoint that said how far is lost.
     may_have_gaps: bool,
+    /// The recovery point or the newest snapshot, which is written only after a sync.
+    surely_synced: Offset,
 }
 
 impl Recovery<'_> {
@@ -97,6 +106,9 @@ impl Recovery<'_> {
         self.remove_stale_caches(&bases[..=first_replayed], resume_at)?;
 
         self.log.end_offset = resume_at;
+        if resume_at == bases[first_replayed] && self.is_past_recovery_point() {
+            self.log.finish_roll()?;
+        }
         for (index, base) in bases.iter().enumerate().skip(first_replayed) {
             if index > first_replayed {
                 self.log.end_offset = *base;
@@ -104,15 +116,21 @@ impl Recovery<'_> {
             }
             let later = &bases[index + 1..];
             let mut cursor = self.begin_segment(*base)?;
-            match self.replay(&mut cursor, later.first().copied(), replayer) {
+            let replayed = self.replay(&mut cursor, later.first().copied(), replayer);
+            let is_whole = later.first() == Some(&self.log.end_offset);
+            match replayed {
+                Err(damage @ StorageError::Damaged { .. }) if is_whole => {
+                    self.log.cut(&damage, &[])?;
+                }
                 Err(damage @ StorageError::Damaged { .. }) if self.is_past_recovery_point() => {
-                    self.cut(&damage, later)?;
+                    self.log.cut(&damage, later)?;
                     break;
                 }
                 replayed => replayed?,
             }
             if self.has_lost_tail(later.first()) {
-                self.cut(&cursor.damage("the segment lacks its last batches"), later)?;
+                self.log
+                    .cut(&cursor.damage("the segment lacks its last batches"), later)?;
                 break;
             }
         }
@@ -242,7 +260,8 @@ impl Recovery<'_> {
         }
         for &(base, extension) in &self.files {
             let is_kept = base < resume_at && kept_bases.binary_search(&base).is_ok();
-            if names::INDEXES.contains(&extension) && !is_kept {
+            if names::INDEXES.contains(&extension) && !is_kept || extension.ends_with(names::DRAFT)
+            {
                 disk.remove_file(&self.path(base, extension))?;
             }
         }
@@ -273,11 +292,26 @@ impl Recovery<'_> {
         Ok(cursor)
     }
 
+    /// Writes again what no sync is known to have covered, as far as it is sound.
     fn replay(
         &mut self,
         cursor: &mut Cursor,
         next_base: Option<Offset>,
         replayer: &mut impl Replayer,
+    ) -> Result<()> {
+        let mut doubtful_from = cursor.position();
+        let replayed = self.replay_batches(cursor, next_base, replayer, &mut doubtful_from);
+        let active = self.log.active();
+        active.file.write_again(doubtful_from..active.size_bytes)?;
+        replayed
+    }
+
+    fn replay_batches(
+        &mut self,
+        cursor: &mut Cursor,
+        next_base: Option<Offset>,
+        replayer: &mut impl Replayer,
+        doubtful_from: &mut u64,
     ) -> Result<()> {
         while let Some(batch) = cursor.next_batch()? {
             // The checksum does not cover the base offset.
@@ -293,45 +327,11 @@ impl Recovery<'_> {
             active.flush_full_indexes()?;
             self.log.end_offset = header.next_offset();
             self.log.bytes_since_snapshot += header.size_bytes as u64;
+            if self.log.end_offset <= self.surely_synced {
+                *doubtful_from = cursor.position();
+            }
         }
         Ok(())
-    }
-
-    /// Ends the log at its last good batch. What followed is kept in files whose names end in `.cut`.
-    fn cut(&mut self, damage: &StorageError, later_bases: &[Offset]) -> Result<()> {
-        let disk = self.log.disk.clone();
-        for base in later_bases.iter().rev() {
-            disk.rename(&self.path(*base, names::LOG), &self.unused_name(*base))?;
-        }
-        let active = self.log.active();
-        let (file, kept_bytes) = (active.file.clone(), active.size_bytes);
-        let cut_bytes = disk.size(file.path())? - kept_bytes;
-        let aside = disk.file(self.unused_name(self.log.end_offset));
-        for done in (0..cut_bytes).step_by(COPY_BYTES as usize) {
-            let bytes = file.read(kept_bytes + done, COPY_BYTES.min(cut_bytes - done) as usize)?;
-            aside.append(done, &mut [IoSlice::new(&bytes)])?;
-        }
-        if cut_bytes > 0 {
-            aside.sync()?;
-        }
-        disk.sync(&self.log.directory)?;
-        file.truncate(kept_bytes)?;
-        file.sync()?;
-        tracing::warn!(
-            actor = "recovery",
-            event = "log.cut",
-            offset = self.log.end_offset.0,
-            "{damage}. That is past the last sync on record, so it is taken for a torn write: the \
-             log now ends at offset {}, and the rest is kept beside it in *.cut files",
-            self.log.end_offset,
-        );
-        Ok(())
-    }
-
-    fn unused_name(&self, offset: Offset) -> PathBuf {
-        let mut candidates = (1..).map(|attempt| self.path(offset, &format!("{attempt}.cut")));
-        let unused = candidates.find(|path| self.log.disk.size(path).is_err());
-        unused.expect("the candidates never end")
     }
 
     fn finish(mut self, resume_at: Offset) -> Result<Log> {
@@ -347,8 +347,9 @@ impl Recovery<'_> {
         }
         if synced <= log.segments[0].base_offset {
             // Nothing shows that the directory itself ever reached the disk.
-            let identity = log.directory.join(names::PARTITION_METADATA);
-            log.owed.cover_file(&log.disk.file(identity));
+            let identity = log.disk.file(log.directory.join(names::PARTITION_METADATA));
+            log.owed.cover_file(&identity);
+            log.owed.doubtful = Some(identity);
             let parent = log.directory.parent().map(PathBuf::from);
             log.owed.directories.extend(parent);
         }
@@ -366,8 +367,6 @@ impl Recovery<'_> {
             job.run()?;
             log.synced(&job);
         }
-        // Most logs are idle, and most indexes are not read again.
-        (log.segments.iter().flat_map(Segment::files)).for_each(|file| file.close());
         Ok(self.log)
     }
 }

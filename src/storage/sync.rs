@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::Result;
 use super::disk::{Disk, SharedFile};
-use super::error::During;
+use super::epochs::EpochsFile;
 use super::journal::Entry;
 use crate::types::Offset;
 
@@ -15,8 +15,11 @@ use crate::types::Offset;
 #[derive(Clone)]
 pub struct SyncJob {
     pub(super) disk: Arc<Disk>,
+    /// A file of `files` whose sync may have failed in an earlier run.
+    pub(super) doubtful: Option<Arc<SharedFile>>,
     pub(super) files: Vec<Arc<SharedFile>>,
     pub(super) snapshots: Vec<(PathBuf, Bytes)>,
+    pub(super) epochs: Option<Arc<EpochsFile>>,
     pub(super) obsolete: Vec<PathBuf>,
     pub(super) directories: Vec<PathBuf>,
     /// It is wanted for its own sake, and not only on behalf of appends.
@@ -31,8 +34,10 @@ impl SyncJob {
     pub(super) fn new(disk: Arc<Disk>) -> Self {
         Self {
             disk,
+            doubtful: None,
             files: Vec::new(),
             snapshots: Vec::new(),
+            epochs: None,
             obsolete: Vec::new(),
             directories: Vec::new(),
             is_urgent: false,
@@ -58,17 +63,18 @@ impl SyncJob {
     }
 
     pub fn run(&self) -> Result<()> {
+        if let Some(file) = &self.doubtful {
+            file.write_again(0..self.disk.size(file.path())?)?;
+        }
         for file in &self.files {
             file.sync()?;
         }
         for (path, bytes) in &self.snapshots {
             // Retention removes only what a snapshot covers.
-            let write = || self.disk.write(path, bytes);
-            self.disk
-                .reserves
-                .release_for(write)?
-                .sync()
-                .syncing(path)?;
+            (self.disk.reserves).release_for(|| self.disk.put(path, bytes))?;
+        }
+        if let Some(epochs) = &self.epochs {
+            epochs.write(&self.disk)?;
         }
         for path in &self.obsolete {
             self.disk.remove_file(path)?;

@@ -2,6 +2,7 @@
 
 mod access;
 mod bad_disk;
+mod compound_faults;
 mod describing;
 mod directories;
 mod ending;

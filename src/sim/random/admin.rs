@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use futures_util::future::join;
+
 use super::history::*;
 use super::registers::{change_setting, look_up_setting};
 use super::world::World;
@@ -106,6 +108,15 @@ pub async fn create_again(world: &Rc<World>) {
         code => code,
     };
     let unborn_at = world.turn();
+    // Then both records may be on disk before the first life's directory is gone.
+    if world.chance(30) {
+        let creation = CreateTopicsRequest {
+            topics: vec![definition(&Topic::Passing)],
+            ..Default::default()
+        };
+        let deleting = world.call(6, &request, world.flight());
+        join(deleting, world.call(7, &creation, world.flight())).await;
+    }
     while (world.insist(6, &request, world.flight(), code_of).await).is_none() {}
     create(world, &[Topic::Passing], unborn_at).await;
 }

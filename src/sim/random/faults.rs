@@ -59,7 +59,8 @@ pub async fn cause_faults(world: Rc<World>) {
     for _ in 0..FAULTS_PER_RUN {
         world.sleep(0..80).await;
         let (after, percent) = (world.below(30) as u32, world.pick(&[10, 50, 100]));
-        match world.below(10) {
+        let fault = world.below(10);
+        match fault {
             0..=2 => world.crashes_at.set(world.turn() + world.below(100) as u64),
             3..=4 => afflict(&world, Trouble::Halt { after }),
             5 => stop_cleanly(&world).await,
@@ -67,6 +68,11 @@ pub async fn cause_faults(world: Rc<World>) {
             7 => afflict(&world, Trouble::FailedSync { after }),
             8 => afflict(&world, Trouble::FullDisk { percent }),
             _ => afflict(&world, Trouble::NoDescriptors { percent }),
+        }
+        // The broker may die while it copes with its disk.
+        if fault >= 6 && world.chance(30) {
+            let after = after + world.below(6) as u32;
+            afflict(&world, Trouble::Halt { after });
         }
         world.sleep(5..40).await;
         world.crashes_at.set(NEVER);
@@ -96,9 +102,7 @@ pub async fn restart(world: &World) {
         world.kill_broker();
         let file_system = world.file_system.borrow().clone();
         file_system.heal();
-        // What a failed sync has dropped can be read until the machine restarts.
-        let loses_power = world.chance(60) || file_system.has_dropped_writes();
-        if loses_power && world.config.durability == Durability::Sync {
+        if world.chance(60) && world.config.durability == Durability::Sync {
             world.cut_power();
         }
         if !world.chance(30) {

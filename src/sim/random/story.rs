@@ -35,8 +35,7 @@ pub async fn tell(world: Rc<World>) {
     if let Err(complaint) = model::judge(&world.history.borrow()) {
         panic!("{complaint}");
     }
-    let has_sound_disk = !world.file_system.borrow().has_dropped_writes();
-    if world.config.durability == Durability::Process && has_sound_disk {
+    if world.config.durability == Durability::Process {
         check_start_after_power_cut(&world).await;
     }
 }

@@ -85,9 +85,14 @@ impl FileContent {
     }
 
     /// As on Linux, the bytes stay readable, but no later sync writes those that were missed.
-    pub fn fail_sync(&mut self, rng: &mut fastrand::Rng) {
+    /// The size is not in those pages, and is still to be written.
+    pub fn fail_sync(&mut self, rng: &mut fastrand::Rng, now: Moment) {
         self.on_disk = self.torn(rng);
-        self.unsynced.clear();
+        self.unsynced = vec![(now, Edit::Resize(self.bytes.len()))];
+    }
+
+    pub fn has_at(&self, position: usize, bytes: &[u8]) -> bool {
+        self.bytes.get(position..position + bytes.len()) == Some(bytes)
     }
 
     pub fn after_power_cut(&self, rng: &mut fastrand::Rng) -> Self {

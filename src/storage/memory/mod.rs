@@ -33,8 +33,6 @@ struct Volume {
     troubles: Troubles,
     /// What all files together may hold.
     capacity_bytes: Option<u64>,
-    /// A failed sync has dropped bytes that can still be read.
-    has_dropped_writes: bool,
     rng: fastrand::Rng,
     trace: Option<Arc<Mutex<String>>>,
 }
@@ -57,7 +55,6 @@ impl MemoryFileSystem {
             sync_running: 0..0,
             troubles: Troubles::default(),
             capacity_bytes: None,
-            has_dropped_writes: false,
             rng,
             trace,
         }))))
@@ -106,10 +103,6 @@ impl MemoryFileSystem {
 
     pub fn is_halted(&self) -> bool {
         self.0.lock().troubles.is_halted
-    }
-
-    pub fn has_dropped_writes(&self) -> bool {
-        self.0.lock().has_dropped_writes
     }
 }
 
@@ -356,7 +349,11 @@ impl File for OpenFile {
         }
         volume.check_room(self.inode, position + bytes.len() as u64)?;
         let was_halted = volume.troubles.is_halted;
-        let admitted = volume.admit(Call::Write, &self.path);
+        let call = match volume.file(self.inode)?.has_at(position as usize, &bytes) {
+            true => Call::WriteAgain,
+            false => Call::Write,
+        };
+        let admitted = volume.admit(call, &self.path);
         if admitted.is_err() {
             bytes.truncate(volume.rng.usize(..bytes.len()));
         }
@@ -390,8 +387,7 @@ impl File for OpenFile {
             (Node::File(file), Ok(())) => file.sync(&volume.sync_running),
             (Node::Directory(directory), Ok(())) => directory.sync(&volume.sync_running),
             (Node::File(file), Err(_)) if !volume.troubles.is_halted => {
-                file.fail_sync(&mut volume.rng);
-                volume.has_dropped_writes = true;
+                file.fail_sync(&mut volume.rng, volume.now);
             }
             (_, Err(_)) => {}
         }

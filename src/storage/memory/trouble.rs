@@ -8,6 +8,8 @@ pub enum Call {
     Open,
     Create,
     Write,
+    /// Of the bytes that are there already, which needs no space.
+    WriteAgain,
     Truncate,
     Rename,
     Remove,

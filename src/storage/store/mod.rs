@@ -16,8 +16,8 @@ use super::checkpoint::{self, CHECKPOINTS, Progress};
 use super::file_system::{File, Space};
 use super::identity::{self, Identity};
 use super::journal::{Backlog, Journal, Journaled, WriteBehind};
-use super::{Disk, MetadataLog, Result};
-use crate::types::{PartitionId, Text, TopicId, TopicPartition, Uuid, internal};
+use super::{Disk, MetadataLog, Result, names};
+use crate::types::{Offset, PartitionId, Text, TopicId, TopicPartition, Uuid, internal};
 
 /// Kafka's suffixes for directories that are to be removed, and that belong to no topic.
 const DELETED: &str = "-delete";
@@ -156,7 +156,7 @@ impl Store {
     }
 
     /// Finds the partition's directory, or makes one. A directory of that name which belongs to
-    /// another topic is set aside.
+    /// another topic, or may, is set aside.
     pub fn locate(&self, partition: &TopicPartition, id: PartitionId) -> Result<Location> {
         let (directory, progress) = self.claim(partition, id.topic)?;
         Ok(Location {
@@ -180,13 +180,22 @@ impl Store {
         if found == Some(topic_id) {
             return Ok(place);
         }
-        if found.is_some() {
+        // A log's first sync covers its id, so a power cut cannot have taken this one.
+        let was_synced = place.1.recovery_point.get() > Offset(0);
+        // The metadata log has been replayed by now, and has no earlier life.
+        if found.is_none()
+            && (was_synced || topic_id == TopicId::METADATA && !self.is_blank(&place)?)
+        {
+            identity::restore_topic_id(&self.disk, &place.0, topic_id)?;
+            return Ok(place);
+        }
+        if found.is_some() || !self.is_blank(&place)? {
             let stray = self.set_aside(partition, STRAY)?;
             tracing::warn!(
                 actor = "storage",
                 event = "log.stray",
-                "the directory of {partition} belonged to an earlier topic of that name; it is \
-                 now {}",
+                "the directory of {partition} lacks its topic's id, so it may be that of an earlier \
+                 topic of that name; it is now {}",
                 stray.display(),
             );
             place = self.place(partition);
@@ -200,8 +209,22 @@ impl Store {
         Ok(place)
     }
 
-    /// Keeps a later topic of the same name from taking over a directory that no topic owns, as it
-    /// would one whose id a power cut has taken. Returns where the directory now is.
+    /// Whether a new log could not be told from what is there.
+    fn is_blank(&self, (directory, progress): &Place) -> Result<bool> {
+        let first_segment = names::path(directory, Offset(0), names::LOG);
+        for name in self.disk.list_if_present(directory)? {
+            let path = directory.join(&name);
+            if name != names::PARTITION_METADATA
+                && (path != first_segment || self.disk.size(&path)? > 0)
+            {
+                return Ok(false);
+            }
+        }
+        Ok(progress.log_start.get() == Offset(0))
+    }
+
+    /// Keeps a later topic of the same name from taking over a directory that no topic owns and that
+    /// has no id. Returns where the directory now is.
     pub fn disown(&self, partition: &TopicPartition) -> Result<PathBuf> {
         let path = self.place(partition).0;
         match identity::read_topic_id(&self.disk, &path)? {

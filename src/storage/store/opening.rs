@@ -63,10 +63,7 @@ impl Store {
     ) -> Result<(), String> {
         let path = std::path::absolute(path).map_err(|error| error.to_string())?;
         let shown = path.display().to_string();
-        let list = || match self.disk.list(&path) {
-            Err(error) if error.is_not_found() => Ok(Vec::new()),
-            listed => listed.map_err(unwritable),
-        };
+        let list = || self.disk.list_if_present(&path).map_err(unwritable);
         let (mut names, mut lock) = (list()?, None);
         let mut identity = None;
         if names.iter().any(|name| name == identity::META_PROPERTIES) {

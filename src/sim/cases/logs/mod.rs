@@ -2,6 +2,7 @@
 
 mod compaction;
 mod internal;
+mod kafka_files;
 mod leftovers;
 mod model;
 mod patterns;

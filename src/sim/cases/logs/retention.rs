@@ -38,7 +38,12 @@ fn an_expired_last_segment_is_rolled_and_offsets_go_on() {
     let left = ["00000000000000000002.log", "00000000000000000002.snapshot"];
     assert_eq!(
         files_in(&sim, DIRECTORY),
-        [left[0], left[1], "partition.metadata"]
+        [
+            left[0],
+            left[1],
+            "leader-epoch-checkpoint",
+            "partition.metadata"
+        ]
     );
     let fetched = sim.fetch(A, 1, ReadUncommitted);
     assert_eq!(fetched.error_code, ErrorCode::OFFSET_OUT_OF_RANGE);
