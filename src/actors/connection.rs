@@ -5,6 +5,7 @@
 use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::pin::pin;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,7 +28,7 @@ use super::{ActorBroker, ConnectionLimits};
 use crate::api::{Arrival, Endpoint, Incoming, Response, Session, Started};
 use crate::broker::Broker;
 use crate::config::SaslSettings;
-use crate::security::{Sasl, Tls, random_nonce};
+use crate::security::{ConnectionPermit, Sasl, Tls, random_nonce};
 use crate::types::Principal;
 
 const ACTOR: &str = "connection";
@@ -42,6 +43,8 @@ pub struct Entrance {
     pub advertised: Endpoint,
     pub tls: Option<Tls>,
     pub sasl: Option<Arc<SaslSettings>>,
+    /// Counts the connection against the limits of its address and its listener.
+    pub _permit: Rc<ConnectionPermit>,
 }
 
 #[derive(Clone)]
@@ -171,7 +174,7 @@ impl Connection {
         let (reader, mut writer) = tokio::io::split(stream);
         let closing = match principal {
             Ok(principal) => self.serve(reader, &mut writer, principal).await,
-            Err(reason) => Closing::Because(reason),
+            Err(reason) => Closing::Because(reason.to_string()),
         };
         // Says goodbye if that needs no waiting.
         let _ = writer.shutdown().now_or_never();

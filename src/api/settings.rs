@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::config::{Config, GroupConfig, Kind, TopicConfig, list_items};
+use crate::config::{Config, GroupConfig, KafkaSetting, Kind, TopicConfig, list_items};
 use crate::metadata::{Image, Resource, Settings, Topic};
 use crate::protocol::messages::describe_configs::{
     DescribeConfigsResourceResult as Described, DescribeConfigsSynonym as Synonym,
@@ -85,7 +85,7 @@ impl<'a> Describer<'a> {
         described
     }
 
-    /// Everything in effect on this broker, in order of name.
+    /// Klamm's settings and Kafka's, which tools read, in order of name.
     pub fn broker(&self) -> Vec<Described> {
         let own = Config::SETTINGS.iter().map(|setting| setting.key);
         let for_topics = TopicConfig::SETTINGS
@@ -96,14 +96,20 @@ impl<'a> Describer<'a> {
             .broker_settings()
             .into_iter()
             .flat_map(Settings::keys);
+        let foreign = KafkaSetting::ALL.iter().filter(|it| !it.is_internal);
         let keys: BTreeSet<&str> = own
             .chain(for_topics.copied())
+            .chain(foreign.map(|setting| setting.key))
+            .chain(self.config.also_given.keys().map(String::as_str))
             .chain(stored.map(|key| &**key))
             .collect();
         let describe = |key| {
             let mut described = broker_entry(key, self.layers(key));
-            let is_as_started = described.config_source >= source::FILE;
-            if let Some(value) = self.config.get(key).filter(|_| is_as_started) {
+            let is_as_started = described.read_only || described.config_source >= source::FILE;
+            let in_effect = self
+                .config
+                .get(if key == "broker.id" { "node.id" } else { key });
+            if let Some(value) = in_effect.filter(|_| is_as_started) {
                 described.value = Some(value.into());
             }
             described
@@ -122,18 +128,22 @@ impl<'a> Describer<'a> {
 
     /// The values that a broker setting has been given, strongest first.
     fn layers(&self, key: &str) -> Vec<Synonym> {
-        let stored = self.image.broker_settings();
-        // Kafka may have stored a value that Klamm only ever takes from its file.
-        let [this, every] =
-            stored.map(|settings| settings.get(key).filter(|_| !Config::is_read_only(key)));
+        let stored = match Config::is_read_only(key) {
+            true => self.config.dynamic.each_ref(),
+            false => self.image.broker_settings(),
+        };
+        let [this, every] = stored.map(|settings| settings.get(key));
+        let given = self.config.given.get(key);
+        let given = given.or(self.config.also_given.get(key));
         let default = self
             .defaults
             .get(key)
-            .or_else(|| TopicConfig::synonym_default(key));
+            .or_else(|| TopicConfig::synonym_default(key))
+            .or_else(|| Some(KafkaSetting::find(key)?.default?.into()));
         let layers = [
             (this.map(|value| &**value), source::THIS_BROKER),
             (every.map(|value| &**value), source::EVERY_BROKER),
-            (self.config.given.get(key).map(String::as_str), source::FILE),
+            (given.map(String::as_str), source::FILE),
             (default.as_deref(), source::DEFAULT),
         ];
         let layer = |(value, source): (Option<&str>, i8)| Some(synonym(key, value?, source));
@@ -150,9 +160,13 @@ fn synonym(name: &str, value: &str, source: i8) -> Synonym {
 }
 
 fn broker_entry(key: &str, synonyms: Vec<Synonym>) -> Described {
-    let own = Config::setting(key).map(|setting| (setting.kind, setting.about));
-    let about = TopicConfig::setting_with_synonym(key).map(|setting| setting.about);
-    let known = own.or(TopicConfig::synonym_kind(key).zip(about));
+    let setting = Config::setting(key).or(TopicConfig::setting_with_synonym(key));
+    let about = match key {
+        "broker.id" | "log.dir" => "An older name, of `node.id` or `log.dirs`.",
+        _ if key.starts_with("listener.name.") => "One listener's own value.",
+        _ => setting.map_or("No effect on Klamm.", |setting| setting.about),
+    };
+    let known = Config::kind_of(key).map(|kind| (kind, about));
     Described {
         read_only: Config::is_read_only(key),
         ..entry(key, known, synonyms)

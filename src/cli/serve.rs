@@ -8,6 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::ready_file::ReadyFile;
 use crate::config::{Config, Sources};
 use crate::events::{escape, flush_log, start_log};
+use crate::security::Tls;
 use crate::server::{Host, Server, new_system};
 
 const OPEN_LOGS_MAX: usize = 16_384;
@@ -41,10 +42,13 @@ pub fn run(arguments: Arguments) -> Result<(), String> {
         variables: &std::env::vars_os().collect::<Vec<_>>(),
         overrides: &arguments.overrides,
     });
-    let (config, warnings) = loaded.map_err(|error| error.to_string())?;
+    let (config, mut warnings) = loaded.map_err(|error| error.to_string())?;
     if arguments.check {
+        check(&config).map_err(|error| error.to_string())?;
         return print_settings(&config, &warnings);
     }
+    let contradiction = config.contradiction.as_ref();
+    warnings.extend(contradiction.map(|it| format!("Kafka would refuse these settings: {it}")));
     start_log(config.log_format).map_err(|error| error.to_string())?;
     abort_on_panic();
     raise_descriptor_limit();
@@ -87,6 +91,17 @@ pub fn run(arguments: Arguments) -> Result<(), String> {
     // Dropping it would wait for the syncs that the stop has given up on.
     std::mem::forget(system);
     outcome
+}
+
+/// What loading the settings leaves open.
+fn check(config: &Config) -> Result<(), Box<dyn std::error::Error>> {
+    if let Some(contradiction) = config.contradiction.clone() {
+        return Err(contradiction.into());
+    }
+    for settings in config.listeners.iter().filter_map(|it| it.tls.as_ref()) {
+        Tls::load(settings)?;
+    }
+    Ok(())
 }
 
 fn print_settings(config: &Config, warnings: &[String]) -> Result<(), String> {

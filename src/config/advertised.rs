@@ -9,7 +9,7 @@ pub const ADVERTISED_LISTENERS: &str = "advertised.listeners";
 pub fn check_advertised(config: &Config, text: &str) -> Result<(), Problem> {
     let mut changed = config.clone();
     changed.set(ADVERTISED_LISTENERS, text)?;
-    listeners::resolve(&mut changed).map_err(|(_, cure)| Problem::Other(cure))
+    listeners::resolve(&mut changed).map_err(|invalid| Problem::Other(invalid.cure))
 }
 
 /// The entry for one listener.

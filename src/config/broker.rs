@@ -5,14 +5,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::authorizer::{Authorizer, SuperUsers};
+use super::error::ConfigError;
+use super::kafka_settings::KafkaSetting;
 use super::listeners::{Listener, ProtocolMap};
-use super::security::{ClientAuth, TlsVersion};
+use super::quotas::AddressLimits;
+use super::sources::Entries;
 use super::table::{Setting, settings};
+use super::tls::{ClientAuth, TlsVersion};
 use super::topic::TopicConfig;
 use super::users::ScramUsers;
 use super::value::{Kind, Problem, Secret, Value, choice};
 use super::{PrincipalRules, foreign};
-use crate::types::ApiKey;
+use crate::types::{ApiKey, Text};
 
 settings! {
     /// Everything that the broker was started with, checked.
@@ -21,28 +25,40 @@ settings! {
         pub topic_defaults: Arc<TopicConfig>,
         /// The keys of the two tables that were set, and their values.
         pub given: BTreeMap<String, String>,
+        /// The same for single listeners' settings, and for Kafka's that have no effect here.
+        pub also_given: BTreeMap<String, String>,
+        /// What start-up took from the metadata log: for this broker, and for every broker.
+        pub dynamic: [BTreeMap<Text, Text>; 2],
+        /// Why Kafka would refuse these settings, where Klamm can run with them.
+        pub contradiction: Option<ConfigError>,
+        pub(super) entries: Arc<Entries>,
     }
 
     "node.id" node_id: i32 = 1, in 0.., "This broker's id. `broker.id` is another name for it.";
     "broker.rack" broker_rack: Option<String> = None, "The rack shown to clients.";
     "log.dirs" log_dirs: Vec<PathBuf> = vec!["/tmp/kafka-logs".into()], "The data directories. `log.dir` is another name for it.";
     "metadata.log.dir" metadata_log_dir: PathBuf = PathBuf::new(), "The directory of the metadata log, if not the first of `log.dirs`.";
+    "config.providers" config_providers: Vec<String> = vec![], "The names of the providers that fill in placeholders such as `${env:PASSWORD}`.";
 
     "listeners" listeners: Vec<Listener> = vec![Listener::plaintext()], "Addresses to bind, as `NAME://host:port`. No host means every interface, and port 0 a free port.";
     "advertised.listeners" advertised_listeners: Vec<Listener> = vec![], "The address given to each listener's clients. Without one: the listener's host, or else the address that the client connected to.";
     "listener.security.protocol.map" listener_security_protocol_map: ProtocolMap = ProtocolMap::default(), "`NAME:PROTOCOL` for each listener with a name of your own: `PLAINTEXT`, `SSL`, `SASL_PLAINTEXT` or `SASL_SSL`.";
     "controller.listener.names" controller_listener_names: Vec<String> = vec![], "Listeners that are not bound, since one node has no controller traffic.";
 
-    "ssl.keystore.type" ssl_keystore_type: String = "JKS".into(), "Must be `PEM` where `ssl.keystore.location` is used.";
-    "ssl.keystore.location" ssl_keystore_location: Option<PathBuf> = None, "A file with the broker's private key, not encrypted, and its certificate chain.";
+    "ssl.keystore.type" ssl_keystore_type: String = "JKS".into(), "The format of `ssl.keystore.location`: `JKS`, `PKCS12` or `PEM`. As in Java, the first two read each other's files.";
+    "ssl.keystore.location" ssl_keystore_location: Option<PathBuf> = None, "A file with the broker's private key and its certificate chain.";
+    "ssl.keystore.password" ssl_keystore_password: Option<Secret> = None, "The password of that file, unless it is PEM.";
+    "ssl.key.password" ssl_key_password: Option<Secret> = None, "The password of a PEM key that is encrypted, or of a JKS key that has one of its own.";
     "ssl.keystore.key" ssl_keystore_key: Option<Secret> = None, "The private key as text, in place of that file.";
     "ssl.keystore.certificate.chain" ssl_keystore_certificate_chain: Option<Secret> = None, "The certificate chain as text, with the broker's own first.";
     "ssl.client.auth" ssl_client_auth: ClientAuth = ClientAuth::None, "Whether a client's certificate is `required`, `requested` or not asked for.";
-    "ssl.truststore.type" ssl_truststore_type: String = "JKS".into(), "Must be `PEM` where `ssl.truststore.location` is used.";
-    "ssl.truststore.location" ssl_truststore_location: Option<PathBuf> = None, "A file with the authorities that sign clients' certificates.";
+    "ssl.truststore.type" ssl_truststore_type: String = "JKS".into(), "The format of `ssl.truststore.location`: `JKS`, `PKCS12` or `PEM`.";
+    "ssl.truststore.location" ssl_truststore_location: Option<PathBuf> = None, "A file with the authorities that sign clients' certificates, or with those certificates themselves.";
+    "ssl.truststore.password" ssl_truststore_password: Option<Secret> = None, "The password of that file. JKS can be read without it.";
     "ssl.truststore.certificates" ssl_truststore_certificates: Option<Secret> = None, "Those authorities as text, in place of that file.";
     "ssl.principal.mapping.rules" ssl_principal_mapping_rules: PrincipalRules = PrincipalRules::default(), "How the subject of a client's certificate becomes a user name.";
-    "ssl.enabled.protocols" ssl_enabled_protocols: Vec<TlsVersion> = vec![TlsVersion::V12, TlsVersion::V13], "The TLS versions offered.";
+    "ssl.enabled.protocols" ssl_enabled_protocols: Vec<TlsVersion> = vec![TlsVersion::V12, TlsVersion::V13], "The TLS versions offered. Older ones may be listed, and are never offered.";
+    "ssl.cipher.suites" ssl_cipher_suites: Vec<String> = vec![], "If set, only these cipher suites are offered.";
     "sasl.enabled.mechanisms" sasl_enabled_mechanisms: Vec<String> = vec!["GSSAPI".into()], "A SASL listener needs this set to one or more of `PLAIN`, `SCRAM-SHA-256` and `SCRAM-SHA-512`.";
     "sasl.server.max.receive.size" sasl_server_max_receive_size: i32 = 512 << 10, in 1.., "The largest request before authentication. Klamm takes at most 64 KiB in any case.";
     "connections.max.reauth.ms" connections_max_reauth_ms: i64 = 0, "If positive, a SASL client must authenticate again within this time.";
@@ -55,6 +71,9 @@ settings! {
     "queued.max.request.bytes" queued_max_request_bytes: i64 = 256 << 20, "Request bytes held in memory before reading pauses. Kafka's -1 (no limit) means this default.";
     "connections.max.idle.ms" connections_max_idle_ms: i64 = 600_000, "An idle connection is closed after this long; never, if negative.";
     "max.connections" max_connections: i32 = i32::MAX, in 0.., "The most connections open at once. Fewer are taken if the descriptor limit would leave the logs none.";
+    "max.connections.per.ip" max_connections_per_ip: i32 = i32::MAX, in 0.., "The most connections from one address.";
+    "max.connections.per.ip.overrides" max_connections_per_ip_overrides: AddressLimits = AddressLimits::default(), "Other limits for some addresses, as `host:count,host:count`.";
+    "max.connection.creation.rate" max_connection_creation_rate: i32 = i32::MAX, in 0.., "The most connections accepted in a second. Others wait.";
     "fetch.max.bytes" fetch_max_bytes: i32 = 55 << 20, in 1024.., "The most record bytes in a Fetch reply, except that one batch always fits.";
     "max.incremental.fetch.session.cache.slots" max_incremental_fetch_session_cache_slots: i32 = 1000, in 0.., "The most fetch sessions kept.";
     "max.request.partition.size.limit" max_request_partition_size_limit: i32 = 2000, in 1.., "The most partitions in a DescribeTopicPartitions reply.";
@@ -120,6 +139,7 @@ settings! {
     "klamm.request.max.decoded.bytes" request_max_decoded_bytes: i64 = 64 << 20, in 1.., "The most memory that decoding one request may take.";
     "klamm.batch.max.decompressed.bytes" batch_max_decompressed_bytes: i64 = 128 << 20, in 1.., "The largest batch after decompression.";
     "klamm.scram.initial.users" scram_initial_users: ScramUsers = ScramUsers::default(), "Users to create if start-up finds no SCRAM credential, each as `SCRAM-SHA-256=[name=alice,password=secret]`.";
+    "klamm.ignored.dynamic.settings" ignored_dynamic_settings: Vec<String> = vec![], "Broker settings that were changed at run time on Kafka, and that start-up is to pass over.";
     "klamm.handshake.timeout.ms" handshake_timeout_ms: i32 = 30_000, in 1.., "How long a client may take over the TLS handshake, and then over SASL.";
     "klamm.request.receive.timeout.ms" request_receive_timeout_ms: i32 = 30_000, in 1.., "How long a client may take to send the rest of a request that it has begun.";
 }
@@ -132,8 +152,26 @@ impl Config {
             Some(setting) => setting.synonyms[0] != key,
             // Kerberos cannot be switched on, so storing how to tune it misleads nobody.
             None if foreign::is_security(key) => !key.starts_with("sasl.kerberos."),
-            None => Self::setting(key).is_some() && key != super::ADVERTISED_LISTENERS,
+            None if key.starts_with("config.providers.") => true,
+            None if Self::setting(key).is_some() => key != super::ADVERTISED_LISTENERS,
+            None => KafkaSetting::find(key).is_some_and(|setting| !setting.is_dynamic),
         }
+    }
+
+    /// The type of a broker setting, also under a listener's prefix. `None` if nobody knows it.
+    pub fn kind_of(key: &str) -> Option<Kind> {
+        let key = Self::unprefixed(key);
+        (Self::setting(key).map(|setting| setting.kind))
+            .or_else(|| TopicConfig::synonym_kind(key))
+            .or_else(|| KafkaSetting::find(key).map(|setting| setting.kind))
+    }
+
+    /// The setting that a key with a listener's prefix gives. Any other key stands for itself.
+    pub(super) fn unprefixed(key: &str) -> &str {
+        let is_known = |it: &&str| Self::setting(it).is_some() || KafkaSetting::find(it).is_some();
+        let rest = key.strip_prefix("listener.name.").unwrap_or_default();
+        let mut suffixes = rest.match_indices('.').map(|(index, _)| &rest[index + 1..]);
+        suffixes.find(is_known).unwrap_or(key)
     }
 
     pub(super) fn set(&mut self, key: &str, text: &str) -> Result<(), Problem> {

@@ -1,4 +1,6 @@
-//! Kafka's settings that Klamm does not have.
+//! What becomes of a key that is in none of Klamm's tables: it is accepted, warned of or refused.
+
+use super::kafka_settings::KafkaSetting;
 
 /// Settings for what one Klamm node has no need of: peers, replicas, thread pools, JVM buffers and
 /// reporters. An entry that ends in a dot stands for every key that it starts.
@@ -44,6 +46,7 @@ const MEANINGLESS: &[&str] = &[
     "replica.",
     "replication.quota.",
     "request.timeout.ms",
+    "sasl.kerberos.",
     "sasl.mechanism.controller.protocol",
     "sasl.mechanism.inter.broker.protocol",
     "security.inter.broker.protocol",
@@ -52,7 +55,10 @@ const MEANINGLESS: &[&str] = &[
     "socket.listen.backlog.size",
     "socket.receive.buffer.bytes",
     "socket.send.buffer.bytes",
+    "ssl.allow.dn.changes",
+    "ssl.allow.san.changes",
     "ssl.endpoint.identification.algorithm",
+    "ssl.secure.random.implementation",
     "transaction.abort.timed.out.transaction.cleanup.interval.ms",
     "transaction.state.log.load.buffer.size",
     "transaction.state.log.min.isr",
@@ -64,10 +70,17 @@ const SECURITY: &[&str] = &[
     "allow.everyone.if.no.acl.found",
     "alter.config.policy.class.name",
     "authorizer.class.name",
+    "client.quota.callback.class",
+    "confluent.authorizer.",
+    "confluent.security.",
     "connections.max.reauth.ms",
     "create.topic.policy.class.name",
     "delegation.token.",
+    "mounted.conf.dir",
+    "plain.sasl.",
     "principal.builder.class",
+    "quota.consumer.default",
+    "quota.producer.default",
     "sasl.",
     "security.providers",
     "ssl.",
@@ -82,8 +95,26 @@ pub fn is_meaningless(key: &str) -> bool {
 pub fn is_security(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
     let secures_listener = key.starts_with("listener.name.")
-        && SECURITY.iter().any(|it| key.contains(&format!(".{it}")));
+        && (SECURITY.iter().chain(&["max.connection"])).any(|it| key.contains(&format!(".{it}")));
     is_listed(SECURITY, &key) || secures_listener
+}
+
+/// Whether a broker that passes over this key may be more open than was asked.
+pub fn restricts_access(key: &str) -> bool {
+    let limits = ["listeners", "host.name", "listener.security.protocol.map"];
+    is_security(key) || limits.contains(&key) || key.starts_with("max.connection")
+}
+
+/// Whether a security setting that Klamm does not have asks for nothing but what it does anyway.
+pub fn asks_for_nothing(key: &str, value: &str) -> bool {
+    let usual: &[&str] = match key {
+        // `ssl.enabled.protocols` decides.
+        "ssl.protocol" => &["TLS", "TLSv1.2"],
+        "ssl.keymanager.algorithm" | "ssl.trustmanager.algorithm" => &["SunX509", "PKIX"],
+        _ => &[],
+    };
+    let default = KafkaSetting::find(key).and_then(|setting| setting.default);
+    value.is_empty() || is_meaningless(key) || usual.contains(&value) || default == Some(value)
 }
 
 /// Whether a listener may have a value of its own for one of Klamm's settings.
@@ -93,12 +124,10 @@ pub fn is_per_listener(key: &str) -> bool {
 
 /// For a security setting that no listener has taken.
 pub fn cure_for_security(key: &str) -> &'static str {
-    if key.ends_with("store.password") {
-        "PEM has no store password; remove it"
-    } else if key.ends_with("ssl.key.password") {
-        "decrypt the key with `openssl pkey -in encrypted.pem -out key.pem`, and remove this"
-    } else if key.ends_with("sasl.jaas.config") {
+    if key.ends_with("sasl.jaas.config") {
         "start the key with listener.name.LISTENER.MECHANISM., for a SASL listener and PLAIN or SCRAM"
+    } else if key == "mounted.conf.dir" {
+        "give Klamm that directory's server.properties as its file, and remove this"
     } else if key.starts_with("listener.name.") {
         "there is no such listener, or Klamm does not support this security setting"
     } else {

@@ -29,17 +29,13 @@ impl GroupConfig {
         group
     }
 
-    /// Whether the broker lets a group have this value. An error is a sentence for the client.
-    pub fn check(config: &Config, key: &str, text: &str) -> Result<(), String> {
-        let Some(allowed) = allowed_ms(config, key) else {
-            return Err(format!("groups have no setting {key}"));
-        };
-        let value = i32::parse(text.trim()).map_err(|problem| problem.message(key, text))?;
-        if !allowed.contains(&value) {
+    /// Whether the broker lets a group have this value.
+    pub fn check(config: &Config, key: &str, text: &str) -> Result<(), Problem> {
+        let unknown = || Problem::Other("groups have no such setting".into());
+        let allowed = allowed_ms(config, key).ok_or_else(unknown)?;
+        if !allowed.contains(&i32::parse(text.trim())?) {
             let (min, max) = allowed.into_inner();
-            return Err(format!(
-                "{key} cannot be {value}; this broker allows {min} to {max}"
-            ));
+            return Err(Problem::Other(format!("this broker allows {min} to {max}")));
         }
         Ok(())
     }

@@ -3,6 +3,8 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use super::error::InvalidSetting;
+use super::quotas::ListenerQuota;
 use super::value::{Kind, Problem, Value, list_items};
 use super::{Config, SaslSettings, TlsSettings};
 
@@ -22,6 +24,7 @@ pub struct Listener {
     pub advertised_port: Option<u16>,
     pub tls: Option<Arc<TlsSettings>>,
     pub sasl: Option<Arc<SaslSettings>>,
+    pub quota: ListenerQuota,
 }
 
 impl Listener {
@@ -40,6 +43,7 @@ impl Listener {
             port,
             tls: None,
             sasl: None,
+            quota: ListenerQuota::default(),
         }
     }
 }
@@ -113,19 +117,17 @@ impl Value for ProtocolMap {
 }
 
 /// Leaves in `config.listeners` those to bind, each with its advertised address.
-/// An error is the key at fault and the cure.
-pub(super) fn resolve(config: &mut Config) -> Result<(), (&'static str, String)> {
+pub(super) fn resolve(config: &mut Config) -> Result<(), InvalidSetting> {
     let for_clients = |listener: &Listener| {
         let mut names = config.controller_listener_names.iter();
         !names.any(|name| name.eq_ignore_ascii_case(&listener.name))
     };
     config.listeners.retain(for_clients);
     config.advertised_listeners.retain(for_clients);
-    check_bound(&config.listeners, &config.listener_security_protocol_map)
-        .map_err(|cure| ("listeners", cure))?;
+    check_bound(&config.listeners, &config.listener_security_protocol_map)?;
     for advertised in &config.advertised_listeners {
         let name = &advertised.name;
-        let error = |cure| ("advertised.listeners", cure);
+        let error = |cure| InvalidSetting::new("advertised.listeners", cure);
         let Some(listener) = config.listeners.iter_mut().find(|l| l.name == *name) else {
             return Err(error(format!("add {name} to listeners, or remove it here")));
         };
@@ -138,25 +140,43 @@ pub(super) fn resolve(config: &mut Config) -> Result<(), (&'static str, String)>
     Ok(())
 }
 
-fn check_bound(listeners: &[Listener], protocols: &ProtocolMap) -> Result<(), String> {
+fn check_bound(listeners: &[Listener], protocols: &ProtocolMap) -> Result<(), InvalidSetting> {
+    let invalid = |cure: String| Err(InvalidSetting::new("listeners", cure));
     if listeners.is_empty() {
-        return Err("add a listener for clients, such as PLAINTEXT://localhost:9092".into());
+        return invalid("add a listener for clients, such as PLAINTEXT://localhost:9092".into());
     }
     for (index, listener) in listeners.iter().enumerate() {
         let Listener { name, port, .. } = listener;
         for earlier in &listeners[..index] {
             if earlier.name == *name {
-                return Err(format!("{name} is listed twice; give each its own name"));
+                return invalid(format!("{name} is listed twice; give each its own name"));
             }
             if *port != 0 && (earlier.port, &earlier.host) == (*port, &listener.host) {
-                return Err(format!("port {port} is listed twice; give each its own"));
+                return invalid(format!("port {port} is listed twice; give each its own"));
             }
         }
         if protocols.protocol(name).is_none() {
-            return Err(format!(
+            return invalid(format!(
                 "add {name}:PLAINTEXT, or another protocol, to listener.security.protocol.map"
             ));
         }
     }
     Ok(())
+}
+
+/// `host.name` stands in for missing listeners. Beside others, it must not be left without effect.
+pub(super) fn check_host_name(listeners: &[Listener], host: &str) -> Result<(), InvalidSetting> {
+    let is_within = |listener: &&Listener| {
+        let bound = listener.host.as_deref().unwrap_or_default();
+        bound.eq_ignore_ascii_case(host.trim_matches(['[', ']']))
+            || bound == "localhost"
+            || bound.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    };
+    match listeners.iter().find(|it| !is_within(it)) {
+        Some(wider) if !host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified()) => {
+            let cure = format!("give {} this host in listeners, or remove this", wider.name);
+            Err(InvalidSetting::new("host.name", cure))
+        }
+        _ => Ok(()),
+    }
 }

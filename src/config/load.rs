@@ -3,16 +3,20 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::sources::{ConfigError, Entries, Entry, Sources};
+use super::environment::Variables;
+use super::error::ConfigError;
+use super::kafka_settings::KafkaSetting;
+use super::providers::Providers;
+use super::sources::{Entries, Sources};
 use super::value::{Kind, Secret, list_items};
-use super::{Config, TopicConfig, foreign, listeners, security};
+use super::warnings::{self, describe_unknown, is_known};
+use super::{Config, TopicConfig, contradictions, images, listeners, security};
 
 impl Config {
     /// Also returns warnings, one line each.
     pub fn load(sources: &Sources) -> Result<(Self, Vec<String>), ConfigError> {
-        let entries = Entries::read(sources)?;
-        let (mut config, mut warnings) = (build(&entries)?, warnings(&entries));
-        if entries.is_built_in("klamm.http.listener") {
+        let (mut config, mut warnings) = build(Entries::read(sources)?)?;
+        if config.entries.is_built_in("klamm.http.listener") {
             warnings.extend(yield_http_port(&mut config));
         }
         Ok((config, warnings))
@@ -20,7 +24,9 @@ impl Config {
 
     /// The built-in settings under each layer in turn. Unlike in a file, an unknown key is an error.
     pub fn from_layers(layers: &[&[(&str, &str)]]) -> Result<Self, ConfigError> {
-        build_strictly(Entries::read(&Sources::default())?, layers)
+        let mut entries = Entries::read(&Sources::default())?;
+        entries.provided_variables = Variables(std::env::vars_os().collect());
+        build_strictly(entries, layers)
     }
 
     /// The same over Kafka's defaults.
@@ -34,8 +40,8 @@ fn build_strictly(mut entries: Entries, layers: &[&[(&str, &str)]]) -> Result<Co
     layers
         .iter()
         .for_each(|pairs| entries.extend_with_pairs(pairs));
-    let config = build(&entries)?;
-    match entries.0.keys().find(|key| !is_known(key)) {
+    let (config, _) = build(entries)?;
+    match config.entries.by_key.keys().find(|key| !is_known(key)) {
         Some(key) => Err(ConfigError(format!(
             "there is no setting {}",
             describe_unknown(key)
@@ -44,26 +50,20 @@ fn build_strictly(mut entries: Entries, layers: &[&[(&str, &str)]]) -> Result<Co
     }
 }
 
-fn build(entries: &Entries) -> Result<Config, ConfigError> {
+/// Also returns warnings.
+pub(super) fn build(as_written: Entries) -> Result<(Config, Vec<String>), ConfigError> {
+    let entries = &completed(as_written.clone())?;
     let mut config = Config::default();
-    for (key, entry) in &entries.0 {
-        if let Some(setting) = Config::setting(key) {
-            let value = setting.respell(&entry.value);
-            let result = config.set(key, &value);
-            result.map_err(|problem| entry.error(&problem.cure()))?;
-            let is_secret = setting.kind == Kind::Password;
-            let shown = if is_secret {
-                Secret::HIDDEN.into()
-            } else {
-                value
-            };
-            config.given.insert(key.clone(), shown);
-        }
-    }
+    read_values(&mut config, entries)?;
     config.topic_defaults = Arc::new(topic_defaults(entries, &mut config.given)?);
-    listeners::resolve(&mut config).map_err(|(key, cure)| entries.error(key, &cure))?;
-    let values = entries.0.iter().map(|(key, entry)| (&**key, &*entry.value));
-    security::resolve(&mut config, values).map_err(|(key, cure)| entries.error(&key, &cure))?;
+    check_roles(entries)?;
+    listeners::resolve(&mut config).map_err(|invalid| entries.locate(invalid))?;
+    if let Some(host) = entries.given("host.name") {
+        let checked = listeners::check_host_name(&config.listeners, &host.value);
+        checked.map_err(|invalid| entries.locate(invalid))?;
+    }
+    let mut warnings = warnings::warnings(entries);
+    warnings.extend(security::resolve(&mut config, entries)?);
     resolve_directories(&mut config).map_err(|cure| entries.error("log.dirs", cure))?;
     check_heartbeat(&config, entries)?;
     if let Some(id) = &config.cluster_id
@@ -75,7 +75,54 @@ fn build(entries: &Entries) -> Result<Config, ConfigError> {
     if config.queued_max_request_bytes <= 0 {
         config.queued_max_request_bytes = Config::default().queued_max_request_bytes;
     }
-    Ok(config)
+    config.contradiction = contradictions::find(&config, entries);
+    config.entries = Arc::new(as_written);
+    Ok((config, warnings))
+}
+
+/// With placeholders filled in, and with the entries that others stand for.
+fn completed(mut entries: Entries) -> Result<Entries, ConfigError> {
+    Providers::new(&entries)?.fill(&mut entries, warnings::is_read)?;
+    warnings::refuse_misspelled(&entries)?;
+    entries.derive_node_id()?;
+    entries.derive_listeners();
+    images::add_defaults(&mut entries.by_key);
+    Ok(entries)
+}
+
+fn read_values(config: &mut Config, entries: &Entries) -> Result<(), ConfigError> {
+    for (key, entry) in &entries.by_key {
+        let setting = Config::setting(key);
+        let value = setting.map_or(entry.value.clone(), |it| it.respell(&entry.value));
+        let result = match KafkaSetting::find(key) {
+            Some(foreign) => foreign.check(&value),
+            None => config.set(key, &value),
+        };
+        result.map_err(|problem| entry.error(&problem.cure()))?;
+        let shown = match Config::kind_of(key) {
+            None => continue,
+            Some(Kind::Password) => Secret::HIDDEN.into(),
+            Some(_) => value,
+        };
+        if entry.key != *key {
+            config.also_given.insert(entry.key.clone(), shown.clone());
+        }
+        match setting {
+            Some(_) => config.given.insert(key.clone(), shown),
+            None => config.also_given.insert(key.clone(), shown),
+        };
+    }
+    Ok(())
+}
+
+/// A node that is only a controller lets no client in.
+fn check_roles(entries: &Entries) -> Result<(), ConfigError> {
+    match entries.given("process.roles") {
+        Some(roles) if !list_items(&roles.value).any(|it| it.eq_ignore_ascii_case("broker")) => {
+            Err(roles.error("add broker, since Klamm is always one"))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Members would otherwise be removed between two heartbeats.
@@ -84,7 +131,7 @@ fn check_heartbeat(config: &Config, entries: &Entries) -> Result<(), ConfigError
     const TIMEOUT: &str = "group.consumer.session.timeout.ms";
     let interval_ms = config.group_consumer_heartbeat_interval_ms;
     let timeout_ms = config.group_consumer_session_timeout_ms;
-    let (key, cure) = match entries.0.contains_key(INTERVAL) {
+    let (key, cure) = match entries.by_key.contains_key(INTERVAL) {
         _ if interval_ms < timeout_ms => return Ok(()),
         true => (INTERVAL, format!("use less than {TIMEOUT} ({timeout_ms})")),
         false => (TIMEOUT, format!("use more than {INTERVAL} ({interval_ms})")),
@@ -111,7 +158,7 @@ fn topic_defaults(
     let mut defaults = TopicConfig::default();
     for setting in TopicConfig::SETTINGS {
         for &synonym in setting.synonyms.iter().rev() {
-            if let Some(entry) = entries.0.get(synonym) {
+            if let Some(entry) = entries.by_key.get(synonym) {
                 let value = setting.respell(&entry.value);
                 let result = defaults.set_by_synonym(synonym, &value);
                 result.map_err(|problem| entry.error(&problem.cure()))?;
@@ -136,59 +183,4 @@ fn resolve_directories(config: &mut Config) -> Result<(), &'static str> {
         config.metadata_log_dir = first.clone();
     }
     Ok(())
-}
-
-fn is_known(key: &str) -> bool {
-    Config::setting(key).is_some()
-        || TopicConfig::setting_with_synonym(key).is_some()
-        || foreign::is_meaningless(key)
-        || foreign::is_security(key)
-}
-
-fn warnings(entries: &Entries) -> Vec<String> {
-    let mut warnings = Vec::new();
-    if entries.0.is_empty() {
-        let warning = "the settings file is empty, so Kafka's defaults apply: port 9092 on every \
-                       interface, and data in /tmp/kafka-logs";
-        warnings.push(warning.into());
-    }
-    let unknown = entries.0.iter().filter(|(key, _)| !is_known(key));
-    let describe =
-        |(key, entry): (&String, &Entry)| format!("{} from {}", describe_unknown(key), entry.place);
-    let unknown: Vec<String> = unknown.map(describe).collect();
-    if !unknown.is_empty() {
-        let keys = unknown.join(", ");
-        warnings.push(format!(
-            "ignoring settings that Klamm does not have: {keys}"
-        ));
-    }
-    let has = |key| {
-        entries
-            .0
-            .get(key)
-            .is_some_and(|it| !it.value.trim().is_empty())
-    };
-    for key in ["super.users", "allow.everyone.if.no.acl.found"] {
-        if has(key) && !has("authorizer.class.name") {
-            warnings.push(format!(
-                "{key} has no effect: without authorizer.class.name every client may do everything"
-            ));
-        }
-    }
-    let voters = entries.0.get("controller.quorum.voters");
-    if voters.is_some_and(|entry| list_items(&entry.value).count() > 1) {
-        let warning = "controller.quorum.voters names several nodes, but Klamm runs alone";
-        warnings.push(warning.into());
-    }
-    warnings
-}
-
-/// The key, and the one that was probably meant.
-fn describe_unknown(key: &str) -> String {
-    let respelled = key.to_ascii_lowercase().replace(['_', '-'], ".");
-    let synonym = TopicConfig::setting(key).and_then(|setting| setting.synonyms.first().copied());
-    match synonym.or(is_known(&respelled).then_some(&respelled)) {
-        Some(meant) => format!("{key:?} (did you mean {meant}?)"),
-        None => format!("{key:?}"),
-    }
 }

@@ -1,24 +1,38 @@
 //! Settings under Kafka's names and defaults, checked once at start-up.
 //!
-//! `broker.rs`, `topic.rs` and `group.rs` are the tables; everything else here reads them.
+//! `broker.rs`, `topic.rs` and `group.rs` are the tables. `sources.rs` gathers the text, and
+//! `load.rs` turns it into a `Config`.
 
 mod address;
 mod advertised;
 mod authorizer;
 mod broker;
+mod contradictions;
+mod dynamic;
+mod entry;
 mod environment;
+mod error;
 mod foreign;
 mod group;
+mod images;
+mod jaas;
+mod kafka_settings;
 mod listeners;
 mod load;
 mod principal_rules;
 pub mod properties;
+mod providers;
+mod quotas;
+mod sasl;
+mod scope;
 mod security;
 mod sources;
 mod table;
+mod tls;
 mod topic;
 mod users;
 mod value;
+mod warnings;
 
 #[cfg(test)]
 mod tests;
@@ -28,12 +42,11 @@ pub use advertised::{ADVERTISED_LISTENERS, advertised_in, check_advertised};
 pub use broker::{Assignor, Config, Durability, LogFormat};
 pub use environment::key_of;
 pub use group::GroupConfig;
+pub use kafka_settings::KafkaSetting;
 pub use listeners::Listener;
 pub use principal_rules::PrincipalRules;
-pub use security::{
-    ClientAuth, Mechanism, Pem, PemSource, SaslSettings, TlsSettings, TlsVersion,
-    cure_for_java_store,
-};
+pub use sasl::{Mechanism, SaslSettings};
 pub use sources::Sources;
+pub use tls::{ClientAuth, Store, StoreSource, TlsSettings, TlsVersion};
 pub use topic::{CompressionType, TimestampType, TopicConfig};
 pub use value::{Kind, Problem, Secret, list_items};

@@ -1,5 +1,9 @@
 //! Java's properties syntax, in whatever encoding an editor saved it.
 
+use std::borrow::Cow;
+
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+
 /// One `key=value` entry. Neither has white space around it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Property {
@@ -46,27 +50,19 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Property>, SyntaxError> {
     Ok(properties)
 }
 
-/// UTF-16 by its byte-order mark or its zero bytes, else UTF-8 if valid, else Java's Latin-1.
-fn decode(bytes: &[u8]) -> String {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units)
+/// A byte-order mark overrules the encoding chosen here. Kafka reads a file without one as Latin-1.
+pub(super) fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    let encoding = match bytes {
+        [1..=255, 0, ..] => UTF_16LE,
+        [0, 1..=255, ..] => UTF_16BE,
+        _ if str::from_utf8(bytes).is_ok() => UTF_8,
+        _ => WINDOWS_1252,
     };
-    match bytes {
-        [0xff, 0xfe, ..] | [1..=255, 0, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=255, ..] => utf16(u16::from_be_bytes),
-        _ => match str::from_utf8(bytes) {
-            Ok(text) => text.to_owned(),
-            Err(_) => {
-                let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
-                bytes.iter().copied().map(char::from).collect()
-            }
-        },
-    }
+    encoding.decode(bytes).0
 }
 
 /// Byte-order marks and zero-width spaces are as invisible in an editor as white space.
-fn is_blank(c: char) -> bool {
+pub(super) fn is_blank(c: char) -> bool {
     c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}')
 }
 

@@ -5,17 +5,12 @@ use std::ffi::OsString;
 use std::fmt;
 use std::path::Path;
 
-use super::{ADVERTISED_LISTENERS, Config, Kind, environment, foreign, properties};
+use super::entry::{Entry, Place};
+use super::environment::{self, Variables};
+use super::error::{ConfigError, InvalidSetting};
+use super::{ADVERTISED_LISTENERS, Config, Kind, foreign, images, properties};
 
 const BUILT_IN: &[u8] = include_bytes!("../../config/server.properties");
-
-/// Older names, each beside the name that wins over it.
-const ALIASES: [(&str, &str); 2] = [("broker.id", "node.id"), ("log.dir", "log.dirs")];
-
-/// One line that names the setting, where it was given, its value and the cure.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct ConfigError(pub(super) String);
 
 /// Where settings come from, weakest first.
 #[derive(Default)]
@@ -28,72 +23,63 @@ pub struct Sources<'a> {
     pub overrides: &'a [String],
 }
 
-#[derive(Clone, PartialEq)]
-pub enum Place {
-    BuiltIn,
-    File {
-        name: String,
-        line: usize,
-    },
-    Variable(String),
-    Override,
-    /// Given by a program.
-    Pair,
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::BuiltIn => out.write_str("the built-in config/server.properties"),
-            Self::File { name, line } => write!(out, "{name} line {line}"),
-            Self::Variable(name) => write!(out, "the variable {}", name.escape_debug()),
-            Self::Override => out.write_str("--override"),
-            Self::Pair => out.write_str("settings"),
-        }
-    }
-}
-
-/// A setting as it was written.
-pub struct Entry {
-    pub key: String,
-    pub value: String,
-    pub place: Place,
-}
-
 impl Entry {
-    fn new(key: &str, value: &str, place: Place) -> Self {
-        let (key, value) = (key.trim().into(), value.trim().into());
-        Self { key, value, place }
-    }
-
     pub fn error(&self, cure: &str) -> ConfigError {
-        let Self { key, value, place } = self;
+        let Self { key, place, .. } = self;
         let shown = match Config::setting(key) {
             Some(setting) if setting.kind == Kind::Password => "this value".into(),
             // Anyone's text, and perhaps a password.
             None if foreign::is_security(key) => {
                 return ConfigError(format!("{place}: {key:?}: {cure}"));
             }
-            _ => format!("{value:?}"),
+            _ => format!("{:?}", self.template.as_ref().unwrap_or(&self.value)),
         };
+        let key = key.escape_debug();
         ConfigError(format!("{place}: {key} cannot be {shown}: {cure}"))
     }
 }
 
-/// The entries that count, by the name that the tables use.
-#[derive(Default)]
-pub struct Entries(pub BTreeMap<String, Entry>);
+#[derive(Clone, Default)]
+pub struct Entries {
+    /// The entries that count, by the name that the tables use.
+    pub by_key: BTreeMap<String, Entry>,
+    /// Those in which the images and Java would look for users and options.
+    pub variables: Variables,
+    /// Those that a placeholder may name.
+    pub provided_variables: Variables,
+}
+
+/// Entries hold passwords.
+impl fmt::Debug for Entries {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "<{} entries>", self.by_key.len())
+    }
+}
+
+impl PartialEq for Entries {
+    fn eq(&self, other: &Self) -> bool {
+        fn pair(entry: &Entry) -> (&str, &str) {
+            (&entry.key, &entry.value)
+        }
+        (self.by_key.values().map(pair)).eq(other.by_key.values().map(pair))
+    }
+}
 
 impl Entries {
     pub fn read(sources: &Sources) -> Result<Self, ConfigError> {
+        let provided_variables = Variables(sources.variables.iter().cloned().collect());
+        let variables = images::read_files(provided_variables.clone())?;
         let mut entries = Self::default();
         entries.extend(file_entries(sources.file)?);
-        let variables = sources.variables.iter().filter_map(variable_entry);
-        entries.extend(variables.collect::<Result<Vec<_>, _>>()?);
+        entries.extend(variable_entries(&variables)?);
+        entries.extend(images::entries(&variables)?);
         let overrides = sources.overrides.iter().map(|text| override_entry(text));
         entries.extend(overrides.collect::<Result<Vec<_>, _>>()?);
-        entries.derive_listeners();
-        Ok(entries)
+        Ok(Self {
+            variables,
+            provided_variables,
+            ..entries
+        })
     }
 
     pub fn extend_with_pairs(&mut self, pairs: &[(&str, &str)]) {
@@ -102,36 +88,73 @@ impl Entries {
     }
 
     /// Lays one source over those before it.
-    fn extend(&mut self, source: impl IntoIterator<Item = Entry>) {
+    pub fn extend(&mut self, source: impl IntoIterator<Item = Entry>) {
         let mut layer: BTreeMap<_, _> = source.into_iter().map(|e| (e.key.clone(), e)).collect();
-        for (alias, key) in ALIASES {
-            if let Some(entry) = layer.remove(alias) {
-                layer.entry(key.into()).or_insert(entry);
-            }
+        if let Some(entry) = layer.remove("log.dir") {
+            layer.entry("log.dirs".into()).or_insert(entry);
         }
-        self.0.append(&mut layer);
+        self.by_key.append(&mut layer);
     }
 
-    /// As in the container image, a variable's advertised listeners stand in for missing ones.
-    fn derive_listeners(&mut self) {
-        let is_missing = !self.0.contains_key("listeners") || self.is_built_in("listeners");
-        let advertised = self.0.get(ADVERTISED_LISTENERS);
-        let advertised = advertised.filter(|it| matches!(it.place, Place::Variable(_)));
-        if let Some(entry) = advertised.filter(|it| is_missing && !it.value.is_empty()) {
-            let listeners = environment::listeners_for(&entry.value);
-            self.extend([Entry::new("listeners", &listeners, entry.place.clone())]);
-        }
+    /// An entry that has a value, and that the built-in file did not give.
+    pub fn given(&self, key: &str) -> Option<&Entry> {
+        let entry = self.by_key.get(key);
+        entry.filter(|it| !it.value.is_empty() && it.place != Place::BuiltIn)
     }
 
     pub fn is_built_in(&self, key: &str) -> bool {
-        (self.0.get(key)).is_some_and(|entry| entry.place == Place::BuiltIn)
+        (self.by_key.get(key)).is_some_and(|entry| entry.place == Place::BuiltIn)
+    }
+
+    /// `broker.id` is the older name.
+    pub fn derive_node_id(&mut self) -> Result<(), ConfigError> {
+        let Some(old) = self.by_key.remove("broker.id") else {
+            return Ok(());
+        };
+        match self.given("node.id") {
+            None => drop(self.by_key.insert("node.id".into(), old)),
+            Some(new) if new.value.parse::<i32>().ok() == old.value.parse().ok() => {}
+            Some(Entry { place, .. }) => {
+                return Err(old.error(&format!("remove it, or match node.id from {place}")));
+            }
+        }
+        Ok(())
+    }
+
+    /// Missing listeners are made of a variable's advertised ones, as in the container image, or
+    /// of `host.name` and `port`, as in Kafka before 3.0.
+    pub fn derive_listeners(&mut self) {
+        let is_built_in = self.is_built_in("listeners");
+        if self.by_key.contains_key("listeners") && !is_built_in {
+            return;
+        }
+        let advertised = self.given(ADVERTISED_LISTENERS);
+        let advertised = advertised.filter(|it| matches!(it.place, Place::Variable(_)));
+        let (host_name, port) = (self.given("host.name"), self.given("port"));
+        let Some(source) = advertised.or(host_name).or(port) else {
+            return;
+        };
+        let host = host_name.map(|it| &*it.value);
+        let listeners = match advertised {
+            Some(entry) => environment::listeners_for(&entry.value, host.unwrap_or_default()),
+            None => format!(
+                "PLAINTEXT://{}:{}",
+                host.unwrap_or(if is_built_in { "localhost" } else { "" }),
+                port.map_or("9092", |it| &it.value)
+            ),
+        };
+        self.extend([Entry::new("listeners", &listeners, source.place.clone())]);
     }
 
     pub fn error(&self, key: &str, cure: &str) -> ConfigError {
-        match self.0.get(key) {
+        match self.by_key.get(key) {
             Some(entry) => entry.error(cure),
             None => ConfigError(format!("{key}: {cure}")),
         }
+    }
+
+    pub fn locate(&self, invalid: InvalidSetting) -> ConfigError {
+        self.error(&invalid.key, &invalid.cure)
     }
 }
 
@@ -144,18 +167,36 @@ fn file_entries(path: Option<&Path>) -> Result<Vec<Entry>, ConfigError> {
     let entry = |properties::Property { key, value, line }| {
         let name = name.clone();
         let place = path.map_or(Place::BuiltIn, |_| Place::File { name, line });
-        Entry { key, value, place }
+        Entry::new(&key, &value, place)
     };
     Ok(parsed.into_iter().map(entry).collect())
 }
 
-fn variable_entry((name, value): &(OsString, OsString)) -> Option<Result<Entry, ConfigError>> {
-    let key = environment::key_of(name.to_str()?, &value.to_string_lossy())?;
-    let place = Place::Variable(name.to_str()?.into());
-    Some(match value.to_str() {
-        Some(value) => Ok(Entry::new(&key, value, place)),
-        None => Err(ConfigError(format!("{place}: write its value in UTF-8"))),
-    })
+fn variable_entries(variables: &Variables) -> Result<Vec<Entry>, ConfigError> {
+    let mut entries = BTreeMap::<String, Entry>::new();
+    for (name, value) in &variables.0 {
+        let name = name.to_str().unwrap_or_default();
+        let key = environment::key_of(name, &value.to_string_lossy());
+        let Some(key) = key.filter(|_| !images::has_own_meaning(name)) else {
+            continue;
+        };
+        let place = Place::Variable(name.into());
+        let Some(value) = value.to_str() else {
+            return Err(ConfigError(format!("{place}: write its value in UTF-8")));
+        };
+        let entry = Entry::new(&key, value, place.clone());
+        let other = entries.insert(key.clone(), entry);
+        // `CLUSTER_ID` may have been set for something else, so Kafka's own name wins over it.
+        if let Some(other) =
+            other.filter(|it| it.value != value.trim() && key != "klamm.cluster.id")
+        {
+            let (key, other) = (key.escape_debug(), other.place);
+            return Err(ConfigError(format!(
+                "{place} and {other} give {key} different values; remove one"
+            )));
+        }
+    }
+    Ok(entries.into_values().collect())
 }
 
 fn override_entry(text: &str) -> Result<Entry, ConfigError> {

@@ -1,33 +1,44 @@
+mod access;
+mod checks;
+mod placeholders;
+
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
+use super::error::ConfigError;
 use super::table::Setting;
 use super::*;
 
-fn load(text: &str, overrides: &[&str]) -> Result<(Config, Vec<String>), String> {
+type Loaded = Result<(Config, Vec<String>), ConfigError>;
+
+fn load(text: &str, overrides: &[&str]) -> Loaded {
+    load_all(text, &[], overrides)
+}
+
+fn load_all(text: &str, variables: &[(&str, &str)], overrides: &[&str]) -> Loaded {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, text).unwrap();
     let overrides: Vec<String> = overrides.iter().map(ToString::to_string).collect();
     let name = file.path().to_str().unwrap();
     let sources = Sources {
         file: Some(file.path()),
+        variables: &Vec::from_iter(variables.iter().map(|(k, v)| (k.into(), v.into()))),
         overrides: &overrides,
-        ..Sources::default()
     };
     let unnamed = |text: &String| text.replace(name, "FILE");
-    let (config, warnings) = Config::load(&sources).map_err(|e| unnamed(&e.to_string()))?;
+    let (config, warnings) = Config::load(&sources).map_err(|e| ConfigError(unnamed(&e.0)))?;
     Ok((config, warnings.iter().map(unnamed).collect()))
 }
 
 /// Over the built-in file. Each word is `NAME=value`.
-fn load_variables(text: &str) -> Result<(Config, Vec<String>), String> {
+fn load_variables(text: &str) -> Loaded {
     let pairs = text.split_whitespace().filter_map(|it| it.split_once('='));
     let variables: Vec<_> = pairs.map(|(k, v)| (k.into(), v.into())).collect();
     let sources = Sources {
         variables: &variables,
         ..Sources::default()
     };
-    Config::load(&sources).map_err(|error| error.to_string())
+    Config::load(&sources)
 }
 
 fn config(text: &str) -> Config {
@@ -79,6 +90,7 @@ fn a_usual_kafka_file_loads_without_a_warning() {
         advertised_port: Some(29092),
         tls: None,
         sasl: None,
+        quota: Default::default(),
     };
     assert_eq!(config.listeners, [listener]);
 }
@@ -181,7 +193,7 @@ fn a_heartbeat_must_come_within_the_session() {
         "group.consumer.heartbeat.interval.ms=45000",
         "group.consumer.session.timeout.ms=5000",
     ];
-    insta::assert_snapshot!(errors.map(|text| load(text, &[]).unwrap_err()).join("\n"), @r#"
+    insta::assert_snapshot!(errors.map(|text| load(text, &[]).unwrap_err().0).join("\n"), @r#"
     FILE line 1: group.consumer.heartbeat.interval.ms cannot be "45000": use less than group.consumer.session.timeout.ms (45000)
     FILE line 1: group.consumer.session.timeout.ms cannot be "5000": use more than group.consumer.heartbeat.interval.ms (5000)
     "#);
@@ -218,7 +230,7 @@ fn an_error_names_the_line_the_value_and_the_cure() {
         "advertised.listeners=OUTSIDE://a:1",
         "advertised.listeners=PLAINTEXT://0.0.0.0:1",
     ];
-    let errors = files.map(|text| load(text, &[]).unwrap_err());
+    let errors = files.map(|text| load(text, &[]).unwrap_err().0);
     insta::assert_snapshot!(errors.join("\n"), @r#"
     FILE line 2: num.partitions cannot be "0": use 1 or more
     FILE line 1: log.segment.bytes cannot be "1GB": use a whole number up to 2147483647, with no quotes, unit, separator or comment
@@ -274,7 +286,7 @@ fn a_listener_has_the_brokers_security_settings_under_its_own() {
 fn a_security_setting_is_honoured_or_refused_and_no_secret_is_shown() {
     let files = [
         "listeners=SSL://:1",
-        "listeners=SSL://:1\nssl.keystore.location=/k.jks\nssl.keystore.password=sesame",
+        "listeners=SSL://:1\nssl.keystore.location=/k\nssl.keystore.type=BKS",
         "listeners=SSL://:1\nssl.keystore.key=-----BEGIN sesame",
         "listeners=SSL://:1\nssl.keystore.type=PEM\nssl.keystore.location=/k\nssl.client.auth=required",
         "listeners=SASL_PLAINTEXT://:1",
@@ -282,24 +294,24 @@ fn a_security_setting_is_honoured_or_refused_and_no_secret_is_shown() {
         "listeners=SASL_PLAINTEXT://:1\nsasl.enabled.mechanisms=PLAIN\n\
          listener.name.sasl_plaintext.plain.sasl.jaas.config=my.Module required user_a=sesame;",
         "listener.name.typo.ssl.client.auth=required",
-        "ssl.key.password=sesame",
+        "delegation.token.secret.key=sesame",
         "SSL.Cipher.Suites=sesame",
         "klamm.scram.initial.users=alice:sesame",
         "authorizer.class.name=kafka.security.authorizer.AclAuthorizer",
         "super.users=admin",
     ];
-    let errors = files.map(|text| load(text, &[]).unwrap_err()).join("\n");
+    let errors = files.map(|text| load(text, &[]).unwrap_err().0).join("\n");
     assert!(!errors.contains("sesame"));
     insta::assert_snapshot!(errors, @r#"
-    FILE line 1: listeners cannot be "SSL://:1": SSL uses TLS, so set ssl.keystore.type=PEM and either ssl.keystore.location or ssl.keystore.key and ssl.keystore.certificate.chain
-    FILE line 2: ssl.keystore.location cannot be "/k.jks": Klamm reads only PEM, with ssl.keystore.type=PEM; convert a Java store with `keytool -importkeystore -srckeystore "/k.jks" -destkeystore converted.p12 && openssl pkcs12 -in converted.p12 -nodes -out keystore.pem`
+    FILE line 1: listeners cannot be "SSL://:1": SSL uses TLS, so set ssl.keystore.location, or ssl.keystore.key and ssl.keystore.certificate.chain
+    FILE line 3: ssl.keystore.type cannot be "BKS": use JKS, PKCS12 or PEM
     FILE line 2: ssl.keystore.key cannot be this value: give PEM text, and end each line but the last with \
-    FILE line 4: ssl.client.auth cannot be "required": set ssl.truststore.type=PEM and ssl.truststore.location or ssl.truststore.certificates, to say who signs clients' certificates
+    FILE line 4: ssl.client.auth cannot be "required": clients are asked for certificates, so set ssl.truststore.location or ssl.truststore.certificates, to say who signs them
     sasl.enabled.mechanisms: SASL_PLAINTEXT uses SASL, so list one or more of PLAIN, SCRAM-SHA-256, SCRAM-SHA-512
-    listener.name.sasl_plaintext.plain.sasl.jaas.config: PLAIN is enabled, so give its users here, as user_NAME="PASSWORD"
+    listener.name.sasl_plaintext.plain.sasl.jaas.config: PLAIN is enabled, so give its users as user_NAME="PASSWORD": here, or under KafkaServer in a file that KAFKA_OPTS names with -Djava.security.auth.login.config
     FILE line 3: "listener.name.sasl_plaintext.plain.sasl.jaas.config": write it as `org.apache.kafka.common.security.plain.PlainLoginModule required key="value" ...;`, on one logical line
     FILE line 1: "listener.name.typo.ssl.client.auth": there is no such listener, or Klamm does not support this security setting
-    FILE line 1: "ssl.key.password": decrypt the key with `openssl pkey -in encrypted.pem -out key.pem`, and remove this
+    FILE line 1: "delegation.token.secret.key": Klamm does not support this security setting; remove it to run without that protection
     FILE line 1: "SSL.Cipher.Suites": Klamm does not support this security setting; remove it to run without that protection
     FILE line 1: klamm.scram.initial.users cannot be this value: list each as SCRAM-SHA-256=[name=alice,password=secret], or with SCRAM-SHA-512
     FILE line 1: authorizer.class.name cannot be "kafka.security.authorizer.AclAuthorizer": Klamm has only org.apache.kafka.metadata.authorizer.StandardAuthorizer

@@ -1,50 +1,10 @@
-//! The two settings that hold users' passwords. No error here quotes its input.
-
-use std::collections::BTreeMap;
+//! `klamm.scram.initial.users`. No error here quotes its input.
 
 use regex_lite::Regex;
 
-use super::security::Mechanism;
+use super::jaas::unquote;
+use super::sasl::Mechanism;
 use super::value::{Kind, Problem, Secret, Value};
-
-const WORD: &str = r#"("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^\s=;"']+)"#;
-
-/// The `user_NAME` options of a `sasl.jaas.config`, which must name the mechanism's own module.
-pub fn from_jaas(text: &str, mechanism: Mechanism) -> Result<BTreeMap<String, Secret>, String> {
-    let module = match mechanism {
-        Mechanism::Plain => "org.apache.kafka.common.security.plain.PlainLoginModule",
-        _ => "org.apache.kafka.common.security.scram.ScramLoginModule",
-    };
-    let option = format!(r"{WORD}\s*=\s*{WORD}");
-    let flag = "(?i:required|requisite|sufficient|optional)";
-    let entry = format!(r"^\s*{module}\s+{flag}((?:\s+{option})*)\s*;\s*$");
-    let [entry, option] = [entry, option].map(|it| Regex::new(&it).expect("the pattern is valid"));
-    let entry = entry.captures(text).ok_or_else(|| {
-        format!("write it as `{module} required key=\"value\" ...;`, on one logical line")
-    })?;
-    let users = option.captures_iter(&entry[1]).filter_map(|option| {
-        let name = unquote(&option[1]).strip_prefix("user_")?.to_owned();
-        Some((name, Secret::parse(&unquote(&option[2])).ok()?))
-    });
-    Ok(users.collect())
-}
-
-fn unquote(word: &str) -> String {
-    let Some(inner) = word.strip_prefix(['"', '\'']) else {
-        return word.to_owned();
-    };
-    let mut chars = inner[..inner.len() - 1].chars();
-    let unescape = || match chars.next()? {
-        '\\' => chars.next().map(|escaped| match escaped {
-            'n' => '\n',
-            'r' => '\r',
-            't' => '\t',
-            other => other,
-        }),
-        plain => Some(plain),
-    };
-    std::iter::from_fn(unescape).collect()
-}
 
 /// Each is written like an argument of `kafka-storage format --add-scram`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -92,17 +52,6 @@ impl Value for ScramUsers {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn jaas_options_name_users() {
-        let text = r#"org.apache.kafka.common.security.plain.PlainLoginModule Required
-            username="admin" password="a" user_admin = "a; \"b\" user_x=y" 'user_b@c'=bare ;"#;
-        let users = from_jaas(text, Mechanism::Plain).unwrap();
-        let users: Vec<_> = users.iter().map(|(a, b)| (&**a, b.reveal())).collect();
-        assert_eq!(users, [("admin", r#"a; "b" user_x=y"#), ("b@c", "bare")]);
-        assert!(from_jaas(text.trim_end_matches(';'), Mechanism::Plain).is_err());
-        assert!(from_jaas(text, Mechanism::ScramSha256).is_err());
-    }
 
     #[test]
     fn scram_users_are_listed_as_for_kafkas_format_tool() {

@@ -13,6 +13,7 @@ pub enum Kind {
     Long = 5,
     Double = 6,
     List = 7,
+    Class = 8,
     Password = 9,
 }
 
@@ -140,6 +141,10 @@ pub struct Secret(String);
 impl Secret {
     pub const HIDDEN: &str = "[hidden]";
 
+    pub(super) fn new(text: &str) -> Self {
+        Self(text.to_owned())
+    }
+
     pub fn reveal(&self) -> &str {
         &self.0
     }
@@ -155,7 +160,7 @@ impl Value for Secret {
     const KIND: Kind = Kind::Password;
 
     fn parse(text: &str) -> Result<Self, Problem> {
-        Ok(Self(text.to_owned()))
+        Ok(Self::new(text))
     }
 
     fn show(&self) -> Option<String> {

@@ -118,6 +118,6 @@ fn check(given: &AccessControlEntryRecord) -> Result<Acl, String> {
     if !acl.principal.contains(':') {
         return Err("a principal has a type and a name, as in User:alice".into());
     }
-    hosts::check(&acl.host)?;
+    hosts::check(&acl.host).map_err(|invalid| invalid.to_string())?;
     Ok(acl)
 }

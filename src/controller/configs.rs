@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::shard::{Controller, MetadataShard};
 use crate::config::{
-    ADVERTISED_LISTENERS, Config, GroupConfig, Kind, TopicConfig, check_advertised, list_items,
+    ADVERTISED_LISTENERS, Config, GroupConfig, KafkaSetting, Kind, TopicConfig, check_advertised,
+    list_items,
 };
 use crate::metadata::{Record, Resource, Settings, check_topic_name, feature};
 use crate::types::{ErrorCode, Handle, Outcome, Refusal, Reply, Text, Timestamp};
@@ -120,7 +121,8 @@ impl MetadataShard {
     fn check_group(&self, is_new: bool, settings: &Settings, changes: &[Change]) -> Outcome<()> {
         for (key, value) in changes {
             if let Some(value) = value {
-                GroupConfig::check(&self.config, key, value).map_err(invalid_config)?;
+                let checked = GroupConfig::check(&self.config, key, value);
+                checked.map_err(|problem| invalid_config(problem.message(key, value)))?;
             }
         }
         let group = GroupConfig::new(&self.config, settings);
@@ -164,6 +166,12 @@ impl MetadataShard {
             result.map_err(|problem| invalid(problem.message(key, value)))?;
         }
         check_agreement(&defaults).map_err(invalid)?;
+        for (key, value) in changes {
+            if let Some((setting, value)) = KafkaSetting::find(key).zip(value.as_ref()) {
+                let checked = setting.check(value.trim());
+                checked.map_err(|problem| invalid(problem.message(key, value)))?;
+            }
+        }
         if let Some((key, Some(value))) = changes.iter().find(|it| &*it.0 == ADVERTISED_LISTENERS) {
             let checked = check_advertised(&self.config, value);
             checked.map_err(|problem| invalid(problem.message(key, value)))?;

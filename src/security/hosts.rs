@@ -2,43 +2,35 @@
 
 use std::net::IpAddr;
 
+use ipnet::IpNet;
+
 use crate::metadata::WILDCARD;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the host {0:?} is not *, an address, or a range such as 10.0.0.0/8")]
+pub struct InvalidHost(String);
 
 /// A host name, which is never looked up, stands for none.
 pub fn includes(host: &str, address: IpAddr) -> bool {
-    if host == WILDCARD {
-        return true;
+    match subnet(host) {
+        Some(subnet) => subnet.contains(&address),
+        None => host == WILDCARD || host.parse().map(|it: IpAddr| it.to_canonical()) == Ok(address),
     }
-    let Some((network, length)) = subnet(host) else {
-        return host.parse().map(|it: IpAddr| it.to_canonical()) == Ok(address);
-    };
-    let first_bits = |it| left_aligned(it).checked_shr(128 - length);
-    network.is_ipv4() == address.is_ipv4() && first_bits(network) == first_bits(address)
 }
 
-/// An error is the reason why no ACL may have this host.
-pub fn check(host: &str) -> Result<(), String> {
+pub fn check(host: &str) -> Result<(), InvalidHost> {
     if host.is_empty() || host.contains('/') && subnet(host).is_none() {
-        return Err(format!(
-            "the host {host:?} is not *, an address, or a range such as 10.0.0.0/8"
-        ));
+        return Err(InvalidHost(host.into()));
     }
     Ok(())
 }
 
-fn subnet(host: &str) -> Option<(IpAddr, u32)> {
+fn subnet(host: &str) -> Option<IpNet> {
     let (network, length) = host.split_once('/')?;
-    let (network, length): (IpAddr, u32) = (network.parse().ok()?, length.parse().ok()?);
-    let longest = if network.is_ipv4() { 32 } else { 128 };
+    let network: IpAddr = network.parse().ok()?;
     // Clients' addresses are canonical, so a range of IPv4 addresses in IPv6 form would hold none.
-    (length <= longest && network == network.to_canonical()).then_some((network, length))
-}
-
-fn left_aligned(address: IpAddr) -> u128 {
-    match address {
-        IpAddr::V4(address) => u128::from(address.to_bits()) << 96,
-        IpAddr::V6(address) => address.to_bits(),
-    }
+    let subnet = IpNet::new(network, length.parse().ok()?).ok();
+    subnet.filter(|_| network == network.to_canonical())
 }
 
 #[cfg(test)]

@@ -1,15 +1,20 @@
 //! Who a client is, and what it may do.
 
 mod access;
+mod algorithms;
 mod filter;
 pub mod hosts;
 mod plain;
+mod quotas;
 mod sasl;
 pub mod scram;
+mod stores;
 mod subject;
 mod tls;
+mod verifier;
 
 pub use access::{Access, CLUSTER_NAME, Target};
 pub use filter::AclFilter;
+pub use quotas::{ConnectionPermit, ConnectionQuotas};
 pub use sasl::{Failure, Route, Sasl};
 pub use tls::{Tls, random_nonce};

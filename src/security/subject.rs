@@ -1,11 +1,7 @@
 //! The subject of a certificate as Java writes it (RFC 2253), so that Kafka's ACLs name the same users.
 
-use yasna::tags::{TAG_BMPSTRING, TAG_IA5STRING, TAG_PRINTABLESTRING};
-use yasna::tags::{TAG_TELETEXSTRING, TAG_UTF8STRING};
-use yasna::{ASN1Result, BERReader, parse_ber};
-
-/// Among the fields of a version 3 certificate.
-const SUBJECT_INDEX: usize = 5;
+use x509_parser::asn1_rs::{Any, Tag, ToDer};
+use x509_parser::prelude::{AttributeTypeAndValue, X509Certificate, X509Name};
 
 const KEYWORDS: [(&str, &str); 9] = [
     ("2.5.4.3", "CN"),
@@ -19,39 +15,37 @@ const KEYWORDS: [(&str, &str); 9] = [
     ("0.9.2342.19200300.100.1.25", "DC"),
 ];
 
-pub fn subject(certificate: &[u8]) -> Option<String> {
-    let fields = |der: &[u8]| parse_ber(der, |it| it.collect_sequence_of(|it| it.read_der())).ok();
-    let signed = fields(fields(certificate)?.first()?)?;
-    let names = parse_ber(signed.get(SUBJECT_INDEX)?, |name| {
-        name.collect_sequence_of(|part| Ok(part.collect_set_of(attribute)?.join("+")))
-    });
-    let names: Vec<String> = names.ok()?.into_iter().rev().collect();
-    Some(names.join(","))
+pub fn parse(der: &[u8]) -> Option<X509Certificate<'_>> {
+    Some(x509_parser::parse_x509_certificate(der).ok()?.1)
 }
 
-fn attribute(reader: BERReader<'_, '_>) -> ASN1Result<String> {
-    reader.read_sequence(|fields| {
-        let id = fields.next().read_oid()?.to_string();
-        let value = fields.next().read_der()?;
-        let keyword = KEYWORDS.iter().find(|(it, _)| *it == id).map(|it| it.1);
-        Ok(match (keyword, text(&value)) {
-            (Some(keyword), Some(text)) => format!("{keyword}={}", escape(&text)),
-            _ => format!(
-                "{}=#{:x}",
-                keyword.unwrap_or(&id),
-                bytes::Bytes::from(value)
-            ),
-        })
-    })
+pub fn write(name: &X509Name) -> String {
+    let parts = name
+        .iter()
+        .map(|part| Vec::from_iter(part.iter().map(attribute)).join("+"));
+    let mut parts: Vec<_> = parts.collect();
+    parts.reverse();
+    parts.join(",")
 }
 
-fn text(der: &[u8]) -> Option<String> {
-    let value = parse_ber(der, |it| it.read_tagged_der()).ok()?;
-    match value.tag() {
-        TAG_UTF8STRING | TAG_PRINTABLESTRING | TAG_IA5STRING | TAG_TELETEXSTRING => {
-            String::from_utf8(value.value().into()).ok()
+fn attribute(attribute: &AttributeTypeAndValue) -> String {
+    let (id, value) = (attribute.attr_type().to_id_string(), attribute.attr_value());
+    let keyword = KEYWORDS.iter().find(|(it, _)| *it == id).map(|it| it.1);
+    match (keyword, text(value)) {
+        (Some(keyword), Some(text)) => format!("{keyword}={}", escape(&text)),
+        _ => {
+            let der = bytes::Bytes::from(value.to_der_vec().expect("memory takes every write"));
+            format!("{}=#{der:x}", keyword.unwrap_or(&id))
         }
-        TAG_BMPSTRING => parse_ber(der, |it| it.read_bmp_string()).ok(),
+    }
+}
+
+fn text(value: &Any) -> Option<String> {
+    match value.tag() {
+        Tag::Utf8String | Tag::PrintableString | Tag::Ia5String | Tag::TeletexString => {
+            String::from_utf8(value.data.into()).ok()
+        }
+        Tag::BmpString => Some(value.as_bmpstring().ok()?.string()),
         _ => None,
     }
 }
@@ -82,11 +76,13 @@ mod tests {
         name.push(DnType::CommonName, "a b=c");
         let mut parameters = CertificateParams::default();
         parameters.distinguished_name = name;
-        let certificate = parameters.self_signed(&KeyPair::generate().unwrap());
+        let certificate = parameters
+            .self_signed(&KeyPair::generate().unwrap())
+            .unwrap();
         assert_eq!(
-            super::subject(certificate.unwrap().der()).unwrap(),
+            super::write(super::parse(certificate.der()).unwrap().subject()),
             r"CN=a b\=c,O=\ Müller\, Söhne\+1\ ,1.2.840.113549.1.9.1=#0c03614062,C=AT"
         );
-        assert_eq!(super::subject(b"\x30\x00"), None);
+        assert!(super::parse(b"\x30\x00").is_none());
     }
 }

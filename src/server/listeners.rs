@@ -1,10 +1,10 @@
 //! Binds the listeners, and starts a connection actor for each client.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use actix::Actor;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -13,7 +13,7 @@ use crate::actors::{ActorBroker, ConnectionActor, ConnectionLimits, Entrance};
 use crate::api::Endpoint;
 use crate::broker::Broker;
 use crate::config::{Listener, resolve};
-use crate::security::Tls;
+use crate::security::{ConnectionQuotas, Tls};
 
 const BACKLOG: u32 = 4096;
 /// Accepting fails at once for as long as there are no descriptors, so it pauses between tries.
@@ -29,7 +29,7 @@ pub struct BoundListener {
 impl BoundListener {
     pub fn bind(settings: &Listener) -> Result<Self, String> {
         let (name, port) = (&settings.name, settings.port);
-        let tls = settings.tls.as_ref().map(Tls::load).transpose()?;
+        let tls = load_tls(settings)?;
         let bound = match &settings.host {
             Some(host) => resolve((&**host, port)).and_then(listen),
             None => {
@@ -54,6 +54,27 @@ impl BoundListener {
             socket,
             address,
         })
+    }
+
+    /// The metadata log may have changed the listeners since they were bound. A socket whose
+    /// address is still wanted is kept, with the clients that wait there.
+    pub fn rebind(mut bound: Vec<Self>, wanted: &[Listener]) -> Result<Vec<Self>, String> {
+        let serves = |it: &Self, wanted: &Listener| {
+            (&it.settings.name, &it.settings.host) == (&wanted.name, &wanted.host)
+                && [0, it.address.port()].contains(&wanted.port)
+        };
+        bound.retain(|it| wanted.iter().any(|wanted| serves(it, wanted)));
+        let rebind = |wanted: &Listener| {
+            let Some(mut kept) = bound.extract_if(.., |it| serves(it, wanted)).next() else {
+                return Self::bind(wanted);
+            };
+            if kept.settings.tls != wanted.tls {
+                kept.tls = load_tls(wanted)?;
+            }
+            kept.settings = wanted.clone();
+            Ok(kept)
+        };
+        wanted.iter().map(rebind).collect()
     }
 
     pub fn named_address(&self) -> (String, SocketAddr) {
@@ -85,6 +106,11 @@ impl std::fmt::Display for BoundListener {
     }
 }
 
+fn load_tls(settings: &Listener) -> Result<Option<Tls>, String> {
+    let tls = settings.tls.as_ref().map(Tls::load).transpose();
+    tls.map_err(|error| error.to_string())
+}
+
 fn listen(address: SocketAddr) -> io::Result<(SocketAddr, TcpListener)> {
     let socket = match address {
         SocketAddr::V4(_) => TcpSocket::new_v4()?,
@@ -102,6 +128,8 @@ fn listen(address: SocketAddr) -> io::Result<(SocketAddr, TcpListener)> {
 struct Acceptor {
     broker: ActorBroker,
     limits: ConnectionLimits,
+    quotas: RefCell<ConnectionQuotas>,
+    started: Instant,
     last_id: Cell<u64>,
 }
 
@@ -109,26 +137,36 @@ pub fn accept_on(listeners: Vec<BoundListener>, broker: &ActorBroker, limits: &C
     let acceptor = Rc::new(Acceptor {
         broker: broker.clone(),
         limits: limits.clone(),
+        quotas: ConnectionQuotas::new(broker.config()).into(),
+        started: Instant::now(),
         last_id: Cell::new(0),
     });
-    for listener in listeners {
+    for (index, listener) in listeners.into_iter().enumerate() {
         let acceptor = acceptor.clone();
         broker.spawn(async move {
             let stopping = &acceptor.limits.stopping;
-            stopping.run_until_cancelled(acceptor.run(listener)).await;
+            stopping
+                .run_until_cancelled(acceptor.run(index, listener))
+                .await;
         });
     }
 }
 
 impl Acceptor {
-    async fn run(&self, listener: BoundListener) {
+    async fn run(&self, index: usize, listener: BoundListener) {
         let mut is_failing = false;
         loop {
             let accepted = listener.socket.accept().await;
             let was_failing = std::mem::replace(&mut is_failing, accepted.is_err());
             match accepted {
-                // An error here means that the client has gone already.
-                Ok((socket, peer)) => drop(self.admit(&listener, socket, peer)),
+                Ok((socket, peer)) => {
+                    let delay = (self.quotas.borrow_mut()).delay(index, self.started.elapsed());
+                    if !delay.is_zero() {
+                        self.broker.sleep(delay).await;
+                    }
+                    // An error here means that the client has gone already.
+                    drop(self.admit(index, &listener, socket, peer));
+                }
                 Err(error) => {
                     if !was_failing {
                         warn(format_args!(
@@ -143,13 +181,16 @@ impl Acceptor {
 
     fn admit(
         &self,
+        index: usize,
         listener: &BoundListener,
         socket: TcpStream,
         peer: SocketAddr,
     ) -> io::Result<()> {
         let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
-        let slot = match self.limits.admit() {
-            Ok(slot) => slot,
+        let permit = self.quotas.borrow().admit(index, peer.ip());
+        let permit = permit.map_err(|reason| reason.to_string());
+        let (permit, slot) = match permit.and_then(|it| Ok((it, self.limits.admit()?))) {
+            Ok(both) => both,
             Err(reason) => {
                 warn(format_args!("turned {peer} away: {reason}"));
                 return Ok(());
@@ -160,6 +201,7 @@ impl Acceptor {
             advertised: listener.advertised_to(&socket)?,
             tls: listener.tls.clone(),
             sasl: listener.settings.sasl.clone(),
+            _permit: permit.into(),
         };
         self.last_id.set(self.last_id.get() + 1);
         let (id, broker, limits) = (self.last_id.get(), self.broker.clone(), self.limits.clone());

@@ -79,6 +79,8 @@ impl Server {
         let events = Events::new(http.iter().map(HttpListener::observer).chain(host.observer));
         let rng = fastrand::Rng::new();
         let (environment, machines) = recover(config.clone(), disk, events, rng, system_time())?;
+        let config = environment.config.clone();
+        let listeners = BoundListener::rebind(listeners, &config.listeners)?;
         warn_of_other_cluster(&config, &environment.cluster_id);
         let broker = ActorBroker::start(environment, machines, host.crash);
         keep_house(&broker);

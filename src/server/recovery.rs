@@ -37,6 +37,7 @@ pub fn recover(
     let mut controller = MetadataShard::empty(config.clone(), rng.fork());
     let replayed = metadata_recovery::read(&mut controller, &store, now).map_err(unservable)?;
     let image = controller.image();
+    let config = with_dynamic_settings(&config, &image)?;
     let expected = metadata_recovery::expected_partitions(&replayed, &image, &store);
     (store.check_for_loss(&expected.map_err(unservable)?))
         .map_err(|loss| format!("log.dirs: {loss}"))?;
@@ -102,6 +103,15 @@ fn record_start(store: &Store, image: &Image) -> Result<(), StorageError> {
         }
         recorded => recorded,
     }
+}
+
+fn with_dynamic_settings(config: &Config, image: &Image) -> Result<Arc<Config>, String> {
+    let changed = config.with_dynamic(image.broker_settings());
+    let (config, warnings) = changed.map_err(|error| error.to_string())?;
+    for warning in warnings {
+        tracing::warn!(actor = "broker", event = "config.warning", "{warning}");
+    }
+    Ok(Arc::new(config))
 }
 
 fn open_all(

@@ -125,7 +125,7 @@ fn a_bad_key_store_stops_start_up() {
     let ((certificate, key), (other, _)) = (authority.issue("a"), authority.issue("b"));
     let encrypted = key.serialize_pem().replace("PRIVATE", "ENCRYPTED PRIVATE");
     for (store, cure) in [
-        (b"\xfe\xed\xfe\xed".to_vec(), "keytool -importkeystore"),
+        (b"\xfe\xed\xfe\xed".to_vec(), "JKS or PKCS12"),
         (key.serialize_pem().into(), "no CERTIFICATE"),
         ((encrypted + &certificate.pem()).into(), "openssl pkey"),
         (

@@ -1,5 +1,10 @@
 """Describing and changing settings."""
 
+import os
+import re
+import subprocess
+from pathlib import Path
+
 import pytest
 
 from differential import build, steps
@@ -16,10 +21,14 @@ from differential.build import (
 )
 from differential.coverage import every_version
 from differential.pair import request
+from harness import install
+from harness.brokers import KAFKA_VERSION
+from harness.process import run
 
 DEFAULT = 5
 OWN_DEFAULTS = {
     "advertised.listeners",
+    "group.coordinator.rebalance.protocols",
     "listener.security.protocol.map",
     "metadata.log.dir",
     "queued.max.request.bytes",
@@ -74,12 +83,40 @@ def test_the_settings_of_the_broker(pair):
     kafka, klamm = pair.apart("broker-settings", describe_configs(4, BROKER, "1"))
     theirs = {it["Name"]: it for it in kafka["Results"][0]["Configs"]}
     ours = {it["Name"]: it for it in klamm["Results"][0]["Configs"]}
-    shared = [name for name in ours if name in theirs and theirs[name]["ConfigSource"] == DEFAULT]
-    shared = [name for name in shared if name not in OWN_DEFAULTS]
-    assert len(shared) > 50
+    assert theirs.keys() <= ours.keys()
+    for field in ("ConfigType", "IsSensitive"):
+        assert {name: ours[name][field] for name in theirs} == {name: it[field] for name, it in theirs.items()}
+    shared = [name for name, it in theirs.items() if it["ConfigSource"] == DEFAULT and name not in OWN_DEFAULTS]
+    assert "default.replication.factor" in shared
     for reply, settings in ((kafka, theirs), (klamm, ours)):
         reply["Results"][0]["Configs"] = {name: settings[name]["Value"] for name in shared}
     pair.alike(kafka, klamm)
+
+
+@pytest.mark.full
+def test_a_check_refuses_what_kafka_refuses(pair, tmp_path):
+    node = """process.roles=broker,controller
+        node.id=1
+        controller.quorum.voters=1@localhost:9093
+        listeners=PLAINTEXT://:9092,CONTROLLER://:9093
+        controller.listener.names=CONTROLLER"""
+    kafka, _ = pair.apart("broker-settings", describe_configs(4, BROKER, "1"))
+    values = ["", "-2", "0", "2", "2000000000", "x"]
+    lines = [f"{setting['Name']}={value}" for setting in kafka["Results"][0]["Configs"] for value in values]
+    for number, line in enumerate(lines):
+        (tmp_path / str(number)).write_text(f"{node}\n{line}")
+    source = Path(__file__).with_name("CheckSettings.java")
+    classes = install.java_classes([source], f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}")
+    refusals = dict(it.split(" ", 1) for it in run([*install.java(classes, "CheckSettings"), tmp_path]).splitlines())
+    assert len(refusals) > len(lines) / 3
+    # Whether a class exists depends on the jars beside Kafka.
+    refusals = {name: it for name, it in refusals.items() if not re.search(r"Class (\S+ could |can)not be found", it)}
+
+    def passes(name):
+        command = [os.environ["KLAMM_BIN"], "--check", tmp_path / name]
+        return subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+    assert {lines[int(name)]: reason for name, reason in refusals.items() if passes(name)} == {}
 
 
 @pytest.mark.full
@@ -130,6 +167,8 @@ def test_changing(pair, topic, version):
         change(kind=0),
         change(kind=BROKER, name="2"),
         change((SET, "node.id", "2"), kind=BROKER, name="1"),
+        change((SET, "default.replication.factor", "2"), kind=BROKER, name="1"),
+        change((SET, "num.io.threads", "many"), kind=BROKER, name="1"),
         change().but(Resources=change().fields["Resources"] * 2),
     ]:
         pair.send(sent)
