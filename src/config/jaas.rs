@@ -70,10 +70,12 @@ impl Parser {
         let (mut tokens, mut rest, mut line) = (Vec::new(), text.trim_end_matches('\x1a'), 1);
         while let Some(first) = rest.chars().next() {
             let error = |expected| SyntaxError { line, expected };
+            // Java has no such comments, but people write them, as in the settings file.
+            let is_hash_comment = first == '#' && tokens.last().is_none_or(|(_, it)| *it < line);
             let mut push = |token| tokens.push((token, line));
             let length = if is_blank(first) {
                 first.len_utf8()
-            } else if rest.starts_with("//") {
+            } else if rest.starts_with("//") || is_hash_comment {
                 rest.find('\n').unwrap_or(rest.len())
             } else if let Some(comment) = rest.strip_prefix("/*") {
                 comment.find("*/").ok_or(error("*/ after /*"))? + "/**/".len()
@@ -186,7 +188,7 @@ mod tests {
 
     #[test]
     fn a_file_has_sections_and_comments() {
-        let text = "/* a\n b */ One{ a required x=\"//\"; // y=1;\r b optional;};\r\nTwo {};";
+        let text = "/* a\n b */ One{ a required x=\"//\"; // y=1;\r b optional;};\r\n # c\nTwo {};";
         let sections = parse_file(text).unwrap();
         assert_eq!(Vec::from_iter(sections.keys()), ["One", "Two"]);
         let [a, b] = &sections["One"][..] else {

@@ -325,6 +325,38 @@ fn no_secret_is_described_logged_or_on_the_page() {
 }
 
 #[test]
+fn a_password_comes_from_a_provider_a_jaas_file_or_bitnamis_variables() {
+    let provided = (sasl_setup().set(&USERS.replace("sesame", "${env:ANN}")))
+        .set("config.providers=env")
+        .set("config.providers.env.class=org.apache.kafka.common.config.provider.EnvVarConfigProvider")
+        .variable("ANN", "sesame");
+    let (key, module) = USERS.split_once('=').unwrap();
+    let in_file = (sasl_setup().set(&format!("{key}="))).variable(
+        "KAFKA_OPTS",
+        "-Xmx1G -Djava.security.auth.login.config=server.jaas",
+    );
+    let section = format!("KafkaServer {{\r\n{module}\r\n}};");
+    std::fs::write(in_file.home().join("server.jaas"), section).unwrap();
+    let listed = (sasl_setup().set(&format!("{key}=")))
+        .variable("KAFKA_CLIENT_USERS", "bob,ann")
+        .variable("KAFKA_CLIENT_PASSWORDS", "other,sesame");
+    for setup in [provided, in_file, listed] {
+        let mut broker = setup.rust_log("trace").start();
+        let resource = (DescribeConfigsResource::default().with_resource_type(4))
+            .with_resource_name(text("1"))
+            .with_configuration_keys(None);
+        let describe = DescribeConfigsRequest::default().with_resources(vec![resource]);
+        let described = log_in(&broker).call(4, &describe.with_include_synonyms(true));
+        let mut stranger = broker.connect();
+        assert_eq!(handshake(&mut stranger, 1, "PLAIN"), 0);
+        assert_eq!(token(&mut stranger, "\0ann\0${env:ANN}"), 58);
+        broker.stop();
+        let shown = format!("{described:?} {:?}", broker.lines);
+        assert!(shown.contains(key) && !shown.contains("sesame"), "{shown}");
+    }
+}
+
+#[test]
 fn a_certificate_names_the_principal_that_acls_judge() {
     let authority = Authority::new();
     let mut broker = (authority.setup().set("ssl.client.auth=requested"))
