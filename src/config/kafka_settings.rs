@@ -218,7 +218,6 @@ const ALL: &[KafkaSetting] = &[
     row("num.recovery.threads.per.data.dir", Int).default("2").min(1.0).dynamic(),
     row("num.replica.alter.log.dirs.threads", Int),
     row("num.replica.fetchers", Int).default("1").min(1.0).dynamic(),
-    row("offsets.commit.timeout.ms", Int).default("5000").min(1.0),
     row("offsets.load.buffer.size", Int).default("5242880").min(1.0),
     row("offsets.topic.compression.codec", Int).default("0").min(0.0).max(4.0),
     row("offsets.topic.replication.factor", Short).default("1").min(1.0),
