@@ -109,7 +109,9 @@ fn a_refusal_that_repeats_is_counted_and_hides_no_other() {
     let mut broker = Setup::new().start();
     let mut client = broker.connect();
     client.create_topic("gap", 1);
-    for sequence in 1..=300 {
+    let first = batch(Sender::Idempotent(9, 0), 0, 1, &[b"value"]);
+    client.call(9, &produce_request("gap", 0, -1, first));
+    for sequence in 2..302 {
         init(&mut client, "again", 0);
         let records = batch(Sender::Idempotent(9, sequence), 0, 1, &[b"value"]);
         client.call(9, &produce_request("gap", 0, -1, records));
