@@ -7,7 +7,6 @@ use super::{Api, Context};
 use crate::broker::{Broker, write_marker};
 use crate::protocol::messages::write_txn_markers::*;
 use crate::security::Target;
-use crate::storage::WriteMode;
 use crate::types::{
     ErrorCode, Marker, Operation, Outcome, Producer, TopicPartition, TxnProtocol, TxnResult,
     code_of,
@@ -32,7 +31,7 @@ impl Api for WriteTxnMarkersRequest {
             for topic in &sent.topics {
                 answers.extend(topic.partition_indexes.iter().map(|index| {
                     let partition = TopicPartition::new(topic.name.clone(), *index);
-                    write_marker(broker, &partition, marker, WriteMode::Through)
+                    write_marker(broker, &partition, marker)
                 }));
             }
         }

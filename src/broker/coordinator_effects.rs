@@ -18,7 +18,6 @@ use crate::coordinator::transaction::{
     FaultPointPassed, MarkersWritten, ProducerIdsAllocated, TxnEffect, TxnShard,
 };
 use crate::partition::{ReadLog, RetryOnNoSpace, WriteTxnMarker};
-use crate::storage::WriteMode;
 use crate::types::{ErrorCode, Handle, Outcome, Reply};
 
 /// What a node must know of a coordinator beyond what the runtime asks for.
@@ -129,8 +128,7 @@ fn append<S: Shard, B: Broker>(
             Either::Left(appended.map_ok(drop))
         }
         Records::Marker(marker) => {
-            let mode = WriteMode::Through;
-            let message = RetryOnNoSpace(WriteTxnMarker { marker, mode });
+            let message = RetryOnNoSpace(WriteTxnMarker(marker));
             Either::Right(broker.ask_partition(partition, message))
         }
     }

@@ -75,11 +75,7 @@ async fn apply(broker: &impl Broker, image: Arc<Image>) {
                 new_partitions.push(assignment);
                 continue;
             }
-            let change = Reconfigure {
-                leader_epoch: assignment.leader_epoch,
-                config: assignment.config,
-            };
-            broker.ask_partition(assignment.id, change);
+            broker.ask_partition(assignment.id, Reconfigure(assignment));
         }
     }
     // First, because a new topic may take the name, and so the directory, of one that is gone.

@@ -11,7 +11,6 @@ mod node;
 mod partition_effects;
 mod syncs;
 mod transactions;
-pub mod write_behind;
 
 pub use environment::{Environment, Machines};
 pub use fault_points::{Interruption, run_fault_rules};

@@ -1,4 +1,4 @@
-//! Group commit across partitions: the syncs that are asked for together share one of the journal.
+//! Group commit across partitions: the syncs that are asked for together share one.
 
 use super::node::Broker;
 use crate::partition::{Flush, Synced};
@@ -10,7 +10,7 @@ const GROUP_MAX: usize = 512;
 
 /// The partition is sent `Synced` afterwards.
 pub fn start_sync(broker: &impl Broker, id: PartitionId, job: SyncJob) {
-    if job.entry.is_none() {
+    if !job.can_be_shared() {
         return sync_in_place(broker, id, job);
     }
     let mut queue = broker.environment().syncs.lock();
@@ -21,8 +21,8 @@ pub fn start_sync(broker: &impl Broker, id: PartitionId, job: SyncJob) {
     }
 }
 
-fn sync_in_place(broker: &impl Broker, id: PartitionId, mut job: SyncJob) {
-    job.entry = None;
+fn sync_in_place(broker: &impl Broker, id: PartitionId, job: SyncJob) {
+    let job = job.unshared();
     let syncing = broker.sync(move || {
         let result = job.run();
         Synced { job, result }
@@ -37,8 +37,7 @@ async fn serve_queue(broker: impl Broker) {
     while let Some(group) = next_group(&broker) {
         let store = broker.environment().store.clone();
         let commit = move || {
-            let entries = Vec::from_iter(group.iter().filter_map(|(_, job)| job.entry.as_ref()));
-            let committed = store.journal.lock().commit(&entries);
+            let committed = store.sync_together(group.iter().map(|(_, job)| job));
             (group, committed)
         };
         let (group, committed) = broker.sync(commit).await;

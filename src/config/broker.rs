@@ -120,10 +120,10 @@ settings! {
 
     "klamm.cluster.id" cluster_id: Option<String> = None, "The cluster id of a new data directory, in place of a random one. The variable `CLUSTER_ID` also sets it.";
     "klamm.durability" durability: Durability = Durability::Sync, "`sync` answers once a write is on disk. `process` never waits for the disk: it survives `kill -9` but not a power cut.";
-    "klamm.journal.bytes" journal_bytes: i64 = 64 << 20, in 0..=1 << 30, "The disk space of the journal, by which one sync, or in `process` mode one write, serves many partitions. 0 uses only each partition's own file.";
+    "klamm.journal.bytes" journal_bytes: i64 = 64 << 20, in 0..=1 << 30, "The disk space of the journal, by which one sync serves many partitions. 0 uses only each partition's own file.";
     "klamm.disk.reserve.bytes" disk_reserve_bytes: i64 = 2 << 20, in 0..=1 << 30, "The space that is set aside in each log directory, so that topics and records can be deleted when its disk is full.";
-    "klamm.write.behind.min.partitions" write_behind_min_partitions: i32 = 32, in 1.., "In `process` mode, a transaction's Produce or markers for this many partitions count as written once the journal has them. The segments follow.";
-    "klamm.write.behind.ms" write_behind_ms: i32 = 100, in 0.., "How long the segments may lag behind the journal. 0 writes them at once.";
+    "klamm.write.behind.min.partitions" write_behind_min_partitions: i32 = 32, in 1.., "No effect: every batch is in its segment before it is answered.";
+    "klamm.write.behind.ms" write_behind_ms: i32 = 100, in 0.., "No effect, for the same reason.";
     "klamm.transaction.wait.ms" transaction_wait_ms: i32 = 100, in 0.., "How long a request is held while its producer's last transaction completes. 0 answers CONCURRENT_TRANSACTIONS at once, as Kafka does.";
     "klamm.transaction.version" transaction_version: i16 = 2, in 1..=2, "The transaction protocol offered: 1 is the original, 2 adds KIP-890's epoch per transaction.";
     "klamm.log.format" log_format: LogFormat = LogFormat::Text, "`text` for aligned lines, `json` for one flat object a line.";

@@ -1,10 +1,10 @@
-//! Reads a surveyed log and tells what became of each batch. This blocks on the disk.
+//! Reads a view log and tells what became of each batch. This blocks on the disk.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
 use super::views::{Lag, Record};
-use crate::partition::Surveyed;
+use crate::partition::RecordsView;
 use crate::record::{Batch, BatchHeader};
 use crate::storage::{AbortedTxn, StorageError};
 use crate::types::{Offset, ProducerId, TxnResult};
@@ -30,12 +30,12 @@ struct Judge {
 }
 
 impl Judge {
-    fn new(surveyed: &Surveyed) -> Self {
+    fn new(view: &RecordsView) -> Self {
         let mut aborted: HashMap<_, Vec<_>> = HashMap::new();
-        for range in &surveyed.aborted {
+        for range in &view.aborted {
             aborted.entry(range.producer_id).or_default().push(*range);
         }
-        let open = surveyed.open.iter();
+        let open = view.open.iter();
         let open_since = open
             .map(|it| (it.producer_id, it.current_txn_first_offset))
             .collect();
@@ -69,17 +69,17 @@ fn overlap(header: &BatchHeader, offsets: &Range<Offset>) -> Range<Offset> {
 
 /// Splits the offsets from `position` to the high watermark, by the headers of at most `batches_max` batches.
 pub fn split_lag(
-    mut surveyed: Surveyed,
+    mut view: RecordsView,
     position: Offset,
     batches_max: usize,
 ) -> Result<Lag, StorageError> {
-    let (judge, offsets) = (Judge::new(&surveyed), surveyed.offsets.clone());
+    let (judge, offsets) = (Judge::new(&view), view.offsets.clone());
     let mut lag = Lag {
         total: (offsets.end - position).max(0),
         ..Lag::default()
     };
     let mut batches_left = batches_max;
-    for cursor in &mut surveyed.cursors {
+    for cursor in &mut view.cursors {
         let stopped_at = cursor.seek(|_, header| {
             let within = overlap(header, &offsets);
             if header.base_offset >= offsets.end || batches_left == 0 {
@@ -89,7 +89,7 @@ pub fn split_lag(
             *match judge.fate(header) {
                 Fate::Marker => &mut lag.markers,
                 Fate::Aborted => &mut lag.aborted,
-                _ if header.base_offset >= surveyed.last_stable_offset => &mut lag.held_back,
+                _ if header.base_offset >= view.last_stable_offset => &mut lag.held_back,
                 _ => &mut lag.readable,
             } += (within.end - within.start).clamp(0, header.record_count.max(0).into());
             false
@@ -104,10 +104,10 @@ pub fn split_lag(
     Ok(lag)
 }
 
-pub fn records(mut surveyed: Surveyed) -> Result<Vec<Record>, StorageError> {
-    let (judge, offsets) = (Judge::new(&surveyed), surveyed.offsets.clone());
+pub fn records(mut view: RecordsView) -> Result<Vec<Record>, StorageError> {
+    let (judge, offsets) = (Judge::new(&view), view.offsets.clone());
     let mut records = Vec::new();
-    for cursor in &mut surveyed.cursors {
+    for cursor in &mut view.cursors {
         cursor.seek(|_, header| header.last_offset() >= offsets.start)?;
         while let Some(batch) = cursor.next_batch()?
             && batch.header.base_offset < offsets.end

@@ -12,7 +12,7 @@ use crate::coordinator::transaction::{
     AbortTransaction, AwaitCompletion, DescribeTransaction, ListTransactions, TRANSITIONS,
     TxnDescription,
 };
-use crate::partition::Survey;
+use crate::partition::ViewRecords;
 use crate::types::{ErrorCode, Refusal, Text, TopicPartition, TxnState};
 
 /// How long an abort waits for its markers before it answers with the state that it has reached.
@@ -105,8 +105,8 @@ impl Inspector {
 async fn held_by(broker: &ActorBroker, described: &TxnDescription) -> Vec<TopicPartition> {
     let image = &broker.metadata();
     let held = join_all(described.partitions.iter().map(|partition| async move {
-        let surveyed = broker.ask_partition(image.partition_id(partition)?, Survey::Last(0));
-        let mut open = surveyed.await.ok()?.open.into_iter();
+        let view = broker.ask_partition(image.partition_id(partition)?, ViewRecords::Last(0));
+        let mut open = view.await.ok()?.open.into_iter();
         (open.any(|it| it.producer_id == described.producer.id)).then(|| partition.clone())
     }))
     .await;

@@ -12,7 +12,7 @@ use crate::broker::Broker;
 use crate::coordinator::group::{GroupOffsets, ReadOffsets};
 use crate::coordinator::transaction::TxnDescription;
 use crate::metadata::Topic;
-use crate::partition::{Survey, Surveyed};
+use crate::partition::{RecordsView, ViewRecords};
 use crate::storage::StorageError;
 use crate::types::{Offset, ProducerId, Text, TopicPartition, TxnState, internal};
 
@@ -57,10 +57,14 @@ impl Inspector {
             .get(&name)
             .map(|it| it.offset)
             .filter(|it| it.0 >= 0);
-        let surveyed = self
-            .survey(topic, index, Survey::From(committed.unwrap_or_default()))
+        let view = self
+            .view_records(
+                topic,
+                index,
+                ViewRecords::From(committed.unwrap_or_default()),
+            )
             .await?;
-        let open: Vec<_> = (surveyed.open.iter())
+        let open: Vec<_> = (view.open.iter())
             .map(|it| (it.producer_id, it.current_txn_first_offset))
             .collect();
         let pending = offsets.pending.get(&name).into_iter().flatten();
@@ -87,35 +91,35 @@ impl Inspector {
             (true, Some(_)) => "released",
             (true, None) => "free",
         };
-        let position = committed.unwrap_or(surveyed.log_start_offset);
+        let position = committed.unwrap_or(view.log_start_offset);
         let batches_max = SCANNED_BATCHES_MAX / topic.partition_count() as usize;
         Ok(PartitionWhy {
             partition: index,
             status: status.into(),
             error: None,
-            log_start_offset: surveyed.log_start_offset.0,
-            last_stable_offset: surveyed.last_stable_offset.0,
-            high_watermark: surveyed.offsets.end.0,
+            log_start_offset: view.log_start_offset.0,
+            last_stable_offset: view.last_stable_offset.0,
+            high_watermark: view.offsets.end.0,
             committed_offset: committed.map(|it| it.0),
             held_by: open.iter().map(holder).collect(),
             released_by: released_by.map(|it| it.transactional_id.to_string()),
             pending_offsets: pending.iter().map(holder).collect(),
-            lag: read(move || fates::split_lag(surveyed, position, batches_max)).await?,
+            lag: read(move || fates::split_lag(view, position, batches_max)).await?,
         })
     }
 
     /// The last `count` offsets of a partition.
     pub async fn strip(&self, topic: Text, index: i32, count: u16) -> Checked<Strip> {
         let topic = self.topic(topic).await?;
-        let surveyed = self
-            .survey(&topic, index, Survey::Last(count.into()))
+        let view = self
+            .view_records(&topic, index, ViewRecords::Last(count.into()))
             .await?;
         Ok(Strip {
             partition: TopicPartition::new(topic.name.clone(), index).to_string(),
-            log_start_offset: surveyed.log_start_offset.0,
-            last_stable_offset: surveyed.last_stable_offset.0,
-            high_watermark: surveyed.offsets.end.0,
-            records: read(|| fates::records(surveyed)).await?,
+            log_start_offset: view.log_start_offset.0,
+            last_stable_offset: view.last_stable_offset.0,
+            high_watermark: view.offsets.end.0,
+            records: read(|| fates::records(view)).await?,
         })
     }
 
@@ -125,13 +129,18 @@ impl Inspector {
         image.topic(&name).cloned().ok_or_else(unknown)
     }
 
-    async fn survey(&self, topic: &Topic, index: i32, survey: Survey) -> Checked<Surveyed> {
+    async fn view_records(
+        &self,
+        topic: &Topic,
+        index: i32,
+        wanted: ViewRecords,
+    ) -> Checked<RecordsView> {
         let unknown = || Problem::not_found(format!("{} has no partition {index}", topic.name));
         let id = topic.partition_id(index).ok_or_else(unknown)?;
-        let surveyed = self
+        let view = self
             .remote
-            .run(async move |broker| broker.ask_partition(id, survey).await);
-        surveyed.await.map_err(Problem::unavailable)
+            .run(async move |broker| broker.ask_partition(id, wanted).await);
+        view.await.map_err(Problem::unavailable)
     }
 
     async fn offsets_of(&self, group_id: Text) -> Checked<GroupOffsets> {

@@ -1,7 +1,10 @@
 //! The messages by which the one cleaner picks a log and compacts it.
 
-use super::Partition;
-use crate::storage::{CleanerConfig, LogToClean, Replayer};
+use super::info::PartitionInfo;
+use super::machine::Partition;
+use super::maintenance::Maintenance;
+use super::unified_log::UnifiedLog;
+use crate::storage::{CleanerConfig, LogToClean, Replayer, StorageError};
 use crate::types::{Handle, Reply, Timestamp, internal};
 
 /// The answer is the log's dirty ratio, if it is due for compaction.
@@ -12,13 +15,13 @@ impl Handle<GetCleanableRatio> for Partition {
     type Output = Option<f64>;
 
     fn handle(&mut self, _: GetCleanableRatio, reply: Reply<Option<f64>>, now: Timestamp) {
-        let config = self.assignment.config.clone();
-        if config.cleanup_policy.compact
-            && let Ok(true) = self.read(|log| log.is_active_overdue(&config, now))
-        {
-            self.roll(now);
-        }
-        reply.ok(self.cleanable(now).map(|it| it.cleanable_ratio));
+        reply.send(self.maintain(now, |maintenance, log, info| {
+            let config = &info.assignment.config;
+            if config.cleanup_policy.compact && log.local.is_active_overdue(config, now)? {
+                log.roll()?;
+            }
+            Ok(cleanable(maintenance, log, info, now)?.map(|it| it.cleanable_ratio))
+        }));
     }
 }
 
@@ -30,30 +33,37 @@ impl Handle<Compact> for Partition {
     type Output = bool;
 
     fn handle(&mut self, _: Compact, reply: Reply<bool>, now: Timestamp) {
-        let (Some(part), Ok(log)) = (self.cleanable(now), &mut self.log) else {
-            return reply.ok(false);
-        };
-        let producers = self.producers.snapshot().into_iter();
-        let cleaner_config = CleanerConfig {
-            topic: self.assignment.config.clone(),
-            now,
-            producers: producers.map(|it| (it.producer_id, it)).collect(),
-            // Otherwise this log, and the time to replay it, would grow with a day's transactions.
-            delays_marker_removal: &*self.assignment.name.topic != internal::OFFSETS,
-            dedupe_buffer_bytes: self.broker_config.log_cleaner_dedupe_buffer_size as usize,
-            decompressed_max_bytes: self.broker_config.batch_max_decompressed_bytes as usize,
-        };
-        let begin = |wanted| log.begin_cleaning(&part, cleaner_config, wanted);
-        self.upkeep.start_cleaning(begin, reply);
+        let _ = self.maintain(now, |maintenance, log, info| {
+            let Some(part) = cleanable(maintenance, log, info, now)? else {
+                reply.ok(false);
+                return Ok(());
+            };
+            let producers = log.producers.snapshot().into_iter();
+            let config = CleanerConfig {
+                topic: info.assignment.config.clone(),
+                now,
+                producers: producers.map(|it| (it.producer_id, it)).collect(),
+                // Otherwise this log, and the time to replay it, would grow with a day's transactions.
+                delays_marker_removal: &*info.assignment.name.topic != internal::OFFSETS,
+                dedupe_buffer_bytes: info.broker_config.log_cleaner_dedupe_buffer_size as usize,
+                decompressed_max_bytes: info.broker_config.batch_max_decompressed_bytes as usize,
+            };
+            let begin = |wanted| log.local.begin_cleaning(&part, config, wanted);
+            maintenance.start_cleaning(begin, reply);
+            Ok(())
+        });
     }
 }
 
-impl Partition {
-    fn cleanable(&mut self, now: Timestamp) -> Option<LogToClean> {
-        let (config, stable) = (self.assignment.config.clone(), self.last_stable_offset());
-        if !config.cleanup_policy.compact || !self.upkeep.may_clean() {
-            return None;
-        }
-        self.read(|log| log.cleanable(&config, stable, now)).ok()?
+fn cleanable(
+    maintenance: &Maintenance,
+    log: &UnifiedLog,
+    info: &PartitionInfo,
+    now: Timestamp,
+) -> Result<Option<LogToClean>, StorageError> {
+    let config = &info.assignment.config;
+    match config.cleanup_policy.compact && maintenance.may_clean() {
+        true => log.local.cleanable(config, log.last_stable_offset(), now),
+        false => Ok(None),
     }
 }

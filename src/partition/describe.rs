@@ -1,7 +1,9 @@
-//! The messages that show a partition to admin tools. They change nothing and read no file.
+//! The messages that show a partition to admin tools. They change nothing.
 
-use super::Partition;
-use crate::storage::{ProducerEntry, Replayer};
+use std::ops::Range;
+
+use super::machine::Partition;
+use crate::storage::{AbortedTxn, Cursor, ProducerEntry, Replayer};
 use crate::types::{Handle, Offset, Reply, Timestamp};
 
 /// An offline partition answers with the reason.
@@ -22,12 +24,14 @@ impl Handle<DescribePartition> for Partition {
     type Output = PartitionDescription;
 
     fn handle(&mut self, _: DescribePartition, reply: Reply<Self::Output>, _now: Timestamp) {
-        reply.send(self.log().map(|log| PartitionDescription {
-            log_start_offset: log.start_offset(),
-            last_stable_offset: self.last_stable_offset(),
-            high_watermark: self.high_watermark,
-            log_end_offset: log.end_offset(),
-            size_bytes: log.size_bytes(),
+        reply.send(self.with_log(|log, _| {
+            Ok(PartitionDescription {
+                log_start_offset: log.local.start_offset(),
+                last_stable_offset: log.last_stable_offset(),
+                high_watermark: log.high_watermark(),
+                log_end_offset: log.local.end_offset(),
+                size_bytes: log.local.size_bytes(),
+            })
         }));
     }
 }
@@ -41,6 +45,59 @@ impl Handle<DescribeProducers> for Partition {
     type Output = Vec<ProducerEntry>;
 
     fn handle(&mut self, _: DescribeProducers, reply: Reply<Self::Output>, _now: Timestamp) {
-        reply.send(self.log().map(|_| self.producers.snapshot()));
+        reply.send(self.with_log(|log, _| Ok(log.producers.snapshot())));
+    }
+}
+
+/// Asks for all that is needed to tell whether each record is committed, aborted or open. The
+/// records are then read elsewhere.
+#[derive(Clone, Copy, Debug)]
+pub enum ViewRecords {
+    From(Offset),
+    /// This many offsets before the high watermark.
+    Last(i64),
+}
+
+pub struct RecordsView {
+    pub log_start_offset: Offset,
+    pub last_stable_offset: Offset,
+    /// What was asked for, as far as the log holds it. It ends at the high watermark.
+    pub offsets: Range<Offset>,
+    pub cursors: Vec<Cursor>,
+    pub aborted: Vec<AbortedTxn>,
+    /// The producers that have a transaction open here, oldest first.
+    pub open: Vec<ProducerEntry>,
+}
+
+impl Handle<ViewRecords> for Partition {
+    type Output = RecordsView;
+
+    fn handle(&mut self, view: ViewRecords, reply: Reply<RecordsView>, _now: Timestamp) {
+        reply.send(self.with_log(|log, _| {
+            let (start, end) = (log.local.start_offset(), log.high_watermark());
+            let first = match view {
+                ViewRecords::From(offset) => offset,
+                ViewRecords::Last(count) => end - count,
+            };
+            let offsets = first.max(start).min(end)..end;
+            let (cursors, aborted) = match offsets.is_empty() {
+                true => Default::default(),
+                false => (
+                    log.local.cursors_from(offsets.start)?,
+                    log.local.aborted_within(offsets.clone())?,
+                ),
+            };
+            let mut open = log.producers.snapshot();
+            open.retain(|it| it.current_txn_first_offset != Offset::NONE);
+            open.sort_by_key(|it| it.current_txn_first_offset);
+            Ok(RecordsView {
+                log_start_offset: start,
+                last_stable_offset: log.last_stable_offset(),
+                offsets,
+                cursors,
+                aborted,
+                open,
+            })
+        }));
     }
 }

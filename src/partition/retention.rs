@@ -1,7 +1,7 @@
 //! The messages that move the log's start. Producer state outlives the records that go.
 
-use super::Partition;
-use crate::types::{ErrorCode, Handle, Offset, Outcome, Reply, Timestamp};
+use super::machine::Partition;
+use crate::types::{ErrorCode, Handle, Offset, Reply, Timestamp};
 
 /// Hides the records before an offset, or with `None` before the high watermark.
 ///
@@ -14,7 +14,20 @@ impl Handle<DeleteRecords> for Partition {
     type Output = Offset;
 
     fn handle(&mut self, delete: DeleteRecords, reply: Reply<Offset>, _now: Timestamp) {
-        reply.send(self.delete_records(delete.0.unwrap_or(self.high_watermark)));
+        reply.send(self.with_leader_log(|log, info| {
+            let policy = &info.assignment.config.cleanup_policy;
+            if policy.compact && !policy.delete {
+                return Err(ErrorCode::POLICY_VIOLATION.into());
+            }
+            let before = delete.0.unwrap_or(log.high_watermark());
+            if !(Offset(0)..=log.high_watermark()).contains(&before) {
+                return Err(ErrorCode::OFFSET_OUT_OF_RANGE.into());
+            }
+            log.local.move_start(before);
+            // Their offsets may now be out of range, and the last stable offset may have moved.
+            log.fetch_waiters.wake_all();
+            Ok(log.local.start_offset())
+        }));
     }
 }
 
@@ -26,16 +39,19 @@ impl Handle<ApplyRetention> for Partition {
     type Output = ();
 
     fn handle(&mut self, _: ApplyRetention, reply: Reply<()>, now: Timestamp) {
-        let config = &self.assignment.config;
-        if let Ok(log) = &mut self.log {
+        let _ = self.maintain(now, |maintenance, log, info| {
+            let config = &info.assignment.config;
             if config.cleanup_policy.delete {
-                log.move_start(log.retained_from(config, self.high_watermark, now));
+                let start = log.local.retained_from(config, log.high_watermark(), now);
+                log.local.move_start(start);
             }
-            if log.is_active_deleted() {
-                self.roll(now);
-            }
-        }
-        self.remove_deleted_segments(reply);
+            let rolled = match log.local.is_active_deleted() {
+                true => log.roll(),
+                false => Ok(()),
+            };
+            maintenance.remove_deleted_segments(&log.local, reply);
+            Ok(rolled?)
+        });
     }
 }
 
@@ -47,36 +63,12 @@ pub struct Trim(pub Offset);
 impl Handle<Trim> for Partition {
     type Output = ();
 
-    fn handle(&mut self, Trim(offset): Trim, reply: Reply<()>, _now: Timestamp) {
-        if let Ok(log) = &mut self.log {
-            log.move_start(log.segment_start(offset.min(self.high_watermark)));
-        }
-        self.remove_deleted_segments(reply);
-    }
-}
-
-impl Partition {
-    fn delete_records(&mut self, before: Offset) -> Outcome<Offset> {
-        self.write_tail()?;
-        let log = self.log.as_mut().map_err(|offline| offline.clone())?;
-        let policy = &self.assignment.config.cleanup_policy;
-        if policy.compact && !policy.delete {
-            return Err(ErrorCode::POLICY_VIOLATION.into());
-        }
-        if !(Offset(0)..=self.high_watermark).contains(&before) {
-            return Err(ErrorCode::OFFSET_OUT_OF_RANGE.into());
-        }
-        log.move_start(before);
-        Ok(log.start_offset())
-    }
-
-    /// Closes the last segment, which must hold a batch.
-    pub(super) fn roll(&mut self, now: Timestamp) {
-        if let Ok(log) = &mut self.log
-            && let Err(error) = log.roll_to_free(&self.producers)
-        {
-            self.storage_failure(&error);
-        }
-        self.commit(now);
+    fn handle(&mut self, Trim(offset): Trim, reply: Reply<()>, now: Timestamp) {
+        let _ = self.maintain(now, |maintenance, log, _| {
+            let start = log.local.segment_start(offset.min(log.high_watermark()));
+            log.local.move_start(start);
+            maintenance.remove_deleted_segments(&log.local, reply);
+            Ok(())
+        });
     }
 }

@@ -31,7 +31,6 @@ pub fn keep_house<B: Broker>(broker: &B) {
         }
         checkpoint(broker).await;
     });
-    broker.spawn(catch_up_with_journal(broker.clone()));
     let expiry_ms = config.producer_id_expiration_check_interval_ms.into();
     every(broker, expiry_ms, expiry_ms, async |broker: &B| {
         for id in all_partitions(broker) {
@@ -48,26 +47,6 @@ pub fn keep_house<B: Broker>(broker: &B) {
         every(broker, backoff_ms, backoff_ms, async |broker: &B| {
             while compact_due_logs(broker).await {}
         });
-    }
-}
-
-/// On the actors' thread, where the writes would otherwise have been made.
-async fn catch_up_with_journal(broker: impl Broker) {
-    let write_behind = &broker.environment().store.write_behind;
-    let lag = Duration::from_millis(broker.config().write_behind_ms as u64);
-    let mut is_failing = false;
-    loop {
-        write_behind.fallen_behind().await;
-        broker.sleep(lag).await;
-        let caught_up = write_behind.catch_up();
-        if let (Err(error), false) = (&caught_up, is_failing) {
-            tracing::warn!(
-                actor = "storage",
-                event = "journal.behind",
-                "{error}; the journal stays until the segments have all its batches"
-            );
-        }
-        is_failing = caught_up.is_err();
     }
 }
 

@@ -101,6 +101,7 @@ pub fn open(
     let partition = open(Assignment {
         id: PartitionId::METADATA,
         name: TopicPartition::new(internal::METADATA, 0),
+        is_leader: true,
         leader_epoch: image.log_epoch,
         config: Arc::new(TopicConfig {
             segment_bytes: SEGMENT_BYTES,

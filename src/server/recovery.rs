@@ -16,7 +16,7 @@ use crate::events::Events;
 use crate::faults::Faults;
 use crate::metadata::Image;
 use crate::partition::{Assignment, Partition};
-use crate::storage::{Disk, StorageError, Store};
+use crate::storage::{Disk, Log, StorageError, Store};
 use crate::types::{Timestamp, internal};
 
 /// Opening a log is mostly system calls, and after a crash a sync, so threads pay where there are many.
@@ -141,7 +141,10 @@ fn load_from<S: Shard>(
         let partition = partitions.iter().find(|it| it.id() == id.partition);
         load(
             shard,
-            partition.expect("every partition is open").whole_log(),
+            partition
+                .expect("every partition is open")
+                .log()
+                .map(Log::cursors),
             now,
         )
     }

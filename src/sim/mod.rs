@@ -6,6 +6,8 @@ mod broker;
 pub mod cases;
 pub mod client;
 #[cfg(test)]
+mod leadership;
+#[cfg(test)]
 mod random;
 mod scheduler;
 

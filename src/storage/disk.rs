@@ -56,7 +56,6 @@ impl Disk {
                 suffix,
                 ..Slot::default()
             }),
-            tail: Mutex::default(),
         })
     }
 
@@ -195,14 +194,6 @@ pub struct SharedFile {
     disk: Arc<Disk>,
     path: PathBuf,
     slot: Mutex<Slot>,
-    tail: Mutex<Tail>,
-}
-
-/// The file's last bytes, which are still in memory. A read, an append or a sync writes them first.
-#[derive(Default)]
-struct Tail {
-    position: u64,
-    bytes: Vec<u8>,
 }
 
 #[derive(Default)]
@@ -286,49 +277,13 @@ impl SharedFile {
     }
 
     pub fn read(&self, position: u64, size: usize) -> Result<Vec<u8>> {
-        self.write_tail()?;
         let mut bytes = vec![0; size];
         let read = self.lend(Access::Read)?.read_exact_at(&mut bytes, position);
         read.during("read", &self.path).map(|()| bytes)
     }
 
-    /// Writes at `end`, which must be the file's size with its tail. A failure changes nothing.
+    /// Writes at `end`, which must be the file's size. A write that fails part-way is undone.
     pub fn append(&self, end: u64, parts: &mut [IoSlice<'_>]) -> Result<()> {
-        if self.tail.lock().bytes.is_empty() {
-            return self.write_at_end(end, parts);
-        }
-        // A sync on another thread may have written the tail by now.
-        let mut tail = self.tail.lock();
-        let mut all = [&[IoSlice::new(&tail.bytes)], &*parts].concat();
-        self.write_at_end(end - tail.bytes.len() as u64, &mut all)?;
-        *tail = Tail::default();
-        Ok(())
-    }
-
-    /// As `append`, but only in memory. Returns whether that begins a tail.
-    pub(super) fn extend_tail(&self, end: u64, bytes: &[u8]) -> bool {
-        let mut tail = self.tail.lock();
-        tail.position = end - tail.bytes.len() as u64;
-        tail.bytes.extend_from_slice(bytes);
-        tail.position == end
-    }
-
-    pub(super) fn write_tail(&self) -> Result<()> {
-        let mut tail = self.tail.lock();
-        if !tail.bytes.is_empty() {
-            self.write_at_end(tail.position, &mut [IoSlice::new(&tail.bytes)])?;
-            *tail = Tail::default();
-        }
-        Ok(())
-    }
-
-    /// Returns whether there was one.
-    pub(super) fn drop_tail(&self) -> bool {
-        !std::mem::take(&mut *self.tail.lock()).bytes.is_empty()
-    }
-
-    /// A write that fails part-way is undone.
-    fn write_at_end(&self, end: u64, parts: &mut [IoSlice<'_>]) -> Result<()> {
         let file = self.lend(Access::Write)?;
         let written = file.write_all_at(parts, end).during("write", &self.path);
         if written.is_err() {
@@ -368,7 +323,6 @@ impl SharedFile {
     }
 
     pub fn sync(&self) -> Result<()> {
-        self.write_tail()?;
         self.lend(Access::Read)?.sync().syncing(&self.path)
     }
 }

@@ -5,21 +5,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::checkpoint::Progress;
-use super::journal::{Entry, WriteBehind};
+use super::journal::Entry;
 use super::segment::{Segment, Slice};
 use super::{AbortedTxn, Cursor, Disk, ProducerEntry, Replayer, Result, SyncJob, names, snapshot};
 use crate::config::TopicConfig;
 use crate::record::{Batch, BatchHeader};
 use crate::types::{LeaderEpoch, Offset, PartitionId, Timestamp};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum WriteMode {
-    /// The segment has the batch when the append returns.
-    #[default]
-    Through,
-    /// It may be only in memory, until the sender calls `WriteBehind::commit`.
-    Behind,
-}
 
 /// A batch's segment, its position there, and its header.
 type Located<'a> = (&'a Segment, u64, BatchHeader);
@@ -36,7 +27,6 @@ pub struct Log {
     /// A copy of the batches since the last sync began, unless they are more than the journal takes.
     pub(super) for_journal: Option<Vec<u8>>,
     pub(super) journal_entry_max_bytes: usize,
-    pub(super) write_behind: Arc<WriteBehind>,
     /// The timestamp from which the last segment's age is counted, once it has been needed.
     pub(super) first_timestamp: Option<Timestamp>,
     /// What the next sync must do besides syncing the last segment's file.
@@ -89,17 +79,16 @@ impl Log {
     pub fn append(
         &mut self,
         batches: &[Batch],
-        mode: WriteMode,
         config: &TopicConfig,
         producers: &mut impl Replayer,
     ) -> Result<usize> {
         if self.id != PartitionId::METADATA {
             self.check_room()?;
-            return self.try_append(batches, mode, config, producers);
+            return self.try_append(batches, config, producers);
         }
         // Its records delete topics, and shorten their retention.
         let disk = self.disk.clone();
-        (disk.reserves).release_for(|| self.try_append(batches, mode, config, producers))
+        (disk.reserves).release_for(|| self.try_append(batches, config, producers))
     }
 
     /// Fails while the disk's last space is kept for writes that free more.
@@ -110,7 +99,6 @@ impl Log {
     fn try_append(
         &mut self,
         batches: &[Batch],
-        mode: WriteMode,
         config: &TopicConfig,
         producers: &mut impl Replayer,
     ) -> Result<usize> {
@@ -119,7 +107,8 @@ impl Log {
             self.roll(producers.snapshot())?;
             count = self.room_for(batches, config)?;
         }
-        self.write(&batches[..count], mode)?;
+        self.active().flush_full_indexes()?;
+        self.active().write(&batches[..count])?;
         for batch in &batches[..count] {
             let (header, interval_bytes) = (&batch.header, config.index_interval_bytes as u64);
             (self.active()).note(header, producers.follow(batch), interval_bytes);
@@ -133,36 +122,6 @@ impl Log {
             }
         }
         Ok(count)
-    }
-
-    fn write(&mut self, batches: &[Batch], mode: WriteMode) -> Result<()> {
-        let active = self.segments.last_mut().expect("a log has a segment");
-        active.flush_full_indexes()?;
-        let is_taken = mode == WriteMode::Behind
-            && (self.write_behind).take(self.id, &active.file, active.size_bytes, batches);
-        match is_taken {
-            true => Ok(()),
-            false => active.write(batches),
-        }
-    }
-
-    /// Must precede an answer that depends on batches which another request has written behind.
-    pub fn write_tail(&self) -> Result<()> {
-        self.segments
-            .last()
-            .map_or(Ok(()), |it| it.file.write_tail())
-    }
-
-    /// For a log whose topic is deleted.
-    pub fn drop_tail(&mut self) {
-        self.active().file.drop_tail();
-    }
-
-    /// For a log that goes offline. The next start restores its tail.
-    pub fn leave_tail_to_journal(&mut self) {
-        if self.active().file.drop_tail() {
-            self.write_behind.keep();
-        }
     }
 
     /// How many of `batches` the last segment takes. An empty one takes the first, whatever it is.
@@ -238,7 +197,7 @@ impl Log {
     }
 
     /// Has the next sync go to the log's own file, if the journal may stand in for some of it.
-    pub fn leave_journal(&mut self) {
+    pub fn sync_own_files(&mut self) {
         if self.journal_entry_max_bytes > 0 && self.synced_offset() < self.end_offset {
             let file = self.active().file.clone();
             self.owed.cover_file(&file);
@@ -396,6 +355,12 @@ impl Log {
             }
         }
         Ok(None)
+    }
+
+    /// A cursor over each segment that has a record after the log's start.
+    pub fn cursors(&self) -> Vec<Cursor> {
+        let segments = self.segments_from(self.start_offset());
+        segments.iter().map(|it| it.cursor_at(0)).collect()
     }
 
     /// Cursors over the rest of the log, the first at most one index interval before `offset`.

@@ -28,6 +28,7 @@ mod snapshot;
 mod store;
 mod swap;
 mod sync;
+mod truncation;
 
 pub use checkpoint::read_log_starts;
 pub use chore::{Chore, Setback};
@@ -40,7 +41,7 @@ pub use file_system::OsFileSystem;
 pub use file_system::{Access, FileSystem};
 pub use index::AbortedTxn;
 pub use journal::BEHIND_FILE_NAME;
-pub use log::{Log, WriteMode};
+pub use log::Log;
 #[cfg(any(test, fuzzing))]
 pub use memory::MemoryFileSystem;
 #[cfg(test)]

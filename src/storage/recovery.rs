@@ -52,7 +52,6 @@ impl Log {
             durable_offset: Offset(0),
             for_journal: Some(Vec::new()),
             journal_entry_max_bytes: location.journal_entry_max_bytes,
-            write_behind: location.write_behind,
             first_timestamp: None,
             snapshots: Vec::new(),
             synced_snapshot_offset: Offset(0),

@@ -151,9 +151,8 @@ impl Segment {
         self.aborts.flush_if_full()
     }
 
-    /// Writes the tail and the indexes out, and returns the files that a sync of the whole segment must cover.
+    /// Writes the indexes out, and returns the files that a sync of the whole segment must cover.
     pub fn flush(&mut self) -> Result<[Arc<SharedFile>; 4]> {
-        self.file.write_tail()?;
         self.index_newest();
         self.offsets.flush()?;
         self.times.flush()?;

@@ -25,7 +25,7 @@ pub struct SyncJob {
     /// It is wanted for its own sake, and not only on behalf of appends.
     pub(super) is_urgent: bool,
     /// If there is one, committing it to the journal does as well as running the job.
-    pub entry: Option<Entry>,
+    pub(super) entry: Option<Entry>,
     /// The log's end when the job was made.
     pub end_offset: Offset,
 }
@@ -59,6 +59,19 @@ impl SyncJob {
     pub(super) fn cover_directory(&mut self, directory: PathBuf) {
         if !self.directories.contains(&directory) {
             self.directories.push(directory);
+        }
+    }
+
+    /// Whether `Store::sync_together` can stand in for `run`.
+    pub fn can_be_shared(&self) -> bool {
+        self.entry.is_some()
+    }
+
+    /// For a job that is to be `run` after all.
+    pub fn unshared(self) -> Self {
+        Self {
+            entry: None,
+            ..self
         }
     }
 

@@ -25,21 +25,21 @@ pub trait Machine: 'static {
 
     fn on_deadline(&mut self, _now: Timestamp) {}
 
-    /// Does at one go the work that messages in a row have left over.
-    fn finish_gathered(&mut self, _now: Timestamp) {}
+    /// Writes at one go what messages in a row have left pending.
+    fn write_pending(&mut self, _now: Timestamp) {}
 }
 
 /// One typed message that a machine accepts.
 pub trait Handle<Message>: Machine {
     type Output: Send + 'static;
 
-    /// Whether `handle` copes with work that is left over for `finish_gathered`.
-    const MAY_GATHER: bool = false;
+    /// Whether `handle` copes with writes that are still pending.
+    const MAY_FOLLOW_PENDING: bool = false;
 
     /// Answers at once, or keeps `reply` until an effect has completed.
     fn handle(&mut self, message: Message, reply: Reply<Self::Output>, now: Timestamp);
 
-    /// What a driver calls. Work is left over only while the next message is in the mailbox already.
+    /// What a driver calls. A write stays pending only while the next message is in the mailbox already.
     fn receive(
         &mut self,
         message: Message,
@@ -47,12 +47,12 @@ pub trait Handle<Message>: Machine {
         more_follow: bool,
         now: Timestamp,
     ) {
-        if !Self::MAY_GATHER {
-            self.finish_gathered(now);
+        if !Self::MAY_FOLLOW_PENDING {
+            self.write_pending(now);
         }
         self.handle(message, reply, now);
         if !more_follow {
-            self.finish_gathered(now);
+            self.write_pending(now);
         }
     }
 }

@@ -12,7 +12,7 @@ from differential.session_sequences import SessionWalk
 REQUESTS_PER_SEED = 500
 SESSION_REQUESTS_PER_SEED = 150
 SEEDS_AT_ONCE = 8
-WRITE_BEHIND = {"klamm.durability": "process", "klamm.write.behind.min.partitions": "1"}
+PROCESS_MODE = {"klamm.durability": "process"}
 
 
 def rounds(start, stop):
@@ -25,8 +25,8 @@ def rounds(start, stop):
 
 
 @pytest.fixture(scope="module")
-def writing_behind(start_brokers):
-    with start_brokers(WRITE_BEHIND, None) as running:
+def not_syncing(start_brokers):
+    with start_brokers(PROCESS_MODE, None) as running:
         yield running
 
 
@@ -36,8 +36,8 @@ def test_random_sequences(brokers, name, tmp_path, seeds):
 
 
 @pytest.mark.parametrize("seeds", rounds(200, 248))
-def test_random_sequences_in_process_mode(writing_behind, name, tmp_path, seeds):
-    compare_walks(writing_behind, name, tmp_path, seeds)
+def test_random_sequences_in_process_mode(not_syncing, name, tmp_path, seeds):
+    compare_walks(not_syncing, name, tmp_path, seeds)
 
 
 @pytest.mark.parametrize("seeds", rounds(300, 348))

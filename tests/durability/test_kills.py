@@ -20,8 +20,6 @@ PADDING = "." * 700
 MODES = {
     "sync": {"klamm.durability": "sync"},
     "process": {"klamm.durability": "process"},
-    # This client sends each partition in a request of its own.
-    "write-behind": {"klamm.durability": "process", "klamm.write.behind.min.partitions": "1"},
 }
 
 
@@ -117,7 +115,5 @@ def test_kills_lose_and_tear_nothing(start_broker, mode, full):
         writer.check(seen[writer.name])
     resumed = sum("resumed" in event["message"] for event in broker.events("txn.write_markers"))
     transactions = sum(len(writer.places) for writer in writers)
-    restored = len(broker.events("log.restored"))
-    print(f"{mode}: {kills} kills, {transactions} transactions, {resumed} finished and {restored} logs restored")
-    if full:
-        assert bool(restored) == (mode == "write-behind")
+    print(f"{mode}: {kills} kills, {transactions} transactions, {resumed} finished by a restart")
+    assert not broker.events("log.restored"), "the segments are whole after a kill"

@@ -47,3 +47,17 @@ def test_a_released_journal_restores_what_the_segments_lack(tmp_path):
         everything = observer.read("orders", "read_uncommitted")
         assert [it.value for it in everything] == ["stored", "aborted", "journaled"] * 2
         assert len(broker.events("log.restored")) == 3
+
+
+@pytest.mark.klamm_only
+def test_a_released_write_behind_journal_restores_what_the_segments_lack(tmp_path):
+    """After `kill -9` in `process` mode, only `klamm.journal.behind` has what follows the first record."""
+    shutil.copytree(STORED / "write-behind-1", tmp_path / "broker/data")
+    settings = {"klamm.durability": "process", "klamm.write.behind.min.partitions": "1", "klamm.write.behind.ms": "5"}
+    with Klamm(tmp_path / "broker", settings) as broker:
+        observer = Observer(broker)
+        assert [it.value for it in observer.read("orders", "read_committed")] == ["stored", "journaled"] * 2
+        everything = observer.read("orders", "read_uncommitted")
+        assert [it.value for it in everything] == ["stored", "aborted", "journaled"] * 2
+        assert len(broker.events("log.restored")) == 2
+        assert not (broker.data / "klamm.journal.behind").exists()

@@ -207,30 +207,6 @@ def test_after_a_power_cut_klamm_gives_back_what_only_its_journal_has(tmp_path):
         assert [record.value for record in Observer(kafka).read("events")] == ["in the segment", "in the journal"]
 
 
-@pytest.mark.full
-def test_after_a_kill_klamm_gives_back_what_it_had_written_behind(tmp_path):
-    lagging = {"klamm.write.behind.min.partitions": "1", "klamm.write.behind.ms": "600000"}
-    klamm, kafka = Klamm(tmp_path / "klamm", lagging | {"klamm.durability": "process"}), Kafka(tmp_path / "kafka")
-    data = kafka.data = klamm.data
-    values = ["in the segment", "in the journal"]
-    with klamm:
-        Observer(klamm).create_topic("events", 1)
-        producer = Producer(client_settings(klamm) | {"transactional.id": "behind"})
-        producer.init_transactions(PATIENCE_SECONDS)
-        for value in values:
-            producer.begin_transaction()
-            producer.produce("events", value)
-            producer.commit_transaction(PATIENCE_SECONDS)
-        wait_for("both markers", lambda: len(klamm.events("txn.marker")) == 2)
-        klamm.kill()
-        assert len(list(stored_batches(klamm, "events", 0))) == 1
-        assert (data / "klamm.journal.behind").exists()
-        klamm.start()
-    assert not list(data.glob("klamm.journal.*"))
-    with kafka:
-        assert [record.value for record in Observer(kafka).read("events")] == values
-
-
 class Kafka3(Kafka):
     version = "3.9.1"
     log_level = "WARN"

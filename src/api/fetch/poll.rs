@@ -34,7 +34,7 @@ pub(super) async fn poll(
                 max_bytes: wanted.max_bytes().min(max_bytes),
                 isolation: Isolation::from_level(request.isolation_level),
                 last_fetched_epoch: LeaderEpoch(wanted.partition.last_fetched_epoch.max(-1)),
-                watcher: watcher.as_ref().map(Arc::downgrade),
+                waiter: watcher.as_ref().map(Arc::downgrade),
                 held_at: positions.get(index).copied(),
             };
             found.map(|id| (id, broker.ask_partition(id, fetch)))

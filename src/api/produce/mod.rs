@@ -7,16 +7,14 @@ use std::ops::RangeInclusive;
 use self::check::{Checked, Checker};
 use super::verification::{Target, TxnWrite, verify};
 use super::{Api, Context};
-use crate::broker::{Broker, write_behind};
+use crate::broker::Broker;
 use crate::events::Cause;
 use crate::partition::{Acks, Append, Appended, DescribePartition, Origin};
 use crate::protocol::messages::produce::*;
 use crate::record::{Batch, Rejection};
 use crate::security;
-use crate::storage::WriteMode;
 use crate::types::{
-    Answer, ErrorCode, Offset, Operation, Outcome, PartitionId, Refusal, Text, Timestamp,
-    TxnProtocol,
+    Answer, ErrorCode, Offset, Operation, Outcome, PartitionId, Refusal, Text, TxnProtocol,
 };
 
 /// Lower versions are advertised, as by Kafka 4, because older librdkafka stops compressing without them.
@@ -74,7 +72,6 @@ pub struct Committing {
     response: ProduceResponse,
     /// One for each partition of `response`.
     appends: Vec<Result<Appending, Rejection>>,
-    mode: WriteMode,
     version: i16,
 }
 
@@ -93,10 +90,6 @@ pub async fn start(request: ProduceRequest, broker: &impl Broker, context: &Cont
             writes.push(checker.check(&topic, partition).await);
         }
     }
-    let mode = match request.transactional_id {
-        Some(_) => write_behind::mode_for(broker, writes.len()),
-        None => WriteMode::Through,
-    };
     verify_transaction(broker, context, request.transactional_id, &mut writes).await;
 
     let append = |write: Checked| Appending {
@@ -106,11 +99,11 @@ pub async fn start(request: ProduceRequest, broker: &impl Broker, context: &Cont
                 batch,
                 origin: Origin::Client,
                 acks: match request.acks {
-                    0 => Acks::Written,
+                    0 => Acks::Leader,
                     // As on a lone Kafka, a write that was answered can be read.
-                    _ => Acks::Committed,
+                    _ => Acks::All,
                 },
-                mode,
+                defers_sync: false,
                 guard: write.guard,
             };
             broker.ask_partition(write.id, append)
@@ -119,7 +112,6 @@ pub async fn start(request: ProduceRequest, broker: &impl Broker, context: &Cont
     Committing {
         response,
         appends: writes.into_iter().map(|it| it.map(append)).collect(),
-        mode,
         version: context.version,
     }
 }
@@ -152,19 +144,7 @@ impl Committing {
                 }
             }
         }
-        if let Err(refusal) = write_behind::commit(broker, self.mode) {
-            take_back_successes(&mut self.response, &refusal, self.version);
-        }
         self.response
-    }
-}
-
-fn take_back_successes(response: &mut ProduceResponse, refusal: &Refusal, version: i16) {
-    let topics = response.responses.iter_mut();
-    let results = topics.flat_map(|topic| &mut topic.partition_responses);
-    for result in results.filter(|it| !it.error_code.is_error()) {
-        (result.base_offset, result.log_append_time_ms) = (Offset::NONE, Timestamp::NONE);
-        reject(result, refusal.clone().into(), version);
     }
 }
 
@@ -253,6 +233,7 @@ fn for_producers(refusal: Refusal, version: i16) -> Refusal {
         }
         ErrorCode::CONCURRENT_TRANSACTIONS if version >= V2_SINCE => return refusal,
         ErrorCode::CONCURRENT_TRANSACTIONS
+        | ErrorCode::COORDINATOR_LOAD_IN_PROGRESS
         | ErrorCode::COORDINATOR_NOT_AVAILABLE
         | ErrorCode::NOT_COORDINATOR => {
             let reason = format!("the transaction cannot be verified yet: {refusal}");

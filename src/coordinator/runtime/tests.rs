@@ -1,17 +1,14 @@
 //! Shards that are dropped and loaded again while a transaction commits, on a simulated broker.
 
-use crate::broker::{Broker, change_metadata};
-use crate::controller::ChangeLeader;
+use crate::broker::Broker;
 use crate::protocol::messages::list_groups::ListGroupsRequest;
 use crate::sim::Sim;
 use crate::sim::cases::offsets::{commit, send_offset, stable_offset};
 use crate::sim::client::{At, Writer, batches};
 use crate::types::TxnProtocol::{V1, V2};
-use crate::types::{ErrorCode, Isolation, TopicPartition, TxnProtocol, TxnResult, internal};
+use crate::types::{ErrorCode, Isolation, TxnProtocol, TxnResult, internal};
 
 const ALL: [At<'_>; 2] = [("a", 0), ("a", 1)];
-const NO_LEADER: i32 = -1;
-const THIS_NODE: i32 = 1;
 const POINTS: [&str; 4] = [
     "before-prepare",
     "after-prepare",
@@ -34,16 +31,6 @@ fn start(seed: u64, protocol: TxnProtocol) -> (Sim, Writer) {
     (sim, writer)
 }
 
-fn change_leader(sim: &Sim, topic: &str, leader: i32) {
-    let broker = sim.broker.clone();
-    let partition = broker
-        .metadata()
-        .partition_id(&TopicPartition::new(topic, 0));
-    let partition = partition.unwrap();
-    sim.run(async move { change_metadata(&broker, ChangeLeader { partition, leader }).await })
-        .unwrap();
-}
-
 /// As a client does after an error that it may retry.
 fn finish_commit(sim: &Sim, writer: &mut Writer) {
     sim.advance(1000);
@@ -61,8 +48,8 @@ fn a_commit_survives_the_loss_of_either_shard_at_any_moment() {
         let (sim, mut writer) = start(seed, protocol);
         let pending = sim.send(writer.version(4, 5), writer.end_request(TxnResult::Commit));
         (0..seed / 4).for_each(|_| _ = sim.step());
-        change_leader(&sim, topic, NO_LEADER);
-        change_leader(&sim, topic, THIS_NODE);
+        sim.change_leader((topic, 0), None);
+        sim.change_leader((topic, 0), Some(1));
         let code = sim.wait(pending).unwrap().error_code;
         assert!(
             [ErrorCode::NONE, ErrorCode::NOT_COORDINATOR].contains(&code),
@@ -82,12 +69,12 @@ fn what_a_dropped_shard_had_under_way_cannot_reach_the_next_transaction() {
             .unwrap();
         sim.send(writer.version(4, 5), writer.end_request(TxnResult::Commit));
         sim.advance(0);
-        change_leader(&sim, internal::TRANSACTIONS, NO_LEADER);
+        sim.change_leader((internal::TRANSACTIONS, 0), None);
         assert_eq!(
             writer.end(&sim, TxnResult::Commit),
             Err(ErrorCode::NOT_COORDINATOR)
         );
-        change_leader(&sim, internal::TRANSACTIONS, THIS_NODE);
+        sim.change_leader((internal::TRANSACTIONS, 0), Some(1));
         finish_commit(&sim, &mut writer);
 
         writer.write(&sim, ALL[1], "second").unwrap();
@@ -103,8 +90,8 @@ fn what_a_dropped_shard_had_under_way_cannot_reach_the_next_transaction() {
 #[test]
 fn the_coordinator_epoch_is_the_leader_epoch() {
     let (sim, mut writer) = start(0, V2);
-    change_leader(&sim, internal::TRANSACTIONS, NO_LEADER);
-    change_leader(&sim, internal::TRANSACTIONS, THIS_NODE);
+    sim.change_leader((internal::TRANSACTIONS, 0), None);
+    sim.change_leader((internal::TRANSACTIONS, 0), Some(1));
     finish_commit(&sim, &mut writer);
     let marker = batches(&sim.fetch(ALL[0], 1, Isolation::ReadUncommitted))[0].marker();
     assert_eq!(marker, Some((TxnResult::Commit, 2)));
@@ -114,10 +101,10 @@ fn the_coordinator_epoch_is_the_leader_epoch() {
 fn a_node_knows_only_the_groups_whose_partition_it_leads() {
     let (sim, _) = start(0, V2);
     let listed = || sim.call(5, ListGroupsRequest::default()).groups.len();
-    change_leader(&sim, internal::OFFSETS, NO_LEADER);
+    sim.change_leader((internal::OFFSETS, 0), None);
     assert_eq!(commit(&sim, 9, &ALL[..1], 1), [ErrorCode::NOT_COORDINATOR]);
     assert_eq!(listed(), 0);
-    change_leader(&sim, internal::OFFSETS, THIS_NODE);
+    sim.change_leader((internal::OFFSETS, 0), Some(1));
     assert_eq!(listed(), 1);
     assert_eq!(stable_offset(&sim), Err(ErrorCode::UNSTABLE_OFFSET_COMMIT));
 }

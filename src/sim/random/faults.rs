@@ -21,8 +21,6 @@ pub fn settings(rng: &mut fastrand::Rng) -> Config {
             &["0", "1500", "4000", "4000", "40000"],
         ),
         ("klamm.disk.reserve.bytes", &["0", "500"]),
-        ("klamm.write.behind.min.partitions", &["1", "2", "2", "32"]),
-        ("klamm.write.behind.ms", &["2", "20", "600000"]),
         ("klamm.transaction.version", &["1", "2"]),
         ("klamm.transaction.wait.ms", &["0", "100"]),
         ("transaction.state.log.num.partitions", &["1", "2"]),

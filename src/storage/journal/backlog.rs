@@ -29,15 +29,20 @@ impl Backlog {
         }
         let path = directory.join(name);
         let bytes = disk.read(&path)?.unwrap_or_default();
-        let decoded = frame::decode(bytes.into(), |id, batch| {
-            let log = self.logs.entry(id).or_default();
-            log.insert(batch.header.base_offset, batch);
+        let mut logs = BTreeMap::<_, Vec<_>>::new();
+        let decoded = frame::decode(bytes.into(), |id, batches| match batches.is_empty() {
+            true => drop(logs.remove(&id)),
+            false => logs.entry(id).or_default().extend(batches),
         });
         decoded.map_err(|cause| StorageError::Damaged {
             path: path.clone(),
             position: 0,
             cause: cause.to_owned(),
         })?;
+        for (id, batches) in logs {
+            let by_offset = batches.into_iter().map(|it| (it.header.base_offset, it));
+            self.logs.entry(id).or_default().extend(by_offset);
+        }
         self.files.push(path);
         Ok(())
     }
@@ -52,7 +57,7 @@ impl Backlog {
         for id in offline {
             for batch in self.logs.remove(id).unwrap_or_default().into_values() {
                 let mut frame = Frame::default();
-                frame.push_batches(*id, &[batch]);
+                frame.push(*id, &batch.to_bytes());
                 kept.extend(frame.seal(0));
             }
         }

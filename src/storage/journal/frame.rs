@@ -9,8 +9,6 @@ const VERSION: u16 = 1;
 const CHECKSUM_BYTES: usize = 4;
 /// The checksum, the size of the entries, the stamp and the version.
 const HEADER_BYTES: usize = 18;
-/// The topic id, the partition and the size of the batches.
-const ENTRY_HEADER_BYTES: usize = 24;
 
 /// A frame in the making. Each entry is a partition with some whole batches.
 pub struct Frame(Vec<u8>);
@@ -22,36 +20,11 @@ impl Default for Frame {
 }
 
 impl Frame {
-    pub fn is_empty(&self) -> bool {
-        self.0.len() == HEADER_BYTES
-    }
-
-    pub fn clear(&mut self) {
-        self.0.truncate(HEADER_BYTES);
-    }
-
-    /// The size that it would have with one more entry.
-    pub fn size_with(&self, batch_bytes: usize) -> usize {
-        self.0.len() + ENTRY_HEADER_BYTES + batch_bytes
-    }
-
-    fn begin_entry(&mut self, id: PartitionId, batch_bytes: usize) {
+    pub fn push(&mut self, id: PartitionId, batches: &[u8]) {
         self.0.put_u128(id.topic.0.0);
         self.0.put_i32(id.index);
-        self.0.put_u32(batch_bytes as u32);
-    }
-
-    pub fn push_encoded(&mut self, id: PartitionId, batches: &[u8]) {
-        self.begin_entry(id, batches.len());
+        self.0.put_u32(batches.len() as u32);
         self.0.put_slice(batches);
-    }
-
-    /// Returns the batches, encoded.
-    pub fn push_batches(&mut self, id: PartitionId, batches: &[Batch]) -> &[u8] {
-        self.begin_entry(id, batches.iter().map(|it| it.header.size_bytes).sum());
-        let start = self.0.len();
-        batches.iter().for_each(|it| it.append_to(&mut self.0));
-        &self.0[start..]
     }
 
     /// Fills in the header for the entries so far, and returns the whole.
@@ -67,10 +40,10 @@ impl Frame {
     }
 }
 
-/// Visits the batches of a file, up to the first frame that is torn or left from the file's last use.
+/// Visits the entries of a file, up to the first frame that is torn or left from the file's last use.
 pub fn decode(
     mut file: Bytes,
-    mut visit: impl FnMut(PartitionId, Batch),
+    mut visit: impl FnMut(PartitionId, Vec<Batch>),
 ) -> Result<(), &'static str> {
     let mut first_stamp = None;
     while let Some(mut header) = file.get(..HEADER_BYTES) {
@@ -91,7 +64,10 @@ pub fn decode(
     Ok(())
 }
 
-fn decode_entries(mut entries: Bytes, visit: &mut impl FnMut(PartitionId, Batch)) -> Option<()> {
+fn decode_entries(
+    mut entries: Bytes,
+    visit: &mut impl FnMut(PartitionId, Vec<Batch>),
+) -> Option<()> {
     while !entries.is_empty() {
         let id = PartitionId {
             topic: TopicId(Uuid(entries.try_get_u128().ok()?)),
@@ -99,9 +75,11 @@ fn decode_entries(mut entries: Bytes, visit: &mut impl FnMut(PartitionId, Batch)
         };
         let size = entries.try_get_u32().ok()? as usize;
         let mut batches = (size <= entries.len()).then(|| entries.split_to(size))?;
+        let mut decoded = Vec::new();
         while !batches.is_empty() {
-            visit(id, Batch::split_from(&mut batches).ok()?);
+            decoded.push(Batch::split_from(&mut batches).ok()?);
         }
+        visit(id, decoded);
     }
     Some(())
 }
@@ -116,7 +94,7 @@ mod tests {
         let mut builder = BatchBuilder::new(Timestamp(1));
         builder.push(None, Some(b"value"));
         let (topic, mut frame) = (TopicId(Uuid(7)), Frame::default());
-        frame.push_batches(PartitionId { topic, index }, &[builder.finish()]);
+        frame.push(PartitionId { topic, index }, &builder.finish().to_bytes());
         frame.seal(stamp).to_vec()
     }
 

@@ -3,20 +3,16 @@
 //! A batch is written to its segment first, unsynced, and the journal takes a copy. So the journal
 //! is never the only way: when it is full or fails, the segment is synced in place. It is read only
 //! at start-up, to give back what a power cut took from the segments.
-//!
-//! That is `sync` mode. `behind` has the use that `process` mode makes of the same format.
 
 mod backlog;
-mod behind;
 mod frame;
 
 use std::collections::BTreeMap;
 use std::io::IoSlice;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
 pub use backlog::{Backlog, Journaled};
-pub use behind::{BEHIND_FILE_NAME, WriteBehind};
 
 use self::frame::Frame;
 use super::checkpoint::Progress;
@@ -25,13 +21,16 @@ use super::file_system::{Access, File};
 use super::{Disk, Result, StorageError};
 use crate::types::{Offset, PartitionId};
 
+/// Release 0.1 wrote this in `process` mode, ahead of the segments. It is replayed like the others.
+pub const BEHIND_FILE_NAME: &str = "klamm.journal.behind";
 const PREFIX: &str = "klamm.journal.";
 /// More than this for one sync of one log is bulk data, which is not worth writing twice.
 const ENTRY_MAX_BYTES: u64 = 64 << 10;
 /// A file grows by zeros, ahead of its frames: a sync that changes no size has no inode to write.
 const GROWTH_BYTES: u64 = 256 << 10;
 
-/// What a log has written since its last sync.
+/// What a log has written since its last sync. With no batches, it voids the log's earlier entries
+/// in the same file.
 #[derive(Clone)]
 pub struct Entry {
     pub(super) id: PartitionId,
@@ -118,45 +117,39 @@ impl Journal {
             (self.current.used_bytes, self.current.has_failed) = (0, false);
             committed.to_flush = self.other.owed.keys().copied().collect();
         }
-        match self.write(entries) {
+        let path = self.path_of(&self.current);
+        match (self.current).write(
+            entries,
+            &path,
+            self.file_max_bytes,
+            &self.disk,
+            &mut self.rng,
+        ) {
             Ok(()) => committed.is_durable = true,
             Err(error) => self.give_up_file(&error),
         }
         committed
     }
 
-    fn write(&mut self, entries: &[&Entry]) -> Result<()> {
-        let (path, current) = (self.path_of(&self.current), &mut self.current);
-        if current.used_bytes == 0 {
-            current.stamp = self.rng.u64(..);
-        }
-        let mut frame = Frame::default();
-        for entry in entries {
-            frame.push_encoded(entry.id, &entry.batches);
-        }
-        let frame = frame.seal(current.stamp);
-        let (start, end) = (current.used_bytes, current.used_bytes + frame.len() as u64);
-        let padded_end = match end > current.size_bytes {
-            true => (end + GROWTH_BYTES).min(self.file_max_bytes).max(end),
-            false => end,
+    /// Durably voids what both files hold of a log, which must have been synced in place.
+    pub(super) fn forget(&mut self, id: PartitionId) -> Result<()> {
+        let nothing = Entry {
+            id,
+            batches: Vec::new(),
+            end_offset: Offset(0),
+            progress: Weak::new(),
         };
-        let zeros = vec![0; (padded_end - end) as usize];
-        let file = match &current.open {
-            Some(file) => file,
-            None => {
-                let file = self.disk.open(&path, Access::Write)?;
-                self.disk.sync(&self.directory)?;
-                current.open.insert(file)
+        let paths = [&self.current, &self.other].map(|it| self.path_of(it));
+        for (file, path) in [&mut self.current, &mut self.other].into_iter().zip(paths) {
+            if file.open.is_some() {
+                file.write(
+                    &[&nothing],
+                    &path,
+                    self.file_max_bytes,
+                    &self.disk,
+                    &mut self.rng,
+                )?;
             }
-        };
-        let written = file.write_all_at(&mut [IoSlice::new(frame), IoSlice::new(&zeros)], start);
-        written.during("write", &path)?;
-        file.sync().syncing(&path)?;
-        current.used_bytes = end;
-        current.size_bytes = current.size_bytes.max(padded_end);
-        for entry in entries {
-            let owed = (entry.progress.clone(), entry.end_offset);
-            current.owed.insert(entry.id, owed);
         }
         Ok(())
     }
@@ -196,6 +189,48 @@ impl Journal {
 }
 
 impl JournalFile {
+    fn write(
+        &mut self,
+        entries: &[&Entry],
+        path: &Path,
+        max_bytes: u64,
+        disk: &Disk,
+        rng: &mut fastrand::Rng,
+    ) -> Result<()> {
+        if self.used_bytes == 0 {
+            self.stamp = rng.u64(..);
+        }
+        let mut frame = Frame::default();
+        for entry in entries {
+            frame.push(entry.id, &entry.batches);
+        }
+        let frame = frame.seal(self.stamp);
+        let (start, end) = (self.used_bytes, self.used_bytes + frame.len() as u64);
+        let padded_end = match end > self.size_bytes {
+            true => (end + GROWTH_BYTES).min(max_bytes).max(end),
+            false => end,
+        };
+        let zeros = vec![0; (padded_end - end) as usize];
+        let file = match &self.open {
+            Some(file) => file,
+            None => {
+                let file = disk.open(path, Access::Write)?;
+                path.parent().map_or(Ok(()), |parent| disk.sync(parent))?;
+                self.open.insert(file)
+            }
+        };
+        let written = file.write_all_at(&mut [IoSlice::new(frame), IoSlice::new(&zeros)], start);
+        written.during("write", path)?;
+        file.sync().syncing(path)?;
+        self.used_bytes = end;
+        self.size_bytes = self.size_bytes.max(padded_end);
+        for entry in entries {
+            let owed = (entry.progress.clone(), entry.end_offset);
+            self.owed.insert(entry.id, owed);
+        }
+        Ok(())
+    }
+
     /// A deleted log owes nothing. One that went offline keeps the file until the next start.
     fn is_needed(&mut self) -> bool {
         while let Some(first) = self.owed.first_entry() {

@@ -15,8 +15,8 @@ use self::inventory::Inventory;
 use super::checkpoint::{self, CHECKPOINTS, Progress};
 use super::file_system::{File, Space};
 use super::identity::{self, Identity};
-use super::journal::{Backlog, Journal, Journaled, WriteBehind};
-use super::{Disk, MetadataLog, Result, names};
+use super::journal::{Backlog, Committed, Journal, Journaled};
+use super::{Disk, MetadataLog, Result, SyncJob, names};
 use crate::types::{Offset, PartitionId, Text, TopicId, TopicPartition, Uuid, internal};
 
 /// Kafka's suffixes for directories that are to be removed, and that belong to no topic.
@@ -33,9 +33,8 @@ pub struct Store {
     partitions: Mutex<BTreeMap<TopicPartition, Placement>>,
     /// The text of each checkpoint file on disk. The lock also keeps writers apart.
     checkpoints: Mutex<BTreeMap<PathBuf, String>>,
-    pub journal: Mutex<Journal>,
+    pub(super) journal: Mutex<Journal>,
     journal_entry_max_bytes: usize,
-    pub write_behind: Arc<WriteBehind>,
     /// Until start-up has opened every log.
     backlog: Mutex<Backlog>,
     rng: Mutex<fastrand::Rng>,
@@ -72,7 +71,6 @@ pub struct Location {
     pub(super) progress: Arc<Progress>,
     pub(super) journaled: Journaled,
     pub(super) journal_entry_max_bytes: usize,
-    pub(super) write_behind: Arc<WriteBehind>,
 }
 
 pub struct DirectoryDescription {
@@ -121,10 +119,15 @@ impl Store {
     /// Ends a clean stop, once the logs are synced.
     pub fn close(&self) -> Result<()> {
         self.disk.reserves.remove_all();
-        let caught_up = self.write_behind.close();
         self.checkpoint()?;
-        self.journal.lock().close().and(caught_up)?;
+        self.journal.lock().close()?;
         self.record_stop()
+    }
+
+    /// Makes what the jobs cover durable with one sync, if the journal has room and works.
+    pub fn sync_together<'a>(&self, jobs: impl Iterator<Item = &'a SyncJob>) -> Committed {
+        let entries = Vec::from_iter(jobs.filter_map(|job| job.entry.as_ref()));
+        self.journal.lock().commit(&entries)
     }
 
     pub fn metadata_log(&self) -> MetadataLog {
@@ -170,7 +173,6 @@ impl Store {
                 PartitionId::METADATA => 0,
                 _ => self.journal_entry_max_bytes,
             },
-            write_behind: self.write_behind.clone(),
         })
     }
 

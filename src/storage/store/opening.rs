@@ -14,7 +14,7 @@ use crate::storage::checkpoint::{self, CHECKPOINTS};
 use crate::storage::error::During;
 use crate::storage::file_system::{Access, File};
 use crate::storage::identity::{self, Identity};
-use crate::storage::journal::{self, Journal, WriteBehind};
+use crate::storage::journal::{self, Journal};
 use crate::storage::{Disk, StorageError};
 use crate::types::{Text, TopicPartition};
 
@@ -31,10 +31,7 @@ impl Store {
             Durability::Sync => config.journal_bytes as u64,
             Durability::Process => 0,
         };
-        let behind_bytes = config.journal_bytes as usize;
         let mut store = Self {
-            write_behind: WriteBehind::new(disk.clone(), &paths[0], behind_bytes, rng.fork())
-                .into(),
             journal: Journal::new(disk.clone(), paths[0].clone(), journal_bytes, rng.fork()).into(),
             journal_entry_max_bytes: journal::entry_max_bytes(journal_bytes),
             backlog: Mutex::default(),

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::broker::Broker;
-use crate::partition::{Flush, Reconfigure};
+use crate::partition::{Assignment, Flush, Reconfigure};
 use crate::storage::Trouble;
 use crate::types::LeaderEpoch;
 
@@ -19,10 +19,10 @@ fn pad(sim: &Sim, path: &str) {
 
 fn put_in_epoch(sim: &Sim, epoch: i32) {
     let topic = sim.broker.metadata().topic(A.0).unwrap().clone();
-    let change = Reconfigure {
+    let change = Reconfigure(Assignment {
         leader_epoch: LeaderEpoch(epoch),
-        config: topic.config.clone(),
-    };
+        ..Assignment::all_of(&topic).next().unwrap()
+    });
     (sim.broker).ask_partition(topic.partition_id(0).unwrap(), change);
     put(sim, &["a=1"]);
 }

@@ -260,7 +260,7 @@ fn a_reply_on_its_way_outlives_its_file() {
             max_bytes: usize::MAX,
             isolation: ReadUncommitted,
             last_fetched_epoch: LeaderEpoch::NONE,
-            watcher: None,
+            waiter: None,
             held_at: None,
         };
         let mut fetched = sim.broker.ask_partition(id, fetch);

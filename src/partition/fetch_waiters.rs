@@ -8,14 +8,14 @@ use crate::types::Isolation;
 
 /// Each is woken once. A poll that has ended leaves a dead reference, which is swept up later.
 #[derive(Default)]
-pub struct Watchers(Vec<(Isolation, Weak<Notify>)>);
+pub struct FetchWaiters(Vec<(Isolation, Weak<Notify>)>);
 
-impl Watchers {
-    pub fn add(&mut self, isolation: Isolation, watcher: Weak<Notify>) {
+impl FetchWaiters {
+    pub fn add(&mut self, isolation: Isolation, waiter: Weak<Notify>) {
         if self.0.len() == self.0.capacity() {
-            self.0.retain(|(_, watcher)| watcher.strong_count() > 0);
+            self.0.retain(|(_, waiter)| waiter.strong_count() > 0);
         }
-        self.0.push((isolation, watcher));
+        self.0.push((isolation, waiter));
     }
 
     pub fn wake_all(&mut self) {
@@ -28,8 +28,8 @@ impl Watchers {
 
     fn wake(&mut self, concerns: impl Fn(Isolation) -> bool) {
         let woken = self.0.extract_if(.., |(isolation, _)| concerns(*isolation));
-        for watcher in woken.filter_map(|(_, watcher)| watcher.upgrade()) {
-            watcher.notify_one();
+        for waiter in woken.filter_map(|(_, waiter)| waiter.upgrade()) {
+            waiter.notify_one();
         }
     }
 }

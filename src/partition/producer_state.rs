@@ -23,20 +23,22 @@ impl Guard {
 }
 
 #[derive(Default)]
-pub struct Producers {
-    states: BTreeMap<ProducerId, ProducerState>,
+pub struct ProducerStateManager {
+    states: BTreeMap<ProducerId, ProducerStateEntry>,
     verifications: BTreeMap<ProducerId, Verification>,
     guards_issued: u64,
     /// The first offsets of the open transactions.
     open: BTreeSet<Offset>,
     /// The first offset and the marker's offset of transactions whose marker is not yet committed.
     ending: VecDeque<(Offset, Offset)>,
+    /// The markers that a replay meets before this offset count as committed.
+    replay_committed_until: Offset,
 }
 
-struct ProducerState {
+struct ProducerStateEntry {
     epoch: ProducerEpoch,
     /// Of this epoch, oldest first.
-    batches: VecDeque<SentBatch>,
+    batches: VecDeque<BatchMetadata>,
     /// The state comes from a snapshot, which holds only the last batch.
     lacks_earlier_batches: bool,
     last_timestamp: Timestamp,
@@ -45,14 +47,14 @@ struct ProducerState {
 }
 
 #[derive(Clone, Copy)]
-pub struct SentBatch {
+pub struct BatchMetadata {
     last_sequence: i32,
     pub last_offset: Offset,
     offset_delta: i32,
     pub timestamp: Timestamp,
 }
 
-impl SentBatch {
+impl BatchMetadata {
     fn of(header: &BatchHeader) -> Self {
         Self {
             last_sequence: header.last_sequence(),
@@ -76,7 +78,14 @@ struct Verification {
     started: Timestamp,
 }
 
-impl Producers {
+impl ProducerStateManager {
+    pub fn new(replay_committed_until: Offset) -> Self {
+        Self {
+            replay_committed_until,
+            ..Self::default()
+        }
+    }
+
     pub fn first_unstable_offset(&self) -> Option<Offset> {
         let ending = self.ending.iter().map(|(first, _)| first);
         ending.chain(self.open.first()).min().copied()
@@ -136,7 +145,7 @@ impl Producers {
     }
 
     /// The batch that this one repeats, if any.
-    pub fn find_duplicate(&self, header: &BatchHeader) -> Option<SentBatch> {
+    pub fn find_duplicate(&self, header: &BatchHeader) -> Option<BatchMetadata> {
         let state = self.states.get(&header.producer.id)?;
         let same = state.batches.iter().find(|sent| {
             state.epoch == header.producer.epoch
@@ -152,7 +161,7 @@ impl Producers {
         let is_needed = state.lacks_earlier_batches
             && state.epoch == header.producer.epoch
             && header.base_sequence != state.next_sequence();
-        is_needed.then(|| state.batches.front().map(SentBatch::first_offset))?
+        is_needed.then(|| state.batches.front().map(BatchMetadata::first_offset))?
     }
 
     /// `earlier` are batches of the producer's current epoch, oldest first.
@@ -160,7 +169,7 @@ impl Producers {
         if let Some(state) = self.states.get_mut(&id) {
             let room = BATCHES_REMEMBERED - state.batches.len();
             for header in earlier.iter().rev().take(room) {
-                state.batches.push_front(SentBatch::of(header));
+                state.batches.push_front(BatchMetadata::of(header));
             }
             state.lacks_earlier_batches = false;
         }
@@ -270,7 +279,7 @@ impl Producers {
             return;
         }
         let Producer { id, epoch } = header.producer;
-        let state = self.states.entry(id).or_insert_with(|| ProducerState {
+        let state = self.states.entry(id).or_insert_with(|| ProducerStateEntry {
             epoch,
             batches: VecDeque::new(),
             lacks_earlier_batches: false,
@@ -290,7 +299,7 @@ impl Producers {
                 state.batches.pop_front();
                 state.lacks_earlier_batches = false;
             }
-            state.batches.push_back(SentBatch::of(header));
+            state.batches.push_back(BatchMetadata::of(header));
             if header.is_transactional() {
                 self.verifications.remove(&id);
                 if state.txn_first_offset.is_none() {
@@ -329,24 +338,24 @@ impl Producers {
     }
 }
 
-impl ProducerState {
+impl ProducerStateEntry {
     fn next_sequence(&self) -> i32 {
         let last = self.batches.back().map_or(-1, |sent| sent.last_sequence);
         last.wrapping_add(1) & i32::MAX
     }
 }
 
-impl Replayer for Producers {
+impl Replayer for ProducerStateManager {
     fn restore(&mut self, snapshot: Vec<ProducerEntry>) {
         for entry in snapshot {
             let present = |offset: Offset| (offset.0 >= 0).then_some(offset);
-            let last_batch = present(entry.last_offset).map(|last_offset| SentBatch {
+            let last_batch = present(entry.last_offset).map(|last_offset| BatchMetadata {
                 last_sequence: entry.last_sequence,
                 last_offset,
                 offset_delta: entry.offset_delta,
                 timestamp: entry.timestamp,
             });
-            let state = ProducerState {
+            let state = ProducerStateEntry {
                 epoch: entry.epoch,
                 batches: last_batch.into_iter().collect(),
                 lacks_earlier_batches: true,
@@ -367,12 +376,12 @@ impl Replayer for Producers {
 
     fn replay(&mut self, batch: &Batch) -> Option<AbortedTxn> {
         let aborted = self.follow(batch);
-        self.committed_up_to(batch.header.next_offset());
+        self.committed_up_to(self.replay_committed_until);
         aborted
     }
 
     fn snapshot(&self) -> Vec<ProducerEntry> {
-        let entry = |(id, state): (&ProducerId, &ProducerState)| {
+        let entry = |(id, state): (&ProducerId, &ProducerStateEntry)| {
             let last = state.batches.back();
             ProducerEntry {
                 producer_id: *id,

@@ -6,14 +6,14 @@ use crate::config::TopicConfig;
 use crate::types::{Offset, Timestamp};
 
 #[derive(Default)]
-pub struct Flushing {
+pub struct FlushPolicy {
     /// A sync has been called for up to here.
     called_until: Offset,
     /// When the first record after that was written.
     uncalled_since: Option<Timestamp>,
 }
 
-impl Flushing {
+impl FlushPolicy {
     /// Whether the high watermark must wait for a sync. To be asked after every write and sync.
     pub fn is_due(
         &mut self,

@@ -9,7 +9,7 @@ use crate::partition::{Acks, Append, Appended, DescribePartition, Origin};
 use crate::record::{Batch, BatchBuilder};
 use crate::sim::Sim;
 use crate::sim::client::{At, batch_of};
-use crate::storage::{FileSystem, Trouble, WriteMode};
+use crate::storage::{FileSystem, Trouble};
 use crate::types::{
     Answer, ErrorCode, Offset, PartitionId, Producer, ProducerEpoch, ProducerId, TopicPartition,
 };
@@ -45,8 +45,8 @@ fn post(sim: &Sim, topic: &str, batch: Batch) -> Answer<Appended> {
     let append = Append {
         batch,
         origin: Origin::Client,
-        acks: Acks::Committed,
-        mode: WriteMode::Through,
+        acks: Acks::All,
+        defers_sync: false,
         guard: None,
     };
     sim.broker.ask_partition(id_of(sim, topic), append)

@@ -1,0 +1,4 @@
+//! A partition on a simulated broker.
+
+mod pending_appends;
+mod truncation;

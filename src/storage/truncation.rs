@@ -1,0 +1,55 @@
+//! Removes a log's last batches.
+
+use super::{Log, Result, Store, names};
+use crate::types::Offset;
+
+impl Log {
+    /// Durably removes the batch that holds `offset`, and all later ones. No sync or task may be
+    /// running. The log must then be opened again, which rebuilds its indexes and producer state.
+    ///
+    /// A crash or an error in here leaves a log that ends somewhere between its old end and its new.
+    pub fn truncate(mut self, offset: Offset, store: &Store) -> Result<()> {
+        // From here on the log must stand without the journal, which would bring the batches back.
+        self.sync_job().run()?;
+        self.progress.recovery_point.set(self.end_offset);
+        store.journal.lock().forget(self.id)?;
+
+        let index = self.segments.len() - self.segments_from(offset).len();
+        let last = &self.segments[index];
+        let kept_bytes = last.locate(offset)?.map_or(last.size_bytes, |it| it.0);
+        let mut end = last.base_offset;
+        let mut cursor = last.cursor_near_byte(kept_bytes.saturating_sub(1))?;
+        cursor.seek(|position, header| {
+            if position < kept_bytes {
+                end = header.next_offset();
+            }
+            position >= kept_bytes
+        })?;
+
+        // First goes whatever says that the log reaches further, or it would count as damaged.
+        let progress = &self.progress;
+        for checkpointed in [
+            &progress.recovery_point,
+            &progress.log_start,
+            &progress.cleaned,
+        ] {
+            checkpointed.set(checkpointed.get().min(end));
+        }
+        store.checkpoint()?;
+        let directory = self.disk.directory(&self.directory)?;
+        for name in self.disk.list(&self.directory)? {
+            if names::parse(&name).is_some_and(|it| it.1 == names::SNAPSHOT && it.0 > end) {
+                self.disk.remove_file(&self.directory.join(name))?;
+            }
+        }
+        directory.sync()?;
+
+        // Newest first and each durably, so that a power cut leaves no hole in the log.
+        for segment in self.segments[index + 1..].iter().rev() {
+            segment.file.remove()?;
+            directory.sync()?;
+        }
+        last.file.cut_back(kept_bytes)?;
+        last.file.sync()
+    }
+}
