@@ -2,8 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use jks::common::WHITENER_MESSAGE;
 use p12_keystore::{KeyStoreEntry, Pkcs12ImportPolicy};
 use pkcs8::EncryptedPrivateKeyInfoRef;
+use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA1_OUTPUT_LEN, digest};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::config::{Secret, Store, StoreSource, TlsSettings};
@@ -33,7 +35,7 @@ pub enum Problem {
     DamagedPem,
     #[error("it is damaged, or neither JKS nor PKCS#12: {0}")]
     Damaged(Box<dyn std::error::Error + Send + Sync>),
-    #[error("the store's password is missing or wrong")]
+    #[error("the store's password is missing or wrong, or the store is damaged")]
     StorePassword,
     #[error("its key is encrypted, and ssl.key.password is missing or wrong")]
     KeyPassword,
@@ -161,11 +163,21 @@ fn open_jks<'a>(bytes: &[u8], password: Option<&'a Secret>) -> Result<Opened<'a>
         case_exact_aliases: true,
         ..Default::default()
     });
-    match store.load(bytes, &jks_password(password)) {
-        Ok(()) => {}
-        // The password guards only a checksum, which Java skips when it is given none.
-        Err(jks::KeyStoreError::InvalidDigest) if password.is_none() => {}
-        Err(jks::KeyStoreError::InvalidDigest) => return Err(Problem::StorePassword),
+    let password_bytes = jks_password(password);
+    // The library checks this last, and aborts before that if a damaged count asks for all memory.
+    let (body, checksum) = bytes.split_at(bytes.len().saturating_sub(SHA1_OUTPUT_LEN));
+    let summed = [
+        &jks::common::password_bytes(&password_bytes),
+        WHITENER_MESSAGE,
+        body,
+    ]
+    .concat();
+    if password.is_some() && digest(&SHA1_FOR_LEGACY_USE_ONLY, &summed).as_ref() != checksum {
+        return Err(Problem::StorePassword);
+    }
+    match store.load(bytes, &password_bytes) {
+        // Java skips the checksum when it is given no password.
+        Ok(()) | Err(jks::KeyStoreError::InvalidDigest) => {}
         Err(error) => return Err(Problem::Damaged(error.into())),
     }
     Ok(Opened::Jks(store, password))

@@ -68,6 +68,10 @@ def files(tmp_path_factory):
     keytool(f"{convert} -destkeystore keytool.p12")
     for kind, name in (("JKS", "trusted.jks"), ("PKCS12", "trusted.p12")):
         keytool(f"-importcert -noprompt -file ca.pem -storetype {kind} -storepass sesame -keystore {name}")
+    whole = (directory / "keytool.jks").read_bytes()
+    # The count of the key's certificates stands before the first one's type.
+    count = whole.index(b"\0\5X.509") - 4
+    (directory / "damaged.jks").write_bytes(whole[:count] + b"\xff" + whole[count + 1 :])
     return directory
 
 
@@ -158,6 +162,7 @@ def test_only_the_listed_cipher_suites_are_offered(start_secure, files):
         (("encrypted.pem", "PEM"), "ssl.key.password"),
         (("encrypted.pem",), "type to PEM"),
         (("keytool.jks", "PEM"), "type to JKS"),
+        (("damaged.jks",), "damaged"),
         (("trusted.p12",), "no PRIVATE KEY"),
         (("v3.ext",), "neither JKS nor PKCS#12"),
     ],
