@@ -142,7 +142,7 @@ impl Leader {
         let operation = match source {
             AppendSource::Marker(marker, reply) => DelayedOperation::Marker(marker, reply),
             AppendSource::Records {
-                acks: Acks::All,
+                acks: Acks::Leader | Acks::All,
                 reply,
                 ..
             } => DelayedOperation::Produce(appended(), reply),

@@ -14,9 +14,11 @@ const PENDING_MAX_BYTES: usize = 64 << 10;
 /// When an append is answered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Acks {
-    /// Once the leader has written it.
+    /// As soon as it is written, before any sync.
+    None,
+    /// Once the leader has stored it. With no other replica, that is when it is committed.
     Leader,
-    /// Once the high watermark has passed it.
+    /// Once it is committed: the high watermark has passed it.
     All,
 }
 
@@ -32,7 +34,7 @@ pub struct Append {
     pub batch: Batch,
     pub origin: Origin,
     pub acks: Acks,
-    /// With `Acks::Leader`: its sync waits a moment for a later write to share it with.
+    /// With `Acks::None`: its sync waits a moment for a later write to share it with.
     pub defers_sync: bool,
     /// Needed by the first batch of a transaction.
     pub guard: Option<Guard>,

@@ -42,7 +42,8 @@ def delete_topic(admin):
 
 def shorten_retention(admin):
     entry = ConfigEntry("retention.ms", "1", incremental_operation=AlterConfigOpType.SET)
-    for change in admin.incremental_alter_configs([ConfigResource("topic", "big", incremental_configs=[entry])]).values():
+    topic = ConfigResource("topic", "big", incremental_configs=[entry])
+    for change in admin.incremental_alter_configs([topic]).values():
         change.result(PATIENCE_SECONDS)
 
 

@@ -99,8 +99,8 @@ pub async fn start(request: ProduceRequest, broker: &impl Broker, context: &Cont
                 batch,
                 origin: Origin::Client,
                 acks: match request.acks {
-                    0 => Acks::Leader,
-                    // As on a lone Kafka, a write that was answered can be read.
+                    0 => Acks::None,
+                    1 => Acks::Leader,
                     _ => Acks::All,
                 },
                 defers_sync: false,

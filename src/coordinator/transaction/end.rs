@@ -5,6 +5,7 @@ use super::metadata::TransactionMetadata;
 use super::producer_ids::take_producer_id;
 use super::state::{Caller, TxnContext, TxnCoordinator};
 use super::state_log::PendingTransition;
+use crate::metadata::feature;
 use crate::types::TxnResult::{Abort, Commit};
 use crate::types::TxnState::{CompleteAbort, CompleteCommit, Ongoing, PrepareAbort, PrepareCommit};
 use crate::types::{
@@ -120,7 +121,8 @@ pub(super) fn forced_abort(
     current: &TransactionMetadata,
     context: &mut TxnContext,
 ) -> Outcome<TransactionMetadata> {
-    let protocol = TxnProtocol::from_level(context.config.transaction_version);
+    let finalized = context.image.feature_level(feature::TRANSACTIONS);
+    let protocol = TxnProtocol::from_level(finalized.min(context.config.transaction_version));
     let mut next = prepare(current, Abort, protocol, context)?;
     next.last_epoch = current.producer.epoch;
     next.producer.epoch = current.producer.epoch.next();

@@ -65,7 +65,7 @@ impl TxnShard {
         if matches!(to, CompleteCommit | CompleteAbort) {
             // If Complete is lost, the markers are written again. They cannot land in a later
             // transaction, since the sync of that one's first record covers this one too.
-            (append.acks, append.defers_sync) = (Acks::Leader, true);
+            (append.acks, append.defers_sync) = (Acks::None, true);
         }
         let point = match to {
             _ if !context.shared.faults.is_armed() => None,
