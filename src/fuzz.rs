@@ -7,10 +7,10 @@ use std::io::IoSlice;
 use bytes::{Bytes, BytesMut};
 use tokio_util::codec::Decoder;
 
-use crate::actors::{Frame, FrameCodec};
 use crate::api::{Endpoint, Incoming, Response, Started};
 use crate::broker::Broker;
 use crate::config::{Config, properties};
+use crate::network::{Frame, FrameCodec};
 use crate::protocol::encode_request;
 use crate::record::{Batch, BatchBuilder, Compression, Rules, validate};
 use crate::sim::Sim;
@@ -188,7 +188,7 @@ fn request_seeds() -> Vec<Vec<u8>> {
     let transaction = transaction
         .map(|frame| frame.into_bytes().unwrap())
         .concat();
-    let offered = crate::api::offered(sim.broker.config());
+    let offered = crate::api::SERVED.offered(sim.broker.config());
     let empty = offered.flat_map(|(key, versions)| {
         versions.flat_map(move |version| {
             // Zeros read as empty fields in the old encoding, and ones in the flexible one.

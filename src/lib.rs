@@ -16,20 +16,18 @@
 mod actors;
 mod api;
 mod broker;
-mod cli;
 mod config;
 mod controller;
 mod coordinator;
-mod dump;
 mod embed;
 mod events;
-mod experiment;
 mod faults;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
 mod inspect;
 mod metadata;
+mod network;
 mod partition;
 mod protocol;
 mod record;
@@ -38,7 +36,8 @@ mod server;
 #[cfg(any(test, fuzzing))]
 mod sim;
 mod storage;
+mod tools;
 mod types;
 
-pub use cli::main;
 pub use embed::{Broker, Error, Fault, Step};
+pub use tools::main;

@@ -1,6 +1,12 @@
 //! The connection actor: decodes frames, starts their handlers, and replies in request order.
 //!
 //! Requests take turns, except that a Produce may start while earlier ones wait for their syncs.
+//!
+//! No other actor sends it anything. Its messages are its client's frames, each of them an [`Arrival`]:
+//!
+//! - `Request`: a Kafka request, which goes to its handler in `api`.
+//! - `Step`: a step of SASL that succeeded, with its reply.
+//! - `Failed`: a step of SASL that failed, after which the connection is closed.
 
 use std::io::ErrorKind;
 use std::net::SocketAddr;
@@ -22,12 +28,12 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::codec::FramedRead;
 use tracing::{Instrument, debug, debug_span, warn};
 
-use super::codec::{Frame, FrameCodec, FrameError};
-use super::output::{Output, write_frames};
-use super::{ActorBroker, ConnectionLimits};
+use super::broker::ActorBroker;
+use super::connection_error::ConnectionError;
 use crate::api::{Arrival, Endpoint, Incoming, Response, Session, Started};
 use crate::broker::Broker;
 use crate::config::SaslSettings;
+use crate::network::{ConnectionLimits, Frame, FrameCodec, FrameError, Output, write_frames};
 use crate::security::{ConnectionPermit, Sasl, Tls, random_nonce};
 use crate::types::Principal;
 
@@ -39,7 +45,7 @@ const HALF_CLOSED_LIMIT: Duration = Duration::from_secs(30);
 
 /// What a listener asks of a client, and tells it.
 #[derive(Clone)]
-pub struct Entrance {
+pub struct ListenerContext {
     pub advertised: Endpoint,
     pub tls: Option<Tls>,
     pub sasl: Option<Arc<SaslSettings>>,
@@ -51,7 +57,7 @@ pub struct Entrance {
 struct Connection {
     id: u64,
     peer: SocketAddr,
-    entrance: Entrance,
+    listener: ListenerContext,
     broker: ActorBroker,
     limits: ConnectionLimits,
 }
@@ -66,14 +72,14 @@ pub struct ConnectionActor {
 enum Closing {
     Normally(&'static str),
     /// For a reason that the operator should see.
-    Because(String),
+    Because(ConnectionError),
 }
 
 impl ConnectionActor {
     pub fn new(
         id: u64,
         (socket, peer): (TcpStream, SocketAddr),
-        entrance: Entrance,
+        listener: ListenerContext,
         broker: ActorBroker,
         limits: ConnectionLimits,
         slot: OwnedSemaphorePermit,
@@ -82,7 +88,7 @@ impl ConnectionActor {
             connection: Connection {
                 id,
                 peer,
-                entrance,
+                listener,
                 broker,
                 limits,
             },
@@ -150,7 +156,7 @@ struct Input<R> {
 
 impl Connection {
     async fn run(&self, mut socket: TcpStream) -> Closing {
-        match &self.entrance.tls {
+        match &self.listener.tls {
             // Boxed, so that a plaintext connection sets no room aside for it.
             Some(tls) => Box::pin(self.run_tls(socket, tls)).await,
             None => {
@@ -165,7 +171,7 @@ impl Connection {
         let stream = match timeout(self.handshake_limit(), handshake).await {
             Ok(Ok(stream)) => stream,
             Ok(Err(error)) if error.kind() == ErrorKind::InvalidData => {
-                return Closing::Because(format!("its TLS handshake failed: {error}"));
+                return Closing::Because(ConnectionError::TlsHandshake(error));
             }
             Ok(Err(_)) => return Closing::Normally("the client left"),
             Err(_) => return too_slow("TLS"),
@@ -174,7 +180,7 @@ impl Connection {
         let (reader, mut writer) = tokio::io::split(stream);
         let closing = match principal {
             Ok(principal) => self.serve(reader, &mut writer, principal).await,
-            Err(reason) => Closing::Because(reason.to_string()),
+            Err(reason) => Closing::Because(ConnectionError::Certificate(reason)),
         };
         // Says goodbye if that needs no waiting.
         let _ = writer.shutdown().now_or_never();
@@ -275,12 +281,12 @@ impl Connection {
     ) -> impl Stream<Item = Result<Received, Closing>> {
         let max_bytes = self.broker.config().socket_request_max_bytes as usize;
         let codec = FrameCodec::new(max_bytes, self.limits.buffers.clone());
-        let sasl = self.entrance.sasl.clone();
+        let sasl = self.listener.sasl.clone();
         let input = Input {
             frames: FramedRead::new(reader, codec),
             session: Session {
                 peer: self.peer,
-                advertised: self.entrance.advertised.clone(),
+                advertised: self.listener.advertised.clone(),
                 principal,
                 sasl: sasl.map(|settings| Box::new(Sasl::new(settings, random_nonce))),
             },
@@ -295,9 +301,9 @@ impl Connection {
         &self,
         input: &mut Input<impl AsyncRead + Unpin>,
     ) -> Result<Received, Closing> {
-        let stranger_max_bytes = input.session.frame_limit_bytes();
-        input.frames.decoder_mut().stranger_max_bytes = stranger_max_bytes;
-        let (frame, budget) = if stranger_max_bytes.is_none() {
+        let unauthenticated_max_bytes = input.session.frame_limit_bytes();
+        input.frames.decoder_mut().unauthenticated_max_bytes = unauthenticated_max_bytes;
+        let (frame, budget) = if unauthenticated_max_bytes.is_none() {
             input.sasl_deadline = None;
             self.read_frame(&mut input.frames).await?
         } else {
@@ -309,7 +315,10 @@ impl Connection {
             reading.await.map_err(|_| too_slow("SASL"))??
         };
         let arrival = input.session.receive(frame, &self.broker);
-        Ok((arrival.map_err(Closing::Because)?, budget))
+        Ok((
+            arrival.map_err(|reason| Closing::Because(reason.into()))?,
+            budget,
+        ))
     }
 
     /// A frame that has begun reserves its whole size and has a deadline, so half-sent ones cannot deadlock.
@@ -331,20 +340,17 @@ impl Connection {
             frame = timeout(milliseconds(limit_ms.into()), receive)
                 .await
                 .map_err(|_| {
-                    let cause = match has_room {
-                        true => "did not arrive",
-                        false => "found no room in queued.max.request.bytes",
-                    };
-                    Closing::Because(format!(
-                        "a frame of {size} bytes {cause} within klamm.request.receive.timeout.ms"
-                    ))
+                    Closing::Because(match has_room {
+                        true => ConnectionError::FrameTimedOut(size),
+                        false => ConnectionError::NoRoomForFrame(size),
+                    })
                 })?;
         }
         match frame {
             Some(Ok(Frame::Whole(frame))) => Ok((frame, budget)),
             Some(Ok(Frame::Announced(_))) => unreachable!("a frame is announced once"),
             Some(Err(FrameError::Io(_))) | None => Err(Closing::Normally("the client left")),
-            Some(Err(error)) => Err(Closing::Because(error.to_string())),
+            Some(Err(error)) => Err(Closing::Because(error.into())),
         }
     }
 }
@@ -361,12 +367,12 @@ async fn send(
             Response::Frame(frame) => frames.push(frame),
             Response::Nothing => {}
             Response::Close(reason) => {
-                outcome = Err(Closing::Because(reason));
+                outcome = Err(Closing::Because(reason.into()));
                 break;
             }
             Response::Last(frame, reason) => {
                 frames.push(frame);
-                outcome = Err(Closing::Because(reason));
+                outcome = Err(Closing::Because(reason.into()));
                 break;
             }
         }
@@ -381,19 +387,13 @@ async fn send(
         {
             Err(Closing::Normally("the client left"))
         }
-        Ok(Err(error)) => Err(Closing::Because(format!(
-            "a reply could not be sent: {error}"
-        ))),
-        Err(_) => Err(Closing::Because(
-            "it read no reply for connections.max.idle.ms".into(),
-        )),
+        Ok(Err(error)) => Err(Closing::Because(ConnectionError::Write(error))),
+        Err(_) => Err(Closing::Because(ConnectionError::ReplyUnread)),
     }
 }
 
-fn too_slow(step: &str) -> Closing {
-    Closing::Because(format!(
-        "it did not finish {step} within klamm.handshake.timeout.ms"
-    ))
+fn too_slow(step: &'static str) -> Closing {
+    Closing::Because(ConnectionError::HandshakeTimedOut(step))
 }
 
 /// A negative limit is none.

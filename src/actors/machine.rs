@@ -21,6 +21,9 @@ pub struct MachineActor<S, B> {
     unread: Rc<Cell<usize>>,
 }
 
+/// Compiles only for a type that actix can run.
+pub const fn assert_actor<A: Actor>() {}
+
 /// An actor's address, and the count of its unread messages, which actix does not tell.
 pub struct Mailbox<S: Driven, B: Broker + Unpin> {
     address: Addr<MachineActor<S, B>>,

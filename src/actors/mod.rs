@@ -1,18 +1,20 @@
 //! The actors: thin shells that give state machines a mailbox, a clock and a way to act.
 //!
+//! Each has a file that begins with its messages. But for the connection, each is a state machine
+//! inside the one shell of `machine.rs`.
+//!
 //! They share one thread, because a hop between threads costs more than the work that it would
 //! spread. Whatever can block runs on a pool.
 
-mod broker;
-mod buffers;
-mod codec;
 mod connection;
-mod limits;
+mod controller;
+mod group_coordinator;
+mod partition;
+mod transaction_coordinator;
+
+mod broker;
+mod connection_error;
 mod machine;
-mod output;
 
 pub use broker::{ActorBroker, system_time};
-#[cfg(any(test, fuzzing))]
-pub use codec::{Frame, FrameCodec};
-pub use connection::{ConnectionActor, Entrance};
-pub use limits::ConnectionLimits;
+pub use connection::{ConnectionActor, ListenerContext};

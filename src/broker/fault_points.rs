@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::environment::Environment;
 use super::node::Broker;
 use crate::events::{Event, FaultHit};
-use crate::faults::{Action, Point, Rule, Subject};
+use crate::faults::{Action, Point, Rule, RuleId, Subject};
 use crate::types::ErrorCode;
 
 const ACTOR: &str = "faults";
@@ -13,7 +13,7 @@ const ACTOR: &str = "faults";
 /// How a rule ends a request.
 pub enum Interruption {
     Error(ErrorCode),
-    Disconnect(String),
+    Disconnect { rule_id: RuleId },
 }
 
 /// Returns once every rule at this point of the coordinator has let the transaction pass.
@@ -56,9 +56,7 @@ pub async fn run_fault_rules(
             Action::Crash => broker.crash().await,
             Action::Error(code) => return Err(Interruption::Error(code)),
             Action::Disconnect => {
-                return Err(Interruption::Disconnect(format!(
-                    "fault rule {last_id} says so"
-                )));
+                return Err(Interruption::Disconnect { rule_id: last_id });
             }
         }
     }

@@ -1,21 +1,30 @@
 //! One node's wiring: which machines it has, how a message reaches them, and how their effects are
 //! carried out. The actors and the simulator both run it, so neither holds a rule of its own.
 
+pub mod config_describer;
 mod coordinator_effects;
 mod environment;
 mod fault_points;
 mod fetch_sessions;
+mod housekeeping;
+pub mod lookup;
 mod marker_channel;
 mod metadata_publisher;
+mod metadata_recovery;
 mod node;
 mod partition_effects;
+mod recovery;
 mod syncs;
+pub mod topic_creation;
 mod transactions;
+pub mod verification;
 
 pub use environment::{Environment, Machines};
 pub use fault_points::{Interruption, run_fault_rules};
-pub use fetch_sessions::{Sessions, Wanted, listed};
+pub use fetch_sessions::{Wanted, listed};
+pub use housekeeping::{keep_house, shut_down};
 pub use marker_channel::write_marker;
 pub use metadata_publisher::change_metadata;
 pub use node::{Broker, Driven, Message, Node};
+pub use recovery::recover;
 pub use transactions::ask_transactions_with_retry;

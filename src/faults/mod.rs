@@ -1,5 +1,5 @@
-//! Fault rules, and what they hold at the moment. `api/faults.rs` asks here at each point and
-//! carries out the answer.
+//! Fault rules, and what they hold at the moment. `api/dispatch/faults.rs` asks here at each point
+//! and carries out the answer.
 
 mod error;
 mod rule;

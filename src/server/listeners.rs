@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 use actix::Actor;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
-use crate::actors::{ActorBroker, ConnectionActor, ConnectionLimits, Entrance};
+use crate::actors::{ActorBroker, ConnectionActor, ListenerContext};
 use crate::api::Endpoint;
 use crate::broker::Broker;
 use crate::config::{Listener, resolve};
+use crate::network::ConnectionLimits;
 use crate::security::{ConnectionQuotas, Tls};
 
 const BACKLOG: u32 = 4096;
@@ -197,7 +198,7 @@ impl Acceptor {
             }
         };
         socket.set_nodelay(true)?;
-        let entrance = Entrance {
+        let context = ListenerContext {
             advertised: listener.advertised_to(&socket)?,
             tls: listener.tls.clone(),
             sasl: listener.settings.sasl.clone(),
@@ -205,7 +206,7 @@ impl Acceptor {
         };
         self.last_id.set(self.last_id.get() + 1);
         let (id, broker, limits) = (self.last_id.get(), self.broker.clone(), self.limits.clone());
-        ConnectionActor::new(id, (socket, peer), entrance, broker, limits, slot).start();
+        ConnectionActor::new(id, (socket, peer), context, broker, limits, slot).start();
         Ok(())
     }
 }

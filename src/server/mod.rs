@@ -1,25 +1,20 @@
 //! Starts and stops a broker.
 
 mod descriptors;
-mod housekeeping;
 mod listeners;
-mod metadata_recovery;
-mod recovery;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-pub use housekeeping::{keep_house, shut_down};
-pub use recovery::recover;
-
 use self::descriptors::Descriptors;
 use self::listeners::BoundListener;
-use crate::actors::{ActorBroker, ConnectionLimits, system_time};
-use crate::broker::Broker;
+use crate::actors::{ActorBroker, system_time};
+use crate::broker::{Broker, keep_house, recover, shut_down};
 use crate::config::Config;
 use crate::events::{ALWAYS, Events, Observer};
 use crate::faults::Faults;
 use crate::inspect::HttpListener;
+use crate::network::ConnectionLimits;
 use crate::storage::{Disk, OsFileSystem};
 
 /// The pool runs syncs side by side, and a disk gains little from more than this.

@@ -18,10 +18,10 @@ use tokio::sync::oneshot;
 
 use self::broker::SimBroker;
 use self::scheduler::Scheduler;
+use crate::broker::{keep_house, recover, shut_down};
 use crate::config::Config;
 use crate::events::Events;
 use crate::protocol::{Request, decode_response, encode_request};
-use crate::server::{keep_house, recover, shut_down};
 use crate::storage::{Disk, MemoryFileSystem};
 use crate::types::Timestamp;
 

@@ -1,51 +1,13 @@
 //! Who may commit and read a group's offsets.
 
+use super::commit_request::{Claim, CommitOffsets, OffsetToCommit};
 use super::offsets::GroupOffsets;
 use super::records::{OffsetValue, Record};
 use super::shard::GroupCoordinator;
 use super::state::{Group, Membership};
 use super::step::{ACTOR, InTransaction, Step};
 use crate::events::{Cause, Event};
-use crate::types::{
-    ErrorCode, Handle, LeaderEpoch, Offset, Outcome, PartitionId, Reply, Text, Timestamp,
-    TopicPartition, internal,
-};
-
-/// The member for which a request speaks.
-#[derive(Debug)]
-pub struct Claim {
-    pub member_id: Text,
-    pub instance_id: Option<Text>,
-    /// A classic group's generation, or a member epoch.
-    pub epoch: i32,
-}
-
-impl Claim {
-    /// As from an admin tool, or from a producer that predates KIP-447.
-    pub(super) fn is_anonymous(&self) -> bool {
-        self.epoch < 0 && self.member_id.is_empty() && self.instance_id.is_none()
-    }
-}
-
-/// Answered with a code for each offset. Errors are those of the newest API versions.
-#[derive(Debug)]
-pub struct CommitOffsets {
-    pub group_id: Text,
-    pub claim: Claim,
-    pub offsets: Vec<OffsetToCommit>,
-    /// Old clients choose how long their offsets are kept.
-    pub retention_ms: Option<i64>,
-    pub knows_member_epochs: bool,
-    pub transaction: Option<InTransaction>,
-}
-
-#[derive(Debug)]
-pub struct OffsetToCommit {
-    pub partition: PartitionId,
-    pub offset: Offset,
-    pub leader_epoch: LeaderEpoch,
-    pub metadata: Text,
-}
+use crate::types::{ErrorCode, Handle, Outcome, Reply, Text, Timestamp, TopicPartition, internal};
 
 impl Handle<CommitOffsets> for GroupCoordinator {
     type Output = Vec<ErrorCode>;

@@ -6,6 +6,7 @@
 
 mod admin;
 mod classic;
+mod commit_request;
 mod commits;
 mod consumer;
 mod lifecycle;
@@ -23,7 +24,8 @@ mod unserved;
 mod writes;
 
 pub use admin::{DeleteGroup, DescribeClassicGroup, DescribeConsumerGroup, ListGroups};
-pub use commits::{Claim, CommitOffsets, OffsetToCommit, ReadOffsets};
+pub use commit_request::{Claim, CommitOffsets, OffsetToCommit};
+pub use commits::ReadOffsets;
 pub use offsets::GroupOffsets;
 pub use records::describe;
 pub use request::Asked;

@@ -4,9 +4,9 @@ use super::classic::Classic;
 use super::consumer::Consumer;
 use super::offsets::Offsets;
 use super::records::Record;
-use super::step::Step;
+use super::step::{Step, not_found};
 use super::unserved::Unserved;
-use crate::types::{ErrorCode, Outcome, Refusal, Timestamp};
+use crate::types::{Outcome, Refusal, Timestamp};
 
 #[derive(Default)]
 pub struct Group {
@@ -48,6 +48,13 @@ impl Membership {
 }
 
 impl Group {
+    pub fn consumer(&mut self, step: &Step) -> Outcome<&mut Consumer> {
+        match &mut self.membership {
+            Membership::Consumer(consumer) => Ok(consumer),
+            other => Err(other.wrong_type(step)),
+        }
+    }
+
     /// A group with no record in the log does not exist.
     pub fn is_vacant(&self) -> bool {
         let is_stored = match &self.membership {
@@ -118,8 +125,4 @@ impl Group {
             Membership::Unserved(unserved) => unserved.sessions_end = None,
         }
     }
-}
-
-pub fn not_found(reason: String) -> Refusal {
-    ErrorCode::GROUP_ID_NOT_FOUND.because(reason)
 }

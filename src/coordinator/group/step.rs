@@ -11,7 +11,7 @@ use crate::coordinator::runtime::{DeferredReply, defer};
 use crate::events::Events;
 use crate::metadata::Image;
 use crate::partition::Guard;
-use crate::types::{Client, ErrorCode, Outcome, Producer, Reply, Text, Timestamp};
+use crate::types::{Client, ErrorCode, Outcome, Producer, Refusal, Reply, Text, Timestamp};
 
 pub const ACTOR: &str = "group-coordinator";
 
@@ -72,4 +72,8 @@ impl Step<'_> {
         warn!(actor = ACTOR, event = "group.refused", group_id, "{reason}");
         Err(ErrorCode::POLICY_VIOLATION.because(reason))
     }
+}
+
+pub fn not_found(reason: String) -> Refusal {
+    ErrorCode::GROUP_ID_NOT_FOUND.because(reason)
 }

@@ -4,8 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::records::{Record, UnservedKey, UnservedType};
-use super::state::not_found;
-use super::step::Step;
+use super::step::{Step, not_found};
 use crate::types::{Outcome, Timestamp};
 
 /// Kafka's default for both types.

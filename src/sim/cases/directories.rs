@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::broker::recover;
 use crate::events::Events;
 use crate::protocol::messages::create_topics::*;
-use crate::server::recover;
 use crate::sim::Sim;
 use crate::storage::{Access, Disk, FileSystem, Trouble};
 use crate::types::Offset;

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use super::settings::{EVERY_BROKER, set};
 use crate::broker::Broker;
+use crate::broker::recover;
 use crate::events::Events;
 use crate::metadata::records::FeatureLevelRecord;
 use crate::metadata::{Image, Record};
 use crate::protocol::messages::api_versions::ApiVersionsRequest;
 use crate::record::Batch;
-use crate::server::recover;
 use crate::sim::Sim;
 use crate::storage::{Access, Disk, FileSystem};
 use crate::types::LeaderEpoch;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::history::NEVER;
 use super::world::World;
+use crate::broker::shut_down;
 use crate::config::{Config, Durability};
-use crate::server::shut_down;
 use crate::storage::Trouble;
 
 const FAULTS_PER_RUN: usize = 3;

@@ -9,9 +9,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::history::{History, NEVER, Turn};
+use crate::broker::{keep_house, recover};
 use crate::config::Config;
 use crate::events::Events;
-use crate::server::{keep_house, recover};
 use crate::sim::START;
 use crate::sim::broker::SimBroker;
 use crate::sim::scheduler::Scheduler;

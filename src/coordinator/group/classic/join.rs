@@ -15,7 +15,7 @@ const NEW_MEMBER_TIMEOUT_MS: i64 = 5 * 60_000;
 const ID_REQUIRED_SINCE: i16 = 4;
 const SKIP_ASSIGNMENT_SINCE: i16 = 9;
 
-impl Handle<Join> for GroupCoordinator {
+impl Handle<Asked<JoinGroupRequest>> for GroupCoordinator {
     type Output = JoinGroupResponse;
 
     fn handle(&mut self, join: Join, reply: Reply<JoinGroupResponse>, now: Timestamp) {

@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 
-use super::commits::CommitOffsets;
+use super::commit_request::CommitOffsets;
 use super::step::Step;
 use crate::protocol::messages::describe_groups::{DescribedGroup, DescribedGroupMember};
 use crate::protocol::messages::join_group::{JoinGroupRequestProtocol, JoinGroupResponse};

@@ -6,12 +6,12 @@ use super::member::{Current, Member, Progress};
 use super::{Consumer, Partitions, by_topic, partitions_of, stored, target};
 use crate::config::Config;
 use crate::coordinator::group::records::{MemberValue, Record};
-use crate::coordinator::group::state::{Group, Membership, not_found};
-use crate::coordinator::group::step::Step;
+use crate::coordinator::group::state::{Group, Membership};
+use crate::coordinator::group::step::{Step, not_found};
 use crate::coordinator::group::{Asked, GroupCoordinator};
 use crate::protocol::messages::consumer_group_heartbeat::{
-    Assignment, ConsumerGroupHeartbeatRequest as Request,
-    ConsumerGroupHeartbeatResponse as Response, TopicPartitions,
+    Assignment, ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse as Response,
+    TopicPartitions,
 };
 use crate::security::Access;
 use crate::types::{ErrorCode, Handle, Outcome, Reply, Text, Timestamp, Uuid};
@@ -21,7 +21,9 @@ const LEAVING: i32 = -1;
 /// A static member that will be back, and keeps its partitions for one session.
 const AWAY: i32 = -2;
 
-impl Handle<Asked<Request>> for GroupCoordinator {
+type Request = ConsumerGroupHeartbeatRequest;
+
+impl Handle<Asked<ConsumerGroupHeartbeatRequest>> for GroupCoordinator {
     type Output = Response;
 
     fn handle(&mut self, beat: Asked<Request>, reply: Reply<Response>, now: Timestamp) {

@@ -1,10 +1,11 @@
 //! One member, and its way from the partitions that it has to those of its target.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::Partitions;
 use crate::coordinator::group::records::MemberValue;
 use crate::types::{PartitionId, Text, Timestamp};
+
+pub type Partitions = BTreeSet<PartitionId>;
 
 #[derive(Default)]
 pub struct Member {

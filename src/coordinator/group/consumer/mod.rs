@@ -13,16 +13,13 @@ mod target;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use self::member::{Member, Progress};
-use super::commits::{Claim, CommitOffsets};
+use self::member::{Member, Partitions, Progress};
+use super::commit_request::{Claim, CommitOffsets};
 use super::records::{EpochValue, Record};
-use super::state::{Group, Membership};
 use super::step::Step;
 use crate::protocol::messages::consumer_group_describe as describe;
 use crate::protocol::messages::leave_group::MemberIdentity;
 use crate::types::{ErrorCode, Outcome, PartitionId, Text, Timestamp, TopicId};
-
-type Partitions = BTreeSet<PartitionId>;
 
 /// Members join with epoch 0, and Kafka keeps 1 for a group that has no assignment yet.
 const FIRST_EPOCH: i32 = 1;
@@ -48,15 +45,6 @@ impl Default for Consumer {
             members: BTreeMap::new(),
             matches: BTreeMap::new(),
             topics_version: None,
-        }
-    }
-}
-
-impl Group {
-    pub(super) fn consumer(&mut self, step: &Step) -> Outcome<&mut Consumer> {
-        match &mut self.membership {
-            Membership::Consumer(consumer) => Ok(consumer),
-            other => Err(other.wrong_type(step)),
         }
     }
 }

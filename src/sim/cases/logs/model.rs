@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 
 use super::*;
+use crate::broker::recover;
 use crate::events::Events;
-use crate::server::recover;
 use crate::sim::client::{TIMEOUT_MS, delivered, fetch_request};
 use crate::storage::{Disk, Trouble};
 use crate::types::Isolation::ReadCommitted;

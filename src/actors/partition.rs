@@ -1,0 +1,52 @@
+//! The partition actor: one for each partition, and the only writer of its log.
+//!
+//! Its rules are in `partition/`, and `broker/partition_effects.rs` carries out its effects.
+//!
+//! Writing:
+//!
+//! - `Append`: checks a batch against its producer's state, and appends it.
+//! - `BeginVerification`: gives a transactional write a guard, which a marker voids.
+//! - `WriteTxnMarker`: appends a COMMIT or ABORT marker; phase two of EndTxn.
+//! - `RetryOnNoSpace<Append>`: an append that waits for disk space instead of failing.
+//! - `RetryOnNoSpace<WriteTxnMarker>`: the same for a marker.
+//!
+//! Reading:
+//!
+//! - `Fetch`: finds the records from an offset on, and can wake a fetch that waits for more.
+//! - `ListOffset`: finds the first or last offset, or the one for a timestamp.
+//! - `EndOfEpoch`: finds the offset at which a leader epoch ends.
+//! - `ReadLog`: gives the whole log to a coordinator that is loading it.
+//! - `ReportFailure`: tells of a read of its files that failed elsewhere.
+//! - `DescribePartition`: gives its offsets and size, or the reason why it is offline.
+//! - `DescribeProducers`: lists its producers and their open transactions.
+//! - `ViewRecords`: gives what is needed to tell committed, aborted and open records apart.
+//!
+//! Removing records:
+//!
+//! - `DeleteRecords`: moves the start of the log forward.
+//! - `ApplyRetention`: removes segments by `retention.ms` and `retention.bytes`.
+//! - `Trim`: removes the segments of the metadata log that a snapshot covers.
+//! - `GetCleanableRatio`: tells whether the log is due for compaction, and how urgently.
+//! - `Compact`: runs one pass of the log cleaner.
+//! - `Truncate`: cuts off the end of the log, and rebuilds the producers' state.
+//! - `ExpireProducers`: forgets the producers that have been idle for too long.
+//!
+//! Its life:
+//!
+//! - `Reconfigure`: takes its settings and leader epoch from new metadata.
+//! - `Flush`: syncs the log's files, and takes a producer snapshot if one is due.
+//! - `Close`: lets go of the files, because the topic is deleted.
+//!
+//! From its own effects:
+//!
+//! - `Opened`: the log has been opened.
+//! - `Synced`: a sync has ended.
+//! - `TaskStepped`: a step of compaction or of other work on the files has ended.
+
+use super::broker::ActorBroker;
+use super::machine::{MachineActor, assert_actor};
+use crate::partition::Partition;
+
+pub type PartitionActor = MachineActor<Partition, ActorBroker>;
+
+const _: () = assert_actor::<PartitionActor>();

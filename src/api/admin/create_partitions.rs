@@ -1,0 +1,73 @@
+//! CreatePartitions v0-3. The reply comes once the partitions can be written to.
+
+use std::ops::RangeInclusive;
+
+use super::common::{ask_for_each, error_fields, take_repeated};
+use crate::api::common::take_denied;
+use crate::api::{Api, Context};
+use crate::broker::Broker;
+use crate::broker::topic_creation::disk_room;
+use crate::controller::CreatePartitions;
+use crate::protocol::messages::create_partitions::{
+    CreatePartitionsRequest, CreatePartitionsResponse, CreatePartitionsTopicResult,
+};
+use crate::security::Target;
+use crate::types::{ErrorCode, Operation, Outcome, Text};
+
+impl Api for CreatePartitionsRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=3;
+
+    async fn serve(self, broker: &impl Broker, context: &Context) -> CreatePartitionsResponse {
+        let Self {
+            mut topics,
+            validate_only,
+            ..
+        } = self;
+        let repeated = take_repeated(&mut topics, |topic| topic.name.clone());
+        let duplicate =
+            Err(ErrorCode::INVALID_REQUEST.because("the request names this topic twice"));
+        let repeated = repeated.into_iter().map(|name| (name, duplicate.clone()));
+        let denied = take_denied(&mut topics, |topic| {
+            (context.access).require(Operation::Alter, Target::Topic(&topic.name))
+        });
+        let denied = denied
+            .into_iter()
+            .map(|(topic, denial)| (topic.name, Err(denial)));
+
+        let names: Vec<Text> = topics.iter().map(|topic| topic.name.clone()).collect();
+        let request = CreatePartitions {
+            topics,
+            validate_only,
+            disk_room: disk_room(broker),
+        };
+        let outcomes = ask_for_each(broker, names.len(), request).await;
+        response(
+            repeated
+                .chain(denied)
+                .chain(names.into_iter().zip(outcomes)),
+        )
+    }
+
+    fn refuse(&self, _: &Context, code: ErrorCode) -> CreatePartitionsResponse {
+        response(
+            self.topics
+                .iter()
+                .map(|topic| (topic.name.clone(), Err(code.into()))),
+        )
+    }
+}
+
+fn response(outcomes: impl Iterator<Item = (Text, Outcome<()>)>) -> CreatePartitionsResponse {
+    let result = |(name, outcome)| {
+        let (error_code, error_message) = error_fields(&outcome);
+        CreatePartitionsTopicResult {
+            name,
+            error_code,
+            error_message,
+        }
+    };
+    CreatePartitionsResponse {
+        throttle_time_ms: 0,
+        results: outcomes.map(result).collect(),
+    }
+}

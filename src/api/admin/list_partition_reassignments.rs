@@ -1,0 +1,40 @@
+//! ListPartitionReassignments v0. None is ever in progress.
+
+use std::ops::RangeInclusive;
+
+use crate::api::{Api, Context};
+use crate::broker::Broker;
+use crate::protocol::messages::list_partition_reassignments::{
+    ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse,
+    ListPartitionReassignmentsTopics, OngoingPartitionReassignment, OngoingTopicReassignment,
+};
+use crate::security::Target;
+use crate::types::{ErrorCode, Operation, Outcome};
+
+impl Api for ListPartitionReassignmentsRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=0;
+
+    fn authorize(&self, context: &Context) -> Outcome<()> {
+        context.access.require(Operation::Describe, Target::Cluster)
+    }
+
+    async fn serve(self, _: &impl Broker, _: &Context) -> Self::Response {
+        ListPartitionReassignmentsResponse::default()
+    }
+
+    fn refuse(&self, _: &Context, error_code: ErrorCode) -> Self::Response {
+        let partition = |&partition_index: &i32| OngoingPartitionReassignment {
+            partition_index,
+            ..Default::default()
+        };
+        let topic = |asked: &ListPartitionReassignmentsTopics| OngoingTopicReassignment {
+            name: asked.name.clone(),
+            partitions: asked.partition_indexes.iter().map(partition).collect(),
+        };
+        ListPartitionReassignmentsResponse {
+            error_code,
+            topics: self.topics.iter().flatten().map(topic).collect(),
+            ..ListPartitionReassignmentsResponse::default()
+        }
+    }
+}

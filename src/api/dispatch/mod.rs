@@ -1,0 +1,353 @@
+//! From a frame to its handler, and back to a frame. The table of served APIs is here.
+
+pub(super) mod close_reason;
+mod faults;
+pub(super) mod session;
+mod timeline;
+
+use std::net::SocketAddr;
+
+use bytes::Bytes;
+use futures_util::future::LocalBoxFuture;
+
+use self::close_reason::CloseReason;
+use self::faults::Watched;
+use self::timeline::{report_reply, report_request};
+use super::cluster::api_versions;
+use super::records::produce;
+use crate::api::{Api, Context, Endpoint, ServedApis};
+use crate::broker::Broker;
+use crate::config::Config;
+use crate::faults::Point::{AfterRequest, BeforeRequest};
+use crate::protocol::messages::produce::ProduceRequest;
+use crate::protocol::{Encoded, Reader, Request, RequestHeader, encode_response, messages};
+use crate::security::Access;
+use crate::types::{ApiKey, Client, Principal};
+
+macro_rules! serve_apis {
+    ($($module:ident::$request:ident,)*) => {
+        pub const SERVED: ServedApis = ServedApis(&[
+            $((messages::$module::$request::KEY, messages::$module::$request::VERSIONS),)*
+        ]);
+
+        impl Incoming {
+            fn handle<'a>(self, broker: &'a impl Broker) -> LocalBoxFuture<'a, Response> {
+                match self.key {
+                    $(messages::$module::$request::KEY => {
+                        Box::pin(self.serve::<messages::$module::$request>(broker))
+                    })*
+                    _ => unreachable!("only a served API is accepted"),
+                }
+            }
+        }
+
+        #[cfg(test)]
+        pub fn visit_apis(visitor: &mut impl ApiVisitor) {
+            $(visitor.visit::<messages::$module::$request>();)*
+        }
+
+        /// Every served version of every message, against the `kafka-protocol` crate.
+        #[cfg(test)]
+        mod codec_tests {
+            use super::{Api, messages};
+
+            $(#[test]
+            fn $module() {
+                type Ours = messages::$module::$request;
+                type Theirs = kafka_protocol::messages::$request;
+                crate::protocol::testing::check_api::<Ours, Theirs>(Ours::VERSIONS);
+            })*
+        }
+    };
+}
+
+/// For a test that must hold of every API, also of those still to come.
+#[cfg(test)]
+pub trait ApiVisitor {
+    fn visit<R: Api + crate::protocol::testing::Arbitrary>(&mut self);
+}
+
+serve_apis! {
+    add_offsets_to_txn::AddOffsetsToTxnRequest,
+    add_partitions_to_txn::AddPartitionsToTxnRequest,
+    alter_configs::AlterConfigsRequest,
+    alter_partition_reassignments::AlterPartitionReassignmentsRequest,
+    alter_user_scram_credentials::AlterUserScramCredentialsRequest,
+    api_versions::ApiVersionsRequest,
+    consumer_group_describe::ConsumerGroupDescribeRequest,
+    consumer_group_heartbeat::ConsumerGroupHeartbeatRequest,
+    create_acls::CreateAclsRequest,
+    create_partitions::CreatePartitionsRequest,
+    create_topics::CreateTopicsRequest,
+    delete_acls::DeleteAclsRequest,
+    delete_groups::DeleteGroupsRequest,
+    delete_records::DeleteRecordsRequest,
+    delete_topics::DeleteTopicsRequest,
+    describe_acls::DescribeAclsRequest,
+    describe_cluster::DescribeClusterRequest,
+    describe_configs::DescribeConfigsRequest,
+    describe_groups::DescribeGroupsRequest,
+    describe_log_dirs::DescribeLogDirsRequest,
+    describe_producers::DescribeProducersRequest,
+    describe_quorum::DescribeQuorumRequest,
+    describe_topic_partitions::DescribeTopicPartitionsRequest,
+    describe_transactions::DescribeTransactionsRequest,
+    describe_user_scram_credentials::DescribeUserScramCredentialsRequest,
+    elect_leaders::ElectLeadersRequest,
+    end_txn::EndTxnRequest,
+    fetch::FetchRequest,
+    find_coordinator::FindCoordinatorRequest,
+    heartbeat::HeartbeatRequest,
+    incremental_alter_configs::IncrementalAlterConfigsRequest,
+    init_producer_id::InitProducerIdRequest,
+    join_group::JoinGroupRequest,
+    leave_group::LeaveGroupRequest,
+    list_config_resources::ListConfigResourcesRequest,
+    list_groups::ListGroupsRequest,
+    list_offsets::ListOffsetsRequest,
+    list_partition_reassignments::ListPartitionReassignmentsRequest,
+    list_transactions::ListTransactionsRequest,
+    metadata::MetadataRequest,
+    offset_commit::OffsetCommitRequest,
+    offset_delete::OffsetDeleteRequest,
+    offset_fetch::OffsetFetchRequest,
+    offset_for_leader_epoch::OffsetForLeaderEpochRequest,
+    produce::ProduceRequest,
+    sasl_authenticate::SaslAuthenticateRequest,
+    sasl_handshake::SaslHandshakeRequest,
+    sync_group::SyncGroupRequest,
+    txn_offset_commit::TxnOffsetCommitRequest,
+    write_txn_markers::WriteTxnMarkersRequest,
+}
+
+/// What a connection does about a request.
+#[derive(Debug)]
+pub enum Response {
+    Frame(Encoded),
+    Nothing,
+    Close(CloseReason),
+    /// Sends the frame, and then closes.
+    Last(Encoded, CloseReason),
+}
+
+pub enum Started {
+    Done(Response),
+    /// Its appends are in their mailboxes, so the connection's next Produce may start.
+    Committing(LocalBoxFuture<'static, Response>),
+}
+
+/// A request whose header has been read.
+pub struct Incoming {
+    key: ApiKey,
+    header: RequestHeader,
+    body: Reader,
+    context: Context,
+}
+
+impl Incoming {
+    pub fn accept(
+        frame: Bytes,
+        peer: SocketAddr,
+        advertised: &Endpoint,
+        config: &Config,
+    ) -> Result<Self, CloseReason> {
+        let decoded = RequestHeader::decode(frame, config.request_max_decoded_bytes as usize);
+        let (header, body) = decoded.map_err(CloseReason::MalformedHeader)?;
+        let (code, version) = (header.api_key, header.version);
+        let key = ApiKey::from_code(code).ok_or(CloseReason::UnknownApi(code))?;
+        if key != ApiKey::ApiVersions && !SERVED.is_offered(config, key, version) {
+            return Err(CloseReason::NotServed(key, version));
+        }
+        let context = Context {
+            version,
+            client: Client {
+                id: header.client_id.clone().unwrap_or_default(),
+                address: peer,
+            },
+            principal: Principal::default(),
+            access: Access::default(),
+            advertised: advertised.clone(),
+            apis: SERVED,
+        };
+        Ok(Self {
+            key,
+            header,
+            body,
+            context,
+        })
+    }
+
+    fn sent_by(mut self, principal: &Principal) -> Self {
+        self.context.principal = principal.clone();
+        self
+    }
+
+    fn key(&self) -> ApiKey {
+        self.key
+    }
+
+    pub fn correlation_id(&self) -> i32 {
+        self.header.correlation_id
+    }
+
+    /// Whether it may start while earlier requests of its connection still wait for a sync.
+    pub fn may_overlap(&self) -> bool {
+        self.key == ApiKey::Produce
+    }
+
+    pub async fn start(mut self, broker: &impl Broker) -> Started {
+        let (config, version) = (broker.config(), self.header.version);
+        let (context, acls) = (&mut self.context, || broker.metadata().acls.clone());
+        context.access = Access::of(&context.principal, &context.client, config, acls);
+        match self.key {
+            ApiKey::Produce => self.start_produce(broker).await,
+            ApiKey::ApiVersions if !SERVED.is_offered(config, self.key, version) => {
+                let refusal =
+                    api_versions::unsupported_version(SERVED, config, self.correlation_id());
+                Started::Done(Response::Frame(refusal))
+            }
+            _ => Started::Done(self.handle(broker).await),
+        }
+    }
+
+    fn decode<R: Request>(self) -> Result<(R, Context), CloseReason> {
+        let (key, version) = (self.key, self.header.version);
+        let request = self.header.decode_body(self.body);
+        let malformed = |error| CloseReason::MalformedBody(key, version, error);
+        let request: R = request.map_err(malformed)?;
+        let client = &self.context.client.id;
+        tracing::debug!(actor = "connection", "{key} v{version} from {client}");
+        if !may_hold_secrets(key) {
+            tracing::trace!(actor = "connection", "{request:?}");
+        }
+        Ok((request, self.context))
+    }
+
+    async fn serve<R: Api>(self, broker: &impl Broker) -> Response {
+        let correlation_id = self.correlation_id();
+        let (request, context) = match self.decode::<R>() {
+            Ok(decoded) => decoded,
+            Err(reason) => return Response::Close(reason),
+        };
+        let exchange = report_request(broker, &request, &context, correlation_id);
+        let watched = Watched::if_armed(broker, &request, &context);
+        let fault_at = |point| Watched::at(watched.as_deref(), point, broker, &context);
+        let outcome = match fault_at(BeforeRequest).await {
+            Some(replacement) => replacement,
+            None => {
+                let response = match request.authorize(&context) {
+                    Ok(()) => request.serve(broker, &context).await,
+                    Err(denial) => request.refuse(&context, denial.code),
+                };
+                fault_at(AfterRequest).await.unwrap_or(Ok(response))
+            }
+        };
+        report_reply::<R>(broker, exchange, outcome.as_ref().ok());
+        outcome.map_or_else(Response::Close, |response| {
+            respond::<R>(&response, &context, correlation_id)
+        })
+    }
+
+    async fn start_produce(self, broker: &impl Broker) -> Started {
+        let (correlation_id, version) = (self.correlation_id(), self.header.version);
+        if version < produce::LOWEST_USABLE_VERSION {
+            let reason = CloseReason::OldMessageFormat(version);
+            return Started::Done(Response::Close(reason));
+        }
+        let (request, context) = match self.decode::<ProduceRequest>() {
+            Ok(decoded) => decoded,
+            Err(reason) => return Started::Done(Response::Close(reason)),
+        };
+        let expects_reply = request.acks != 0;
+        let exchange = report_request(broker, &request, &context, correlation_id);
+        let watched = Watched::if_armed(broker, &request, &context);
+        let started = match Watched::at(watched.as_deref(), BeforeRequest, broker, &context).await {
+            Some(replacement) => Err(replacement),
+            None => match request.authorize(&context) {
+                Ok(()) => Ok(produce::start(request, broker, &context).await),
+                Err(denial) => Err(Ok(request.refuse(&context, denial.code))),
+            },
+        };
+        let broker = broker.clone();
+        Started::Committing(Box::pin(async move {
+            let outcome = match started {
+                Ok(committing) => {
+                    let response = committing.finish(&broker).await;
+                    let fault = Watched::at(watched.as_deref(), AfterRequest, &broker, &context);
+                    fault.await.unwrap_or(Ok(response))
+                }
+                Err(replacement) => replacement,
+            };
+            report_reply::<ProduceRequest>(&broker, exchange, outcome.as_ref().ok());
+            let response = match outcome {
+                Ok(response) => response,
+                Err(reason) => return Response::Close(reason),
+            };
+            match ProduceRequest::first_error(&response) {
+                _ if expects_reply => {
+                    respond::<ProduceRequest>(&response, &context, correlation_id)
+                }
+                // Closing is the only way to tell such a client that something is wrong.
+                code if code.is_error() => Response::Close(CloseReason::ProduceFailed(code)),
+                _ => Response::Nothing,
+            }
+        }))
+    }
+}
+
+fn may_hold_secrets(key: ApiKey) -> bool {
+    matches!(
+        key,
+        ApiKey::SaslAuthenticate
+            | ApiKey::AlterUserScramCredentials
+            | ApiKey::AlterConfigs
+            | ApiKey::IncrementalAlterConfigs
+    )
+}
+
+fn respond<R: Request>(response: &R::Response, context: &Context, correlation_id: i32) -> Response {
+    tracing::debug!(actor = "connection", "{} answered", R::KEY);
+    tracing::trace!(actor = "connection", "{response:?}");
+    Response::Frame(encode_response::<R>(
+        response,
+        context.version,
+        correlation_id,
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fmt::Write;
+    use std::path::Path;
+
+    use super::SERVED;
+
+    #[test]
+    fn the_compatibility_page_lists_the_served_apis() {
+        const HEADER: &str = "| API | Key | Versions |\n| --- | --- | --- |";
+        let mut served = SERVED.0.to_vec();
+        served.sort_by_key(|(key, _)| *key);
+        let mut table = HEADER.to_owned();
+        for (key, versions) in served {
+            let versions = match versions.into_inner() {
+                (lowest, highest) if lowest == highest => lowest.to_string(),
+                (lowest, highest) => format!("{lowest}-{highest}"),
+            };
+            write!(table, "\n| {key} | {} | {versions} |", key.code()).unwrap();
+        }
+
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/compatibility.md");
+        let page = std::fs::read_to_string(&path).unwrap();
+        let (before, rest) = page.split_once(HEADER).unwrap();
+        let (_, after) = rest.split_once("\n\n").unwrap();
+        let expected = format!("{before}{table}\n\n{after}");
+        if std::env::var_os("UPDATE_DOCS").is_some() {
+            std::fs::write(path, expected).unwrap();
+        } else {
+            assert!(
+                page == expected,
+                "run UPDATE_DOCS=1 cargo test compatibility"
+            );
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! What a handler is, and what it knows of a request besides its body.
+
+use std::ops::RangeInclusive;
+
+use crate::broker::Broker;
+use crate::config::Config;
+use crate::protocol::Request;
+use crate::security::Access;
+use crate::types::{
+    ApiKey, Client, ErrorCode, Outcome, Principal, Text, TopicPartition, TxnResult,
+};
+
+/// A request that the broker serves. `dispatch` lists them all.
+pub trait Api: Request + Clone {
+    const VERSIONS: RangeInclusive<i16>;
+
+    /// What the client must be allowed for `serve` to be called at all. A request that can be
+    /// denied in part asks `context.access` as it is served.
+    fn authorize(&self, _: &Context) -> Outcome<()> {
+        Ok(())
+    }
+
+    async fn serve(self, broker: &impl Broker, context: &Context) -> Self::Response;
+
+    /// The reply that fails the whole request with `code`.
+    fn refuse(&self, context: &Context, code: ErrorCode) -> Self::Response;
+
+    /// The transaction on whose timeline the request and its reply appear, with the three below.
+    fn transactional_id(&self) -> Option<&Text> {
+        None
+    }
+
+    /// How the request ends its transaction.
+    fn txn_result(&self) -> Option<TxnResult> {
+        None
+    }
+
+    /// The partitions that the request writes to, as far as they exist.
+    fn written_partitions(&self, _: &impl Broker) -> Vec<TopicPartition> {
+        Vec::new()
+    }
+
+    /// Only an API that has a `transactional_id` need tell.
+    fn first_error(_: &Self::Response) -> ErrorCode {
+        ErrorCode::NONE
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Context {
+    pub version: i16,
+    pub client: Client,
+    pub principal: Principal,
+    /// By the ACLs as they were when the request started.
+    pub access: Access,
+    /// As the broker was started. Replies take it through `advertised`, since it can be changed.
+    pub advertised: Endpoint,
+    pub apis: ServedApis,
+}
+
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    /// The name of the listener that it leads to.
+    pub listener: Text,
+    pub host: Text,
+    pub port: u16,
+}
+
+/// The APIs that have a handler, with their versions.
+#[derive(Clone, Copy, Debug)]
+pub struct ServedApis(pub &'static [(ApiKey, RangeInclusive<i16>)]);
+
+impl ServedApis {
+    /// What is left of them after `klamm.api.max.versions`.
+    pub fn offered(self, config: &Config) -> impl Iterator<Item = (ApiKey, RangeInclusive<i16>)> {
+        self.0.iter().filter_map(|(key, versions)| {
+            let cap = config.api_max_versions.iter().find(|(it, _)| it == key);
+            let highest = cap.map_or(i16::MAX, |(_, cap)| *cap).min(*versions.end());
+            (highest >= *versions.start()).then_some((*key, *versions.start()..=highest))
+        })
+    }
+
+    pub fn is_offered(self, config: &Config, key: ApiKey, version: i16) -> bool {
+        (self.offered(config))
+            .any(|(offered, versions)| offered == key && versions.contains(&version))
+    }
+}

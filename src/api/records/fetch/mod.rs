@@ -1,0 +1,188 @@
+//! Fetch: sets aside the partitions that cannot be read, polls the others, and words the reply.
+
+mod poll;
+
+use std::ops::RangeInclusive;
+
+use self::poll::{Found, Read, poll};
+use crate::api::{Api, Context};
+use crate::broker::lookup::{TopicKey, check_epoch, find_partition};
+use crate::broker::{Broker, Wanted, listed};
+use crate::metadata::Image;
+use crate::partition::{Fetched, ReportFailure};
+use crate::protocol::Records;
+use crate::protocol::messages::fetch::*;
+use crate::types::{ErrorCode, LeaderEpoch, Offset, Operation};
+
+const STORAGE_ERROR_SINCE: i16 = 6;
+const SESSIONS_SINCE: i16 = 7;
+const TOPIC_IDS_SINCE: i16 = 13;
+
+impl Api for FetchRequest {
+    const VERSIONS: RangeInclusive<i16> = 4..=18;
+
+    async fn serve(self, broker: &impl Broker, context: &Context) -> FetchResponse {
+        let (sessions, version) = (&broker.environment().fetch_sessions, context.version);
+        let (image, uses_ids) = (broker.metadata(), version >= TOPIC_IDS_SINCE);
+        let name_of = |wanted: &Wanted| match uses_ids {
+            true => Some(image.topic_by_id(wanted.topic_id)?.name.clone()),
+            false => Some(wanted.topic.clone()),
+        };
+        let begun = (sessions.lock()).begin(&self, uses_ids, name_of, broker.now());
+        let (session, wanted) = match begun {
+            Ok(begun) => begun,
+            Err(code) => return self.refuse(context, code),
+        };
+        let (mut polled, mut set_aside) = (Vec::with_capacity(wanted.len()), Vec::new());
+        for wanted in wanted {
+            match wanted.find(&image, context) {
+                Ok(found) => polled.push((wanted, found)),
+                Err(code) => set_aside.push((wanted, code)),
+            }
+        }
+        drop(image);
+
+        let reads = poll(&self, &polled, broker).await;
+        let mut results = Vec::with_capacity(polled.len() + set_aside.len());
+        for ((wanted, _), read) in polled.into_iter().zip(reads) {
+            let data = partition_data(&wanted, verified(broker, read).await, version);
+            results.push((wanted, data));
+        }
+        set_aside.sort_by_key(|(_, code)| *code != ErrorCode::UNKNOWN_TOPIC_ID);
+        results.extend(set_aside.into_iter().map(|(wanted, code)| {
+            let mut data = partition_data(&wanted, Err(code), version);
+            data.aborted_transactions = Some(Vec::new());
+            (wanted, data)
+        }));
+        let (session_id, error_code) = sessions.lock().finish(session, &mut results);
+        FetchResponse {
+            error_code,
+            session_id,
+            responses: by_topic(results),
+            ..Default::default()
+        }
+    }
+
+    fn refuse(&self, context: &Context, error_code: ErrorCode) -> FetchResponse {
+        let failed = |wanted: Wanted| {
+            let data = partition_data(&wanted, Err(error_code), context.version);
+            (wanted, data)
+        };
+        let is_session_error = context.version >= SESSIONS_SINCE
+            && matches!(
+                error_code,
+                ErrorCode::FETCH_SESSION_ID_NOT_FOUND
+                    | ErrorCode::INVALID_FETCH_SESSION_EPOCH
+                    | ErrorCode::FETCH_SESSION_TOPIC_ID_ERROR
+            );
+        match is_session_error {
+            true => FetchResponse {
+                error_code,
+                ..Default::default()
+            },
+            false => FetchResponse {
+                responses: by_topic(listed(self).map(failed)),
+                ..Default::default()
+            },
+        }
+    }
+}
+
+impl Wanted {
+    /// The outer error sets the partition aside: it is reported when the others are answered.
+    fn find(&self, image: &Image, context: &Context) -> Result<Found, ErrorCode> {
+        let key = TopicKey::Name(self.name.as_ref().ok_or(ErrorCode::UNKNOWN_TOPIC_ID)?);
+        key.require(Operation::Read, image, &context.access)?;
+        let index = self.partition.partition;
+        let (topic, id) = find_partition(image, key, index, LeaderEpoch::NONE)?;
+        if context.version >= TOPIC_IDS_SINCE && topic.id != self.topic_id {
+            return Ok(Err(ErrorCode::INCONSISTENT_TOPIC_ID));
+        }
+        let believed_epoch = self.partition.current_leader_epoch.max(LeaderEpoch::NONE);
+        Ok(check_epoch(topic, index, believed_epoch).map(|()| id))
+    }
+
+    fn max_bytes(&self) -> usize {
+        self.partition.partition_max_bytes.max(0) as usize
+    }
+}
+
+/// Checks bytes from before the broker started. That also brings them into the page cache, off the actors' thread.
+async fn verified(broker: &impl Broker, read: Read) -> Result<Fetched, ErrorCode> {
+    let (id, mut fetched) = read?;
+    if fetched.is_out_of_range {
+        return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
+    }
+    if let Some(slice) = &mut fetched.slice
+        && let Some(unchecked) = slice.unchecked.take()
+    {
+        let size = slice.range.size;
+        if let Err(error) = broker.offload(move || unchecked.verify(size)).await {
+            let Err(refusal) = broker.ask_partition(id, ReportFailure(error)).await;
+            return Err(refusal.code);
+        }
+    }
+    Ok(fetched)
+}
+
+fn partition_data(
+    wanted: &Wanted,
+    read: Result<Fetched, ErrorCode>,
+    version: i16,
+) -> PartitionData {
+    let mut data = PartitionData {
+        partition_index: wanted.partition.partition,
+        high_watermark: Offset::NONE,
+        ..Default::default()
+    };
+    match read {
+        Err(ErrorCode::KAFKA_STORAGE_ERROR) if version < STORAGE_ERROR_SINCE => {
+            data.error_code = ErrorCode::NOT_LEADER_OR_FOLLOWER;
+        }
+        Err(code) => data.error_code = code,
+        Ok(fetched) => {
+            data.high_watermark = fetched.high_watermark;
+            data.last_stable_offset = fetched.last_stable_offset;
+            data.log_start_offset = fetched.log_start_offset;
+            if let Some((LeaderEpoch(epoch), end_offset)) = fetched.diverged {
+                data.diverging_epoch = EpochEndOffset { epoch, end_offset };
+            }
+            data.aborted_transactions = fetched.aborted.map(|aborted| {
+                let entries = aborted.iter().map(|it| AbortedTransaction {
+                    producer_id: it.producer_id,
+                    first_offset: it.first_offset,
+                });
+                entries.collect()
+            });
+            if let Some(slice) = fetched.slice {
+                data.records = Records::File(slice.range);
+            }
+        }
+    }
+    data
+}
+
+fn by_topic(
+    results: impl IntoIterator<Item = (Wanted, PartitionData)>,
+) -> Vec<FetchableTopicResponse> {
+    let mut topics: Vec<FetchableTopicResponse> = Vec::new();
+    for (
+        Wanted {
+            topic, topic_id, ..
+        },
+        data,
+    ) in results
+    {
+        match topics.last_mut() {
+            Some(last) if last.topic == topic && last.topic_id == topic_id => {
+                last.partitions.push(data);
+            }
+            _ => topics.push(FetchableTopicResponse {
+                topic,
+                topic_id,
+                partitions: vec![data],
+            }),
+        }
+    }
+    topics
+}

@@ -1,0 +1,124 @@
+//! Periodic work on all partitions, so that none needs a timer of its own.
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+
+use super::node::Broker;
+use crate::metadata::Topic;
+use crate::partition::{ApplyRetention, Compact, ExpireProducers, Flush, GetCleanableRatio};
+use crate::storage::{StorageError, Store};
+use crate::types::PartitionId;
+
+/// A log is given a snapshot once a restart would replay more than this.
+const REPLAY_MAX_BYTES: u64 = 16 << 20;
+/// A stop gives up on a disk that has finished no log for this long. The next start replays the rest.
+const FLUSH_LIMIT_MS: i64 = 1200;
+/// A log's flush begins on the actors' thread, so no more are begun than the pool can take.
+const FLUSHING_MAX: usize = 32;
+const CHECKPOINT_LIMIT_MS: i64 = 300;
+/// Retention moves on to the next log after this long. One that waits for disk space must not hold
+/// up those that would free some.
+const REMOVAL_LIMIT_MS: i64 = 1000;
+
+pub fn keep_house<B: Broker>(broker: &B) {
+    let config = broker.config();
+    let checkpoint_ms = config.log_flush_offset_checkpoint_interval_ms.into();
+    every(broker, checkpoint_ms, checkpoint_ms, async |broker: &B| {
+        let replay_bytes = REPLAY_MAX_BYTES;
+        for id in all_partitions(broker) {
+            let _ = broker.ask_partition(id, Flush { replay_bytes }).await;
+        }
+        checkpoint(broker).await;
+    });
+    let expiry_ms = config.producer_id_expiration_check_interval_ms.into();
+    every(broker, expiry_ms, expiry_ms, async |broker: &B| {
+        for id in all_partitions(broker) {
+            broker.ask_partition(id, ExpireProducers);
+        }
+    });
+    let (delay_ms, retention_ms) = (
+        config.log_initial_task_delay_ms,
+        config.log_retention_check_interval_ms,
+    );
+    every(broker, delay_ms, retention_ms, apply_retention);
+    if config.log_cleaner_enable {
+        let backoff_ms = config.log_cleaner_backoff_ms;
+        every(broker, backoff_ms, backoff_ms, async |broker: &B| {
+            while compact_due_logs(broker).await {}
+        });
+    }
+}
+
+/// One log at a time, which leaves the pool to the syncs.
+async fn apply_retention<B: Broker>(broker: &B) {
+    for id in partitions_of(broker, |_| true) {
+        let applied = broker.ask_partition(id, ApplyRetention);
+        broker.within(REMOVAL_LIMIT_MS, applied).await;
+    }
+}
+
+/// One log at a time, the dirtiest first. Returns whether any was compacted.
+async fn compact_due_logs(broker: &impl Broker) -> bool {
+    let mut due = Vec::new();
+    for id in partitions_of(broker, |topic| topic.config.cleanup_policy.compact) {
+        if let Ok(Some(cleanable_ratio)) = broker.ask_partition(id, GetCleanableRatio).await {
+            due.push((cleanable_ratio, id));
+        }
+    }
+    due.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let mut has_compacted = false;
+    for (_, id) in due {
+        has_compacted |= broker.ask_partition(id, Compact).await.unwrap_or(false);
+    }
+    if has_compacted {
+        checkpoint(broker).await;
+    }
+    has_compacted
+}
+
+/// Leaves the logs so that the next start replays nothing, and no journal.
+pub async fn shut_down(broker: &impl Broker) {
+    let flush = |id| broker.ask_partition(id, Flush { replay_bytes: 0 });
+    let flushes = stream::iter(all_partitions(broker)).map(flush);
+    let mut flushes = flushes.buffer_unordered(FLUSHING_MAX);
+    while let Some(Some(_)) = broker.within(FLUSH_LIMIT_MS, flushes.next()).await {}
+    let close = on_store(broker, Store::close);
+    broker.within(CHECKPOINT_LIMIT_MS, close).await;
+}
+
+fn every<B: Broker>(broker: &B, delay_ms: i64, period_ms: i64, chore: impl AsyncFn(&B) + 'static) {
+    let [delay, period] = [delay_ms, period_ms].map(|it| Duration::from_millis(it.max(1) as u64));
+    let owner = broker.clone();
+    broker.spawn(async move {
+        owner.sleep(delay).await;
+        loop {
+            chore(&owner).await;
+            owner.sleep(period).await;
+        }
+    });
+}
+
+fn all_partitions(broker: &impl Broker) -> Vec<PartitionId> {
+    [vec![PartitionId::METADATA], partitions_of(broker, |_| true)].concat()
+}
+
+/// The metadata log belongs to no topic.
+fn partitions_of(broker: &impl Broker, is_wanted: fn(&Topic) -> bool) -> Vec<PartitionId> {
+    let mut ids = Vec::new();
+    for topic in broker.metadata().topics().filter(|it| is_wanted(it)) {
+        ids.extend((0..).map_while(|index| topic.partition_id(index)));
+    }
+    ids
+}
+
+async fn checkpoint(broker: &impl Broker) {
+    on_store(broker, Store::checkpoint).await;
+}
+
+async fn on_store(broker: &impl Broker, work: fn(&Store) -> Result<(), StorageError>) {
+    let store = broker.environment().store.clone();
+    if let Err(error) = broker.offload(move || work(&store)).await {
+        tracing::warn!(actor = "storage", event = "storage.failed", "{error}");
+    }
+}

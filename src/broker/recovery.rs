@@ -1,0 +1,166 @@
+//! Start-up is replay: the metadata log first, then every partition, then the coordinators' logs.
+
+use std::panic::resume_unwind;
+use std::sync::Arc;
+use std::thread;
+
+use super::environment::{Environment, Machines};
+use super::fetch_sessions::Sessions;
+use super::metadata_recovery;
+use crate::config::Config;
+use crate::controller::{Controller, MetadataShard};
+use crate::coordinator::group::{self, GroupCoordinator};
+use crate::coordinator::runtime::{LoadError, Shard, ShardId, load};
+use crate::coordinator::transaction::{self, TxnCoordinator};
+use crate::events::Events;
+use crate::faults::Faults;
+use crate::metadata::Image;
+use crate::partition::{Assignment, Partition};
+use crate::storage::{Disk, Log, StorageError, Store};
+use crate::types::{Timestamp, internal};
+
+/// Opening a log is mostly system calls, and after a crash a sync, so threads pay where there are many.
+const LOGS_PER_THREAD_MIN: usize = 256;
+const THREADS_MAX: usize = 8;
+
+pub fn recover(
+    config: Arc<Config>,
+    disk: Arc<Disk>,
+    events: Events,
+    mut rng: fastrand::Rng,
+    now: Timestamp,
+) -> Result<(Environment, Machines), String> {
+    let faults = Arc::new(Faults::new(&config).map_err(|error| error.to_string())?);
+    let mut store = Store::open(disk, &config, rng.fork())?;
+
+    let unservable = |problem| format!("the metadata log cannot be served: {problem}");
+    let mut controller = MetadataShard::empty(config.clone(), rng.fork());
+    let replayed = metadata_recovery::read(&mut controller, &store, now).map_err(unservable)?;
+    let image = controller.image();
+    let config = with_dynamic_settings(&config, &image)?;
+    let expected = metadata_recovery::expected_partitions(&replayed, &image, &store);
+    (store.check_for_loss(&expected.map_err(unservable)?))
+        .map_err(|loss| format!("log.dirs: {loss}"))?;
+
+    // Up to here a refusal has left the directories as they were.
+    store.format(&config)?;
+    let store = Arc::new(store);
+    let open = |assignment| Partition::open(assignment, &store, config.clone(), events.clone());
+    let metadata_log =
+        metadata_recovery::open(replayed, &image, &store, open).map_err(unservable)?;
+    store
+        .take_over()
+        .and_then(|()| settle_strays(&store, &image))
+        .map_err(|error| format!("log.dirs: {error}"))?;
+    store.hold_reserves(config.disk_reserve_bytes as u64);
+
+    let assignments = image.topics().flat_map(|topic| Assignment::all_of(topic));
+    let mut partitions = open_all(assignments.collect(), open)?;
+    let offline = partitions.iter().filter(|it| it.log().is_err());
+    store
+        .discard_backlog(&Vec::from_iter(offline.map(Partition::id)))
+        .and_then(|()| store.checkpoint())
+        .and_then(|()| record_start(&store, &image))
+        .and_then(|()| store.end_accepting_loss())
+        .map_err(|error| format!("log.dirs: {error}"))?;
+
+    let shared = transaction::Shared::new(faults.clone());
+    let mut transactions = TxnCoordinator::new(config.clone(), events.clone(), shared);
+    transactions.load_all(image.clone(), now, load_from(&partitions, now));
+    let shared = group::Shared::new(rng.fork());
+    let mut groups = GroupCoordinator::new(config.clone(), events.clone(), shared);
+    groups.load_all(image.clone(), now, load_from(&partitions, now));
+    let controller = Controller::start(controller, events.clone(), now);
+
+    partitions.push(metadata_log);
+    let session_slots = config.max_incremental_fetch_session_cache_slots as usize;
+    let environment = Environment {
+        cluster_id: store.cluster_id.clone(),
+        syncs: Default::default(),
+        publishing: Default::default(),
+        fetch_sessions: Sessions::new(session_slots, rng.fork()).into(),
+        config,
+        events,
+        faults,
+        store,
+    };
+    let machines = Machines {
+        image,
+        controller,
+        transactions,
+        groups,
+        partitions,
+    };
+    Ok((environment, machines))
+}
+
+/// A full disk is no reason to refuse where there are topics, since deleting one would free it.
+fn record_start(store: &Store, image: &Image) -> Result<(), StorageError> {
+    match store.record_start() {
+        Err(error) if error.is_shortage() && image.topics().next().is_some() => {
+            tracing::warn!(actor = "storage", event = "storage.failed", "{error}");
+            Ok(())
+        }
+        recorded => recorded,
+    }
+}
+
+fn with_dynamic_settings(config: &Config, image: &Image) -> Result<Arc<Config>, String> {
+    let changed = config.with_dynamic(image.broker_settings());
+    let (config, warnings) = changed.map_err(|error| error.to_string())?;
+    for warning in warnings {
+        tracing::warn!(actor = "broker", event = "config.warning", "{warning}");
+    }
+    Ok(Arc::new(config))
+}
+
+fn open_all(
+    assignments: Vec<Assignment>,
+    open: impl Fn(Assignment) -> Partition + Sync,
+) -> Result<Vec<Partition>, String> {
+    let share = (assignments.len().div_ceil(THREADS_MAX)).max(LOGS_PER_THREAD_MIN);
+    let open_share = |share: &[Assignment]| Vec::from_iter(share.iter().cloned().map(&open));
+    let (first, others) = assignments.split_at(share.min(assignments.len()));
+    thread::scope(|scope| {
+        let spawn = |share| thread::Builder::new().spawn_scoped(scope, move || open_share(share));
+        let threads: Result<Vec<_>, _> = others.chunks(share).map(spawn).collect();
+        let threads = threads.map_err(|error| format!("cannot start a thread: {error}"))?;
+        let mut partitions = open_share(first);
+        for thread in threads {
+            partitions.extend(thread.join().unwrap_or_else(|it| resume_unwind(it)));
+        }
+        Ok(partitions)
+    })
+}
+
+fn load_from<S: Shard>(
+    partitions: &[Partition],
+    now: Timestamp,
+) -> impl Fn(ShardId, S) -> Result<S, LoadError> {
+    move |id, shard| {
+        let partition = partitions.iter().find(|it| it.id() == id.partition);
+        load(
+            shard,
+            partition
+                .expect("every partition is open")
+                .log()
+                .map(Log::cursors),
+            now,
+        )
+    }
+}
+
+fn settle_strays(store: &Store, image: &Image) -> Result<(), StorageError> {
+    for partition in store.partitions() {
+        if &*partition.topic != internal::METADATA && image.partition_id(&partition).is_none() {
+            let path = store.disown(&partition)?;
+            tracing::warn!(
+                actor = "storage",
+                event = "log.stray",
+                "the directory {} belongs to no topic, and may be removed",
+                path.display(),
+            );
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,72 @@
+//! The `klamm` command.
+
+mod dump;
+mod experiment;
+mod inspect;
+mod ready_file;
+mod serve;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+/// A Kafka-compatible broker that explains its transactions.
+#[derive(Parser)]
+#[command(name = "klamm", version, args_conflicts_with_subcommands = true)]
+struct CommandLine {
+    #[command(flatten)]
+    serve: serve::Arguments,
+
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Inspect(inspect::Command),
+    /// Runs transactions against a broker, measures them, and checks what they left
+    Experiment(Box<crate::tools::experiment::Options>),
+    /// Shows the batches in log files, and whether each record is committed, aborted or open
+    Dump(dump::DumpArguments),
+    /// Prints a script that completes this command's arguments in a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Runs the `klamm` command with this process's arguments.
+pub fn main() -> ExitCode {
+    let command_line = CommandLine::parse();
+    let outcome = match command_line.command {
+        None => serve::run(command_line.serve),
+        Some(Command::Experiment(options)) => return experiment::run(&options),
+        Some(Command::Inspect(command)) => {
+            inspect::run(command).map_err(|failure| crate::events::escape(failure.to_string()))
+        }
+        Some(Command::Dump(arguments)) => return dump::run(&arguments),
+        Some(Command::Completions { shell }) => print_completions(shell),
+    };
+    crate::events::flush_log();
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(problem) => {
+            eprintln!("klamm: {problem}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<(), String> {
+    // Into memory, since the generator panics when a write fails.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut CommandLine::command(), "klamm", &mut script);
+    print(&script)
+}
+
+/// A reader that has had enough, as `head` does, is no failure.
+fn print(text: &[u8]) -> Result<(), String> {
+    match std::io::stdout().write_all(text) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.to_string()),
+        _ => Ok(()),
+    }
+}
