@@ -1,19 +1,38 @@
 //! Replays the newest metadata snapshot and the log after it. No file changes until the controller
 //! has accepted both.
 
-use std::error::Error;
 use std::sync::Arc;
 
 use crate::config::TopicConfig;
 use crate::controller::MetadataShard;
-use crate::metadata::{Image, Origins, SnapshotId};
+use crate::metadata::{Image, MetadataError, Origins, SnapshotId};
 use crate::partition::{Assignment, Partition};
 use crate::record::Batch;
 use crate::storage::{Expected, MetadataLog, StorageError, Store};
-use crate::types::{Offset, PartitionId, Timestamp, TopicPartition, internal};
+use crate::types::{Offset, PartitionId, Refusal, Timestamp, TopicPartition, internal};
 
 /// Kafka's largest metadata batch. Small segments are soon covered by a snapshot, and removed.
 const SEGMENT_BYTES: i32 = 8 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum MetadataLogError {
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+    #[error("{name} is not named like a snapshot; move it away")]
+    SnapshotName { name: String },
+    #[error("the snapshot {name}: {source}")]
+    Snapshot { name: String, source: MetadataError },
+    #[error("bootstrap.checkpoint: {0}")]
+    Bootstrap(MetadataError),
+    #[error(transparent)]
+    Replay(#[from] MetadataError),
+    #[error("it ends before its snapshot at offset {0}; restore it")]
+    EndsBeforeSnapshot(Offset),
+    #[error("it cannot be read beyond offset {0}; restore it")]
+    UnreadableBeyond(Offset),
+    #[error("{0}")]
+    Offline(Refusal),
+}
 
 /// How far the log could be read.
 pub struct Replayed {
@@ -27,26 +46,27 @@ pub fn read(
     controller: &mut MetadataShard,
     store: &Store,
     now: Timestamp,
-) -> Result<Replayed, Box<dyn Error>> {
+) -> Result<Replayed, MetadataLogError> {
     let files = store.metadata_log();
     let mut snapshot_end = Offset(0);
     if let Some((name, bytes)) = files.newest_snapshot()? {
-        let id = SnapshotId::from_file_name(&name);
-        let id = id.ok_or_else(|| format!("{name} is not named like a snapshot; move it away"))?;
+        let Some(id) = SnapshotId::from_file_name(&name) else {
+            return Err(MetadataLogError::SnapshotName { name });
+        };
         let replayed = controller.replay_snapshot(id, bytes);
-        replayed.map_err(|problem| format!("the snapshot {name}: {problem}"))?;
+        replayed.map_err(|source| MetadataLogError::Snapshot { name, source })?;
         snapshot_end = id.end_offset;
     }
     let (end, damage) = replay(&files, snapshot_end, |batch| controller.replay(batch))?;
     if end < snapshot_end {
-        let short = format!("it ends before its snapshot at offset {snapshot_end}; restore it");
-        return Err(damage.map_or(short.into(), Into::into));
+        let short = MetadataLogError::EndsBeforeSnapshot(snapshot_end);
+        return Err(damage.map_or(short, Into::into));
     }
     if controller.needs_bootstrap()
         && let Some(bytes) = files.bootstrap_checkpoint()?
     {
         let read = controller.read_bootstrap_checkpoint(bytes);
-        read.map_err(|problem| format!("bootstrap.checkpoint: {problem}"))?;
+        read.map_err(MetadataLogError::Bootstrap)?;
     }
     controller.finish_replay(now)?;
     Ok(Replayed {
@@ -62,7 +82,7 @@ pub fn expected_partitions(
     replayed: &Replayed,
     image: &Image,
     store: &Store,
-) -> Result<Vec<Expected>, Box<dyn Error>> {
+) -> Result<Vec<Expected>, MetadataLogError> {
     let assignments = || image.topics().flat_map(|topic| Assignment::all_of(topic));
     if assignments().all(|it| store.has_directory_for(&it.name)) {
         return Ok(Vec::new());
@@ -96,7 +116,7 @@ pub fn open(
     image: &Image,
     store: &Store,
     open: impl FnOnce(Assignment) -> Partition,
-) -> Result<Partition, Box<dyn Error>> {
+) -> Result<Partition, MetadataLogError> {
     (store.metadata_log()).remove_segments_before(replayed.snapshot_end)?;
     let partition = open(Assignment {
         id: PartitionId::METADATA,
@@ -109,13 +129,10 @@ pub fn open(
         }),
     });
     // Recovery decides whether damage was a torn tail. If so, it has cut where the replay stopped.
-    let log = partition.log().map_err(|offline| offline.to_string())?;
+    let log = partition.log().map_err(MetadataLogError::Offline)?;
     if log.end_offset() != replayed.end {
-        let short = format!(
-            "it cannot be read beyond offset {}; restore it",
-            replayed.end
-        );
-        return Err(replayed.damage.map_or(short.into(), Into::into));
+        let short = MetadataLogError::UnreadableBeyond(replayed.end);
+        return Err(replayed.damage.map_or(short, Into::into));
     }
     Ok(partition)
 }
@@ -124,8 +141,8 @@ pub fn open(
 fn replay(
     files: &MetadataLog,
     from: Offset,
-    mut apply: impl FnMut(&Batch) -> Result<(), String>,
-) -> Result<(Offset, Option<StorageError>), Box<dyn Error>> {
+    mut apply: impl FnMut(&Batch) -> Result<(), MetadataError>,
+) -> Result<(Offset, Option<StorageError>), MetadataLogError> {
     let (mut end, mut last_damage) = (Offset(0), None);
     for (base_offset, mut cursor) in files.cursors_from(from)? {
         // A power cut can shorten a segment and keep the next. Recovery sets that one aside.

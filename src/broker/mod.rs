@@ -26,5 +26,5 @@ pub use housekeeping::{keep_house, shut_down};
 pub use marker_channel::write_marker;
 pub use metadata_publisher::change_metadata;
 pub use node::{Broker, Driven, Message, Node};
-pub use recovery::recover;
+pub use recovery::{RecoveryError, recover};
 pub use transactions::ask_transactions_with_retry;

@@ -2,26 +2,44 @@
 
 use std::panic::resume_unwind;
 use std::sync::Arc;
-use std::thread;
+use std::{io, thread};
 
 use super::environment::{Environment, Machines};
 use super::fetch_sessions::Sessions;
-use super::metadata_recovery;
-use crate::config::Config;
+use super::metadata_recovery::{self, MetadataLogError};
+use crate::config::{Config, ConfigError};
 use crate::controller::{Controller, MetadataShard};
 use crate::coordinator::group::{self, GroupCoordinator};
 use crate::coordinator::runtime::{LoadError, Shard, ShardId, load};
 use crate::coordinator::transaction::{self, TxnCoordinator};
 use crate::events::Events;
-use crate::faults::Faults;
+use crate::faults::{Faults, SettingError};
 use crate::metadata::Image;
 use crate::partition::{Assignment, Partition};
-use crate::storage::{Disk, Log, StorageError, Store};
+use crate::storage::{Disk, Log, Loss, OpenError, StorageError, Store};
 use crate::types::{Timestamp, internal};
 
 /// Opening a log is mostly system calls, and after a crash a sync, so threads pay where there are many.
 const LOGS_PER_THREAD_MIN: usize = 256;
 const THREADS_MAX: usize = 8;
+
+#[derive(Debug, thiserror::Error)]
+pub enum RecoveryError {
+    #[error(transparent)]
+    FaultRules(#[from] SettingError),
+    #[error(transparent)]
+    Directory(#[from] OpenError),
+    #[error("the metadata log cannot be served: {0}")]
+    MetadataLog(#[from] MetadataLogError),
+    #[error(transparent)]
+    DynamicSettings(#[from] ConfigError),
+    #[error("log.dirs: {0}")]
+    Loss(#[from] Loss),
+    #[error("log.dirs: {0}")]
+    Storage(#[from] StorageError),
+    #[error("cannot start a thread: {0}")]
+    Thread(io::Error),
+}
 
 pub fn recover(
     config: Arc<Config>,
@@ -29,40 +47,33 @@ pub fn recover(
     events: Events,
     mut rng: fastrand::Rng,
     now: Timestamp,
-) -> Result<(Environment, Machines), String> {
-    let faults = Arc::new(Faults::new(&config).map_err(|error| error.to_string())?);
+) -> Result<(Environment, Machines), RecoveryError> {
+    let faults = Arc::new(Faults::new(&config)?);
     let mut store = Store::open(disk, &config, rng.fork())?;
 
-    let unservable = |problem| format!("the metadata log cannot be served: {problem}");
     let mut controller = MetadataShard::empty(config.clone(), rng.fork());
-    let replayed = metadata_recovery::read(&mut controller, &store, now).map_err(unservable)?;
+    let replayed = metadata_recovery::read(&mut controller, &store, now)?;
     let image = controller.image();
     let config = with_dynamic_settings(&config, &image)?;
-    let expected = metadata_recovery::expected_partitions(&replayed, &image, &store);
-    (store.check_for_loss(&expected.map_err(unservable)?))
-        .map_err(|loss| format!("log.dirs: {loss}"))?;
+    let expected = metadata_recovery::expected_partitions(&replayed, &image, &store)?;
+    store.check_for_loss(&expected)?;
 
     // Up to here a refusal has left the directories as they were.
     store.format(&config)?;
     let store = Arc::new(store);
     let open = |assignment| Partition::open(assignment, &store, config.clone(), events.clone());
-    let metadata_log =
-        metadata_recovery::open(replayed, &image, &store, open).map_err(unservable)?;
-    store
-        .take_over()
-        .and_then(|()| settle_strays(&store, &image))
-        .map_err(|error| format!("log.dirs: {error}"))?;
+    let metadata_log = metadata_recovery::open(replayed, &image, &store, open)?;
+    store.take_over()?;
+    settle_strays(&store, &image)?;
     store.hold_reserves(config.disk_reserve_bytes as u64);
 
     let assignments = image.topics().flat_map(|topic| Assignment::all_of(topic));
     let mut partitions = open_all(assignments.collect(), open)?;
     let offline = partitions.iter().filter(|it| it.log().is_err());
-    store
-        .discard_backlog(&Vec::from_iter(offline.map(Partition::id)))
-        .and_then(|()| store.checkpoint())
-        .and_then(|()| record_start(&store, &image))
-        .and_then(|()| store.end_accepting_loss())
-        .map_err(|error| format!("log.dirs: {error}"))?;
+    store.discard_backlog(&Vec::from_iter(offline.map(Partition::id)))?;
+    store.checkpoint()?;
+    record_start(&store, &image)?;
+    store.end_accepting_loss()?;
 
     let shared = transaction::Shared::new(faults.clone());
     let mut transactions = TxnCoordinator::new(config.clone(), events.clone(), shared);
@@ -105,9 +116,8 @@ fn record_start(store: &Store, image: &Image) -> Result<(), StorageError> {
     }
 }
 
-fn with_dynamic_settings(config: &Config, image: &Image) -> Result<Arc<Config>, String> {
-    let changed = config.with_dynamic(image.broker_settings());
-    let (config, warnings) = changed.map_err(|error| error.to_string())?;
+fn with_dynamic_settings(config: &Config, image: &Image) -> Result<Arc<Config>, ConfigError> {
+    let (config, warnings) = config.with_dynamic(image.broker_settings())?;
     for warning in warnings {
         tracing::warn!(actor = "broker", event = "config.warning", "{warning}");
     }
@@ -117,14 +127,14 @@ fn with_dynamic_settings(config: &Config, image: &Image) -> Result<Arc<Config>, 
 fn open_all(
     assignments: Vec<Assignment>,
     open: impl Fn(Assignment) -> Partition + Sync,
-) -> Result<Vec<Partition>, String> {
+) -> Result<Vec<Partition>, RecoveryError> {
     let share = (assignments.len().div_ceil(THREADS_MAX)).max(LOGS_PER_THREAD_MIN);
     let open_share = |share: &[Assignment]| Vec::from_iter(share.iter().cloned().map(&open));
     let (first, others) = assignments.split_at(share.min(assignments.len()));
     thread::scope(|scope| {
         let spawn = |share| thread::Builder::new().spawn_scoped(scope, move || open_share(share));
         let threads: Result<Vec<_>, _> = others.chunks(share).map(spawn).collect();
-        let threads = threads.map_err(|error| format!("cannot start a thread: {error}"))?;
+        let threads = threads.map_err(RecoveryError::Thread)?;
         let mut partitions = open_share(first);
         for thread in threads {
             partitions.extend(thread.join().unwrap_or_else(|it| resume_unwind(it)));

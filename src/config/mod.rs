@@ -41,6 +41,7 @@ pub use address::resolve;
 pub use advertised::{ADVERTISED_LISTENERS, advertised_in, check_advertised};
 pub use broker::{Assignor, Config, Durability, LogFormat};
 pub use environment::key_of;
+pub use error::ConfigError;
 pub use group::GroupConfig;
 pub use kafka_settings::KafkaSetting;
 pub use listeners::Listener;

@@ -6,7 +6,9 @@ use super::shard::{Controller, MetadataShard};
 use crate::metadata::records::{AccessControlEntryRecord, RemoveAccessControlEntryRecord};
 use crate::metadata::{Acl, Record, feature};
 use crate::security::{AclFilter, CLUSTER_NAME, hosts};
-use crate::types::{ErrorCode, Handle, Outcome, Reply, ResourceType, Timestamp, Uuid};
+use crate::types::{
+    ErrorCode, Handle, Outcome, Reply, ResourceType, Timestamp, UnknownAclCode, Uuid,
+};
 
 const ACLS_MAX: usize = 100_000;
 /// Kafka's limit on the records of one operation.
@@ -56,7 +58,7 @@ impl Handle<DeleteAcls> for Controller {
 
 impl MetadataShard {
     fn create_acl(&mut self, given: &AccessControlEntryRecord, now: Timestamp) -> Outcome<()> {
-        let acl = check(given).map_err(|reason| ErrorCode::INVALID_REQUEST.because(reason))?;
+        let acl = check(given).map_err(|it| ErrorCode::INVALID_REQUEST.because(it.to_string()))?;
         let level = self.head.feature_level(feature::METADATA);
         if acl.host.contains('/') && level < feature::ADDRESS_RANGES_LEVEL {
             let reason = "the directory's metadata.version is from before ranges of addresses";
@@ -107,17 +109,31 @@ impl MetadataShard {
     }
 }
 
-fn check(given: &AccessControlEntryRecord) -> Result<Acl, String> {
+#[derive(Debug, thiserror::Error)]
+enum InvalidAcl {
+    #[error(transparent)]
+    Code(#[from] UnknownAclCode),
+    #[error("an ACL needs a resource name")]
+    NoName,
+    #[error("in an ACL the cluster's name is {CLUSTER_NAME}")]
+    ClusterName,
+    #[error("a principal has a type and a name, as in User:alice")]
+    Principal,
+    #[error(transparent)]
+    Host(#[from] hosts::InvalidHost),
+}
+
+fn check(given: &AccessControlEntryRecord) -> Result<Acl, InvalidAcl> {
     let acl = Acl::try_from(given)?;
     if acl.name.is_empty() {
-        return Err("an ACL needs a resource name".into());
+        return Err(InvalidAcl::NoName);
     }
     if acl.resource_type == ResourceType::Cluster && *acl.name != *CLUSTER_NAME {
-        return Err(format!("in an ACL the cluster's name is {CLUSTER_NAME}"));
+        return Err(InvalidAcl::ClusterName);
     }
     if !acl.principal.contains(':') {
-        return Err("a principal has a type and a name, as in User:alice".into());
+        return Err(InvalidAcl::Principal);
     }
-    hosts::check(&acl.host).map_err(|invalid| invalid.to_string())?;
+    hosts::check(&acl.host)?;
     Ok(acl)
 }

@@ -165,7 +165,7 @@ impl MetadataShard {
             let result = defaults.set_by_synonym(key, value);
             result.map_err(|problem| invalid(problem.message(key, value)))?;
         }
-        check_agreement(&defaults).map_err(invalid)?;
+        check_agreement(&defaults).map_err(|it| invalid(it.to_string()))?;
         for (key, value) in changes {
             if let Some((setting, value)) = KafkaSetting::find(key).zip(value.as_ref()) {
                 let checked = setting.check(value.trim());
@@ -254,19 +254,25 @@ pub(super) fn check_topic_settings(defaults: &TopicConfig, settings: &Settings) 
         let result = config.set(key, value);
         result.map_err(|problem| invalid_config(problem.message(key, value)))?;
     }
-    check_agreement(&config).map_err(invalid_config)
+    check_agreement(&config).map_err(|it| invalid_config(it.to_string()))
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Disagreement {
+    #[error("min.compaction.lag.ms ({min}) exceeds max.compaction.lag.ms ({max})")]
+    CompactionLags { min: i64, max: i64 },
+    #[error("Klamm has no tiered storage; leave remote.storage.enable false")]
+    TieredStorage,
 }
 
 /// The rules that span settings.
-fn check_agreement(config: &TopicConfig) -> Result<(), String> {
+fn check_agreement(config: &TopicConfig) -> Result<(), Disagreement> {
     let (min, max) = (config.min_compaction_lag_ms, config.max_compaction_lag_ms);
     if min > max {
-        return Err(format!(
-            "min.compaction.lag.ms ({min}) exceeds max.compaction.lag.ms ({max})"
-        ));
+        return Err(Disagreement::CompactionLags { min, max });
     }
     if config.remote_storage_enable {
-        return Err("Klamm has no tiered storage; leave remote.storage.enable false".into());
+        return Err(Disagreement::TieredStorage);
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::shard::{Controller, MetadataShard};
 use crate::metadata::records::RemoveUserScramCredentialRecord;
-use crate::metadata::{Record, feature};
+use crate::metadata::{MetadataError, Record, feature};
 use crate::protocol::messages::alter_user_scram_credentials::{
     ScramCredentialDeletion, ScramCredentialUpsertion,
 };
@@ -74,7 +74,7 @@ impl Handle<AlterCredentials> for Controller {
 
 impl MetadataShard {
     /// Only where there is no credential at all, so that a restart undoes no administrator's change.
-    pub(super) fn add_initial_users(&mut self, now: Timestamp) -> Result<(), String> {
+    pub(super) fn add_initial_users(&mut self, now: Timestamp) -> Result<(), MetadataError> {
         if self.head.credentials.iter().len() > 0 {
             return Ok(());
         }
@@ -89,8 +89,7 @@ impl MetadataShard {
                 salted_password: hash.salted(user.password.reveal(), &salt, iterations),
             };
             let accepted = self.upsertion(credential);
-            let (record, line) =
-                accepted.map_err(|it| format!("klamm.scram.initial.users: {it}"))?;
+            let (record, line) = accepted.map_err(MetadataError::InitialUser)?;
             self.write(&[record], EVENT, line, now);
         }
         Ok(())

@@ -4,18 +4,18 @@ use bytes::Bytes;
 
 use super::shard::MetadataShard;
 use crate::metadata::records::{AbortTransactionRecord, FeatureLevelRecord, PartitionChangeRecord};
-use crate::metadata::{Record, Replay, Resource, SnapshotId, feature};
+use crate::metadata::{MetadataError, Record, Replay, Resource, SnapshotId, feature};
 use crate::record::Batch;
 use crate::types::Timestamp;
 
 impl MetadataShard {
     /// Applies the newest snapshot, before any batch.
-    pub fn replay_snapshot(&mut self, id: SnapshotId, bytes: Bytes) -> Result<(), String> {
+    pub fn replay_snapshot(&mut self, id: SnapshotId, bytes: Bytes) -> Result<(), MetadataError> {
         self.replaying().snapshot(id, bytes)
     }
 
     /// Applies a batch of the metadata log at start-up.
-    pub fn replay(&mut self, batch: &Batch) -> Result<(), String> {
+    pub fn replay(&mut self, batch: &Batch) -> Result<(), MetadataError> {
         self.replaying().batch(batch)
     }
 
@@ -24,7 +24,7 @@ impl MetadataShard {
         self.replaying().needs_bootstrap()
     }
 
-    pub fn read_bootstrap_checkpoint(&mut self, bytes: Bytes) -> Result<(), String> {
+    pub fn read_bootstrap_checkpoint(&mut self, bytes: Bytes) -> Result<(), MetadataError> {
         self.replaying().bootstrap_checkpoint(bytes)
     }
 
@@ -33,7 +33,7 @@ impl MetadataShard {
     }
 
     /// Ends the replay. Records that the log still lacks become the first effects.
-    pub fn finish_replay(&mut self, now: Timestamp) -> Result<(), String> {
+    pub fn finish_replay(&mut self, now: Timestamp) -> Result<(), MetadataError> {
         let replayed = self.replay.take().expect("start-up is not over").finish()?;
         self.head = replayed.image;
         self.bytes_since_snapshot = replayed.log_bytes;

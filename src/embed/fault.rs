@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::Error;
 use super::run::Run;
 use super::witness::{Seen, Witness};
-use crate::faults::{Action, Faults, Rule, RuleId};
+use crate::faults::{Action, Faults, Rule, RuleError, RuleId};
 
 const LOOK_EVERY: Duration = Duration::from_millis(1);
 
@@ -20,11 +20,19 @@ pub struct Fault {
     witness: Arc<Witness>,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub(super) enum AddError {
+    #[error(transparent)]
+    Rule(#[from] RuleError),
+    #[error("the broker is down; restart it first")]
+    BrokerDown,
+}
+
 impl Fault {
-    pub(super) fn add(text: &str, run: &Run) -> Result<Self, Box<dyn std::error::Error>> {
+    pub(super) fn add(text: &str, run: &Run) -> Result<Self, AddError> {
         let rule: Rule = text.parse()?;
         if run.witness.is_down() {
-            return Err("the broker is down; restart it first".into());
+            return Err(AddError::BrokerDown);
         }
         Ok(Self {
             id: run.faults.add(rule.clone())?,

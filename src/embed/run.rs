@@ -9,7 +9,7 @@ use super::Error;
 use super::witness::Witness;
 use crate::config::Config;
 use crate::faults::Faults;
-use crate::server::{Addresses, Host, Server, new_system};
+use crate::server::{Addresses, Host, Server, StartError, new_system};
 
 /// Many brokers share the descriptors of one process, whose limit may be as low as 256.
 const OPEN_LOGS_MAX: usize = 32;
@@ -45,14 +45,14 @@ impl Run {
                 let outcome = serve(config, &witness, &orders, |it| drop(report.send(Ok(it))));
                 witness.note_down();
                 if let Err(problem) = outcome {
-                    let _ = report.send(Err(problem));
+                    let _ = report.send(Err(Error::new(problem)));
                 }
             }
         };
         let thread = std::thread::Builder::new().name("klamm".into()).spawn(live);
         let thread =
             thread.map_err(|error| Error::new(format!("cannot start a thread: {error}")))?;
-        let panicked = |_| Err("an invariant broke while the broker started".into());
+        let panicked = |_| Err(Error::new("an invariant broke while the broker started"));
         match started.recv().unwrap_or_else(panicked) {
             Ok((addresses, faults)) => Ok(Self {
                 addresses,
@@ -63,7 +63,7 @@ impl Run {
             }),
             Err(problem) => {
                 let _ = thread.join();
-                Err(Error::new(problem))
+                Err(problem)
             }
         }
     }
@@ -94,7 +94,7 @@ fn serve(
     witness: &Arc<Witness>,
     orders: &Orders,
     on_start: impl FnOnce(Started),
-) -> Result<(), String> {
+) -> Result<(), StartError> {
     let crash = orders.crash.clone();
     let host = Host {
         crash: Box::new(move || crash.cancel()),

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub use escaping::escape;
 pub use line::make_room_for_actor;
-pub use output::{ALWAYS, flush_log, start_log};
+pub use output::{ALWAYS, FilterError, flush_log, start_log};
 pub use story::{Listed, Reason, positions};
 
 use crate::types::{

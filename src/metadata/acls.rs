@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Bound::{Included, Unbounded};
 
+use super::error::RecordError;
 use super::records::AccessControlEntryRecord;
-use crate::types::{Operation, PatternType, PermissionType, ResourceType, Text, Uuid};
+use crate::types::{
+    Operation, PatternType, PermissionType, ResourceType, Text, UnknownAclCode, Uuid,
+};
 
 /// As a literal name, every resource of its type. As a host, every address.
 pub const WILDCARD: &str = "*";
@@ -45,9 +48,9 @@ impl Acl {
 }
 
 impl TryFrom<&AccessControlEntryRecord> for Acl {
-    type Error = String;
+    type Error = UnknownAclCode;
 
-    fn try_from(record: &AccessControlEntryRecord) -> Result<Self, String> {
+    fn try_from(record: &AccessControlEntryRecord) -> Result<Self, UnknownAclCode> {
         Ok(Self {
             resource_type: record.resource_type.try_into()?,
             pattern_type: record.pattern_type.try_into()?,
@@ -114,10 +117,10 @@ impl Acls {
         self.by_pattern.get(&(kind, pattern_type)).unwrap_or(&EMPTY)
     }
 
-    pub(super) fn insert(&mut self, record: &AccessControlEntryRecord) -> Result<(), String> {
+    pub(super) fn insert(&mut self, record: &AccessControlEntryRecord) -> Result<(), RecordError> {
         let (acl, id) = (Acl::try_from(record)?, record.id);
         if self.by_id.contains_key(&id) || self.contains(&acl) {
-            return Err(format!("it creates the ACL {id} a second time"));
+            return Err(RecordError::DuplicateAcl(id));
         }
         let names = self.by_pattern.entry((acl.resource_type, acl.pattern_type));
         let acls = names.or_default().entry(acl.name.clone()).or_default();
@@ -126,9 +129,9 @@ impl Acls {
         Ok(())
     }
 
-    pub(super) fn remove(&mut self, id: Uuid) -> Result<(), String> {
+    pub(super) fn remove(&mut self, id: Uuid) -> Result<(), RecordError> {
         let acl = self.by_id.remove(&id);
-        let acl = acl.ok_or_else(|| format!("it removes the unknown ACL {id}"))?;
+        let acl = acl.ok_or(RecordError::UnknownAcl(id))?;
         let pattern = (acl.resource_type, acl.pattern_type);
         let names = self.by_pattern.entry(pattern).or_default();
         let acls = names.entry(acl.name.clone()).or_default();

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::error::RecordError;
 use super::records::{ConfigRecord, PartitionChangeRecord, PartitionRecord, SAME_LEADER};
 use super::replay::control;
 use super::topic::Placement;
@@ -176,7 +177,7 @@ impl Image {
     }
 
     /// An error means that the record contradicts those before it.
-    pub fn apply(&mut self, record: &Record) -> Result<(), String> {
+    pub fn apply(&mut self, record: &Record) -> Result<(), RecordError> {
         match record {
             Record::Topic(record) => self.add_topic(&record.name, record.topic_id)?,
             Record::RemoveTopic(record) => drop(self.take_topic(record.topic_id)?),
@@ -203,10 +204,11 @@ impl Image {
         Ok(())
     }
 
-    fn add_topic(&mut self, name: &Text, id: TopicId) -> Result<(), String> {
-        check_topic_name(name).map_err(|_| format!("it creates a topic named {name:?}"))?;
+    fn add_topic(&mut self, name: &Text, id: TopicId) -> Result<(), RecordError> {
+        check_topic_name(name).map_err(|_| RecordError::InvalidTopicName(name.clone()))?;
         if self.by_name.contains_key(name) || self.by_id.contains_key(&id) {
-            return Err(format!("it creates the topic {name} ({id}) a second time"));
+            let name = name.clone();
+            return Err(RecordError::DuplicateTopic { name, id });
         }
         self.put_topic(Arc::new(Topic {
             name: name.clone(),
@@ -224,9 +226,9 @@ impl Image {
         self.by_id.insert(topic.id, topic);
     }
 
-    fn take_topic(&mut self, id: TopicId) -> Result<Arc<Topic>, String> {
+    fn take_topic(&mut self, id: TopicId) -> Result<Arc<Topic>, RecordError> {
         let topic = self.by_id.remove(&id);
-        let topic = topic.ok_or_else(|| format!("it names the unknown topic id {id}"))?;
+        let topic = topic.ok_or(RecordError::UnknownTopic(id))?;
         self.by_name.remove(&topic.name);
         Ok(topic)
     }
@@ -236,17 +238,17 @@ impl Image {
         &mut self,
         id: TopicId,
         edit: impl FnOnce(&mut Topic) -> T,
-    ) -> Result<T, String> {
+    ) -> Result<T, RecordError> {
         let mut topic = self.take_topic(id)?;
         let output = edit(Arc::make_mut(&mut topic));
         self.put_topic(topic);
         Ok(output)
     }
 
-    fn set_partition(&mut self, record: &PartitionRecord) -> Result<(), String> {
+    fn set_partition(&mut self, record: &PartitionRecord) -> Result<(), RecordError> {
         let index = record.partition_id as usize;
         if index >= PARTITION_INDEX_LIMIT {
-            return Err(format!("it creates partition {}", record.partition_id));
+            return Err(RecordError::InvalidPartition(record.partition_id));
         }
         let node_id = self.config.node_id;
         self.edit_topic(record.topic_id, |topic| {
@@ -263,7 +265,7 @@ impl Image {
         })
     }
 
-    fn change_partition(&mut self, record: &PartitionChangeRecord) -> Result<(), String> {
+    fn change_partition(&mut self, record: &PartitionChangeRecord) -> Result<(), RecordError> {
         let (index, node_id) = (record.partition_id as usize, self.config.node_id);
         let changed = self.edit_topic(record.topic_id, |topic| {
             let placement = topic.placements.get_mut(index)?;
@@ -278,10 +280,10 @@ impl Image {
             }
             Some(())
         })?;
-        changed.ok_or_else(|| format!("it changes the unknown partition {}", record.partition_id))
+        changed.ok_or(RecordError::UnknownPartition(record.partition_id))
     }
 
-    fn set_setting(&mut self, record: &ConfigRecord) -> Result<(), String> {
+    fn set_setting(&mut self, record: &ConfigRecord) -> Result<(), RecordError> {
         let set = |settings: &mut Settings| match &record.value {
             Some(value) => settings.insert(record.name.clone(), value.clone()),
             None => settings.remove(&record.name),
@@ -309,7 +311,7 @@ impl Image {
         Ok(())
     }
 
-    fn refresh_topic_defaults(&mut self) -> Result<(), String> {
+    fn refresh_topic_defaults(&mut self) -> Result<(), RecordError> {
         let mut defaults = TopicConfig::clone(&self.config.topic_defaults);
         for (key, value) in self.broker_settings().into_iter().rev().flatten() {
             // As in Kafka, a stored value that is not valid is skipped.

@@ -3,6 +3,7 @@
 mod acls;
 mod credentials;
 mod describe;
+mod error;
 mod image;
 mod origins;
 pub mod records;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 pub use acls::{Acl, Acls, WILDCARD};
 pub use credentials::Credentials;
 pub use describe::{describe, describe_control};
+pub use error::MetadataError;
 pub use image::{Image, Resource, Settings, feature};
 pub use origins::Origins;
 pub use records::Record;

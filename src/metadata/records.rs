@@ -162,7 +162,7 @@ pub(super) enum Entry {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum EntryError {
+pub enum EntryError {
     #[error("it is malformed: {0}")]
     Malformed(#[from] DecodeError),
     #[error("it has type {kind} version {version}, which is newer than Kafka 4.4's format")]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::error::{MetadataError, RecordError};
 use super::records::{Entry, EntryError, layout};
 use super::{Image, Record, SnapshotId, feature};
 use crate::config::Config;
@@ -93,7 +94,7 @@ impl Replay {
     }
 
     /// Must come before the log.
-    pub fn snapshot(&mut self, id: SnapshotId, bytes: Bytes) -> Result<(), String> {
+    pub fn snapshot(&mut self, id: SnapshotId, bytes: Bytes) -> Result<(), MetadataError> {
         // Kafka's format tool writes this one. Its records are proposed, not yet in effect.
         let is_bootstrap = id.end_offset == Offset(0);
         self.read_checkpoint(bytes, is_bootstrap)?;
@@ -109,31 +110,39 @@ impl Replay {
     }
 
     /// Takes the first records from `bootstrap.checkpoint`.
-    pub fn bootstrap_checkpoint(&mut self, bytes: Bytes) -> Result<(), String> {
+    pub fn bootstrap_checkpoint(&mut self, bytes: Bytes) -> Result<(), MetadataError> {
         self.read_checkpoint(bytes, true)
     }
 
-    fn read_checkpoint(&mut self, mut bytes: Bytes, is_bootstrap: bool) -> Result<(), String> {
+    fn read_checkpoint(
+        &mut self,
+        mut bytes: Bytes,
+        is_bootstrap: bool,
+    ) -> Result<(), MetadataError> {
         let mut last_control = None;
         while !bytes.is_empty() {
-            let batch = Batch::split_from(&mut bytes).map_err(|error| error.to_string())?;
-            batch.verify().map_err(|error| error.to_string())?;
+            let batch = Batch::split_from(&mut bytes)?;
+            batch.verify()?;
             last_control = self.read(&batch, Offset(0), is_bootstrap)?;
         }
         if last_control != Some(control::SNAPSHOT_FOOTER) {
-            return Err("it is cut short: it has no footer".into());
+            return Err(MetadataError::NoFooter);
         }
         // A contradiction must be found before the controller writes these records.
         let mut trial = Image::new(self.image.config.clone());
-        (self.bootstrap.iter()).try_for_each(|record| trial.apply(record))?;
+        for record in &self.bootstrap {
+            trial
+                .apply(record)
+                .map_err(MetadataError::BootstrapRecord)?;
+        }
         match self.bootstrap.is_empty() || trial.feature_level(feature::METADATA) > 0 {
             true => Ok(()),
-            false => Err("it gives no metadata.version".into()),
+            false => Err(MetadataError::NoMetadataVersion),
         }
     }
 
     /// Skips what the snapshot already holds.
-    pub fn batch(&mut self, batch: &Batch) -> Result<(), String> {
+    pub fn batch(&mut self, batch: &Batch) -> Result<(), MetadataError> {
         let (header, next) = (&batch.header, self.image.offset + 1);
         if header.last_offset() < next {
             return Ok(());
@@ -141,9 +150,7 @@ impl Replay {
         // Offset 0 is only ever a leader change, which a log can do without.
         if header.base_offset > next.max(Offset(1)) {
             let last = header.base_offset - 1;
-            return Err(format!(
-                "offsets {next} to {last} are in neither the log nor a snapshot"
-            ));
+            return Err(MetadataError::Gap { first: next, last });
         }
         self.read(batch, next, false)?;
         self.image.offset = header.last_offset();
@@ -158,23 +165,22 @@ impl Replay {
         batch: &Batch,
         from: Offset,
         is_bootstrap: bool,
-    ) -> Result<Option<i16>, String> {
-        let data = batch.decompress(DECOMPRESSED_MAX_BYTES);
+    ) -> Result<Option<i16>, MetadataError> {
+        let data = batch.decompress(DECOMPRESSED_MAX_BYTES)?;
         let mut last_control = None;
-        for record in data.map_err(|error| error.to_string())?.records() {
-            let record = record.map_err(|error| error.to_string())?;
+        for record in data.records() {
+            let record = record?;
             let (offset, value) = (record.offset, record.value.unwrap_or_default());
             let result = match record.key {
                 _ if offset < from => Ok(()),
                 Some(&[_, _, high, low]) if batch.header.is_control() => {
                     let kind = *last_control.insert(i16::from_be_bytes([high, low]));
                     let result = self.control_record(kind, value);
-                    result.map_err(|error| EntryError::from(error).to_string())
+                    result.map_err(|error| EntryError::from(error).into())
                 }
                 _ => self.data_record(value, is_bootstrap),
             };
-            result
-                .map_err(|reason| format!("the record at offset {offset} is refused: {reason}"))?;
+            result.map_err(|source| MetadataError::Record { offset, source })?;
         }
         Ok(last_control)
     }
@@ -196,16 +202,13 @@ impl Replay {
         Ok(())
     }
 
-    fn data_record(&mut self, value: &[u8], is_bootstrap: bool) -> Result<(), String> {
-        let entry = Entry::decode(value).map_err(|error| error.to_string())?;
+    fn data_record(&mut self, value: &[u8], is_bootstrap: bool) -> Result<(), RecordError> {
+        let entry = Entry::decode(value)?;
         if let Entry::Record(Record::FeatureLevel(record)) = &entry
             && &*record.name == feature::METADATA
             && record.feature_level > feature::METADATA_LEVEL
         {
-            let (level, known) = (record.feature_level, feature::METADATA_LEVEL);
-            return Err(format!(
-                "metadata.version {level} is newer than Kafka 4.4's {known}"
-            ));
+            return Err(RecordError::NewerMetadataVersion(record.feature_level));
         }
         match entry {
             Entry::Record(record) if is_bootstrap => self.bootstrap.push(record),
@@ -230,7 +233,7 @@ impl Replay {
         }
     }
 
-    pub fn finish(mut self) -> Result<Replayed, String> {
+    pub fn finish(mut self) -> Result<Replayed, MetadataError> {
         let has_open_transaction = self.before_transaction.is_some();
         self.roll_back();
         self.check_alone()?;
@@ -242,19 +245,19 @@ impl Replay {
         })
     }
 
-    fn check_alone(&self) -> Result<(), String> {
+    fn check_alone(&self) -> Result<(), MetadataError> {
         let node_id = self.image.config.node_id;
-        let alone = format!("Klamm serves only the data of a lone node, here node {node_id}");
         let mut nodes = self.brokers.iter().chain(&self.voters);
-        if let Some(other) = nodes.find(|id| **id != node_id) {
-            return Err(format!("the cluster includes node {other}; {alone}"));
+        if let Some(&other) = nodes.find(|id| **id != node_id) {
+            return Err(MetadataError::OtherNode { other, node_id });
         }
         for topic in self.image.topics() {
             if let Some(index) = topic.placements.iter().position(|p| !p.is_local) {
-                let name = &topic.name;
-                return Err(format!(
-                    "{name}-{index} is not assigned to this node alone; {alone}"
-                ));
+                return Err(MetadataError::OtherReplica {
+                    topic: topic.name.clone(),
+                    index,
+                    node_id,
+                });
             }
         }
         Ok(())

@@ -59,7 +59,7 @@ fn voters(ids: &[i32]) -> Batch {
     builder.finish()
 }
 
-fn replay(snapshot: Option<&Image>, log: &[Batch]) -> Result<Replayed, String> {
+fn replay(snapshot: Option<&Image>, log: &[Batch]) -> Result<Replayed, MetadataError> {
     let mut replay = Replay::new(Arc::default());
     if let Some(image) = snapshot {
         replay.snapshot(image.snapshot_id(), image.snapshot(NOW))?;
@@ -68,7 +68,7 @@ fn replay(snapshot: Option<&Image>, log: &[Batch]) -> Result<Replayed, String> {
     replay.finish()
 }
 
-fn image_of(records: &[Record]) -> Result<Image, String> {
+fn image_of(records: &[Record]) -> Result<Image, MetadataError> {
     Ok(replay(None, &[Record::batch(records, NOW)])?.image)
 }
 
@@ -134,12 +134,12 @@ fn what_one_node_cannot_serve_is_refused() {
     ];
     for (records, expected) in cases {
         let error = image_of(&records).unwrap_err();
-        assert!(error.contains(expected), "{error}");
+        assert!(error.to_string().contains(expected), "{error}");
     }
     let error = replay(None, &[voters(&[1, 3])]).err().unwrap();
-    assert!(error.contains("includes node 3"), "{error}");
+    assert!(error.to_string().contains("includes node 3"), "{error}");
     let error = replay(None, &[at(9, voters(&[1]))]).err().unwrap();
-    assert!(error.contains("offsets 0 to 8"), "{error}");
+    assert!(error.to_string().contains("offsets 0 to 8"), "{error}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use crate::metadata::Acl;
 use crate::protocol::messages::delete_acls::DeleteAclsFilter;
 use crate::types::{
-    ErrorCode, Operation, PatternType, PermissionType, Refusal, ResourceType, Text,
+    ErrorCode, Operation, PatternType, PermissionType, Refusal, ResourceType, Text, UnknownAclCode,
 };
 
 const ANY: i8 = 1;
@@ -44,9 +44,9 @@ impl TryFrom<DeleteAclsFilter> for AclFilter {
     }
 }
 
-fn unless_any<T: TryFrom<i8, Error = String>>(code: i8) -> Result<Option<T>, Refusal> {
+fn unless_any<T: TryFrom<i8, Error = UnknownAclCode>>(code: i8) -> Result<Option<T>, Refusal> {
     let value = (code != ANY).then(|| T::try_from(code)).transpose();
-    value.map_err(|reason| ErrorCode::INVALID_REQUEST.because(reason))
+    value.map_err(|unknown| ErrorCode::INVALID_REQUEST.because(unknown.to_string()))
 }
 
 impl AclFilter {

@@ -17,4 +17,4 @@ pub use access::{Access, CLUSTER_NAME, Target};
 pub use filter::AclFilter;
 pub use quotas::{ConnectionPermit, ConnectionQuotas};
 pub use sasl::{Failure, Route, Sasl};
-pub use tls::{NoPrincipal, Tls, random_nonce};
+pub use tls::{NoPrincipal, Tls, TlsError, random_nonce};

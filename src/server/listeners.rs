@@ -14,11 +14,32 @@ use crate::api::Endpoint;
 use crate::broker::Broker;
 use crate::config::{Listener, resolve};
 use crate::network::ConnectionLimits;
-use crate::security::{ConnectionQuotas, Tls};
+use crate::security::{ConnectionQuotas, Tls, TlsError};
 
 const BACKLOG: u32 = 4096;
 /// Accepting fails at once for as long as there are no descriptors, so it pauses between tries.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ListenerError {
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    #[error("listeners: cannot listen on {name}://{host}:{port}: {source}; {}", cure_for(.source))]
+    Bind {
+        name: String,
+        host: String,
+        port: u16,
+        source: io::Error,
+    },
+}
+
+fn cure_for(error: &io::Error) -> &'static str {
+    match error.kind() {
+        ErrorKind::AddrInUse => "stop the program that uses the port, or choose another",
+        ErrorKind::PermissionDenied => "choose a port above 1023",
+        _ => "name an address of this machine, or leave the host empty",
+    }
+}
 
 pub struct BoundListener {
     settings: Listener,
@@ -28,8 +49,8 @@ pub struct BoundListener {
 }
 
 impl BoundListener {
-    pub fn bind(settings: &Listener) -> Result<Self, String> {
-        let (name, port) = (&settings.name, settings.port);
+    pub fn bind(settings: &Listener) -> Result<Self, ListenerError> {
+        let port = settings.port;
         let tls = load_tls(settings)?;
         let bound = match &settings.host {
             Some(host) => resolve((&**host, port)).and_then(listen),
@@ -40,14 +61,11 @@ impl BoundListener {
                 })
             }
         };
-        let (address, socket) = bound.map_err(|error| {
-            let cure = match error.kind() {
-                ErrorKind::AddrInUse => "stop the program that uses the port, or choose another",
-                ErrorKind::PermissionDenied => "choose a port above 1023",
-                _ => "name an address of this machine, or leave the host empty",
-            };
-            let host = settings.host.as_deref().unwrap_or_default();
-            format!("listeners: cannot listen on {name}://{host}:{port}: {error}; {cure}")
+        let (address, socket) = bound.map_err(|source| ListenerError::Bind {
+            name: settings.name.clone(),
+            host: settings.host.clone().unwrap_or_default(),
+            port,
+            source,
         })?;
         Ok(Self {
             settings: settings.clone(),
@@ -59,7 +77,7 @@ impl BoundListener {
 
     /// The metadata log may have changed the listeners since they were bound. A socket whose
     /// address is still wanted is kept, with the clients that wait there.
-    pub fn rebind(mut bound: Vec<Self>, wanted: &[Listener]) -> Result<Vec<Self>, String> {
+    pub fn rebind(mut bound: Vec<Self>, wanted: &[Listener]) -> Result<Vec<Self>, ListenerError> {
         let serves = |it: &Self, wanted: &Listener| {
             (&it.settings.name, &it.settings.host) == (&wanted.name, &wanted.host)
                 && [0, it.address.port()].contains(&wanted.port)
@@ -107,9 +125,8 @@ impl std::fmt::Display for BoundListener {
     }
 }
 
-fn load_tls(settings: &Listener) -> Result<Option<Tls>, String> {
-    let tls = settings.tls.as_ref().map(Tls::load).transpose();
-    tls.map_err(|error| error.to_string())
+fn load_tls(settings: &Listener) -> Result<Option<Tls>, TlsError> {
+    settings.tls.as_ref().map(Tls::load).transpose()
 }
 
 fn listen(address: SocketAddr) -> io::Result<(SocketAddr, TcpListener)> {

@@ -7,13 +7,13 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use self::descriptors::Descriptors;
-use self::listeners::BoundListener;
+use self::listeners::{BoundListener, ListenerError};
 use crate::actors::{ActorBroker, system_time};
-use crate::broker::{Broker, keep_house, recover, shut_down};
+use crate::broker::{Broker, RecoveryError, keep_house, recover, shut_down};
 use crate::config::Config;
 use crate::events::{ALWAYS, Events, Observer};
 use crate::faults::Faults;
-use crate::inspect::HttpListener;
+use crate::inspect::{HttpListener, ListenError};
 use crate::network::ConnectionLimits;
 use crate::storage::{Disk, OsFileSystem};
 
@@ -51,23 +51,34 @@ impl Addresses {
     }
 }
 
-pub fn new_system() -> Result<actix_rt::SystemRunner, String> {
+/// One line that names the setting at fault and the cure.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot start the runtime: {0}")]
+    Runtime(std::io::Error),
+    #[error(transparent)]
+    Listener(#[from] ListenerError),
+    #[error("klamm.http.listener: {0}")]
+    Http(#[from] ListenError),
+    #[error(transparent)]
+    Recovery(#[from] RecoveryError),
+}
+
+pub fn new_system() -> Result<actix_rt::SystemRunner, StartError> {
     let mut builder = tokio::runtime::Builder::new_current_thread();
     builder.enable_all().max_blocking_threads(POOL_THREADS_MAX);
     let runtime = builder.thread_name("pool").build();
-    let runtime = runtime.map_err(|error| format!("cannot start the runtime: {error}"))?;
+    let runtime = runtime.map_err(StartError::Runtime)?;
     Ok(actix_rt::System::with_tokio_rt(|| runtime))
 }
 
 impl Server {
-    /// An error is one line that names the setting at fault and the cure.
-    pub fn start(config: Config, host: Host) -> Result<Self, String> {
+    pub fn start(config: Config, host: Host) -> Result<Self, StartError> {
         let config = Arc::new(config);
         // First, so that a busy port leaves the disk alone and early clients queue instead of failing.
         let listeners = config.listeners.iter().map(BoundListener::bind);
         let listeners: Vec<_> = listeners.collect::<Result<_, _>>()?;
-        let of_http = |error| format!("klamm.http.listener: {error}");
-        let http = HttpListener::bind(&config).map_err(of_http)?;
+        let http = HttpListener::bind(&config)?;
 
         let descriptors = Descriptors::share_out(host.open_logs_max);
         let disk = Disk::new(Arc::new(OsFileSystem), descriptors.for_logs);
@@ -83,8 +94,7 @@ impl Server {
             listeners: listeners.iter().map(BoundListener::named_address).collect(),
             http: http.as_ref().map(|http| http.address),
         };
-        http.map_or(Ok(()), |http| http.serve(&broker))
-            .map_err(of_http)?;
+        http.map_or(Ok(()), |http| http.serve(&broker))?;
 
         let limits = ConnectionLimits::new(&config, descriptors.for_connections);
         listeners::accept_on(listeners, &broker, &limits);

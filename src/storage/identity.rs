@@ -1,8 +1,8 @@
 //! The files that say whose a directory is: `meta.properties` and `partition.metadata`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::{Disk, Result, names};
+use super::{Disk, Result, StorageError, names};
 use crate::config::properties;
 use crate::types::{Text, TopicId, Uuid};
 
@@ -13,37 +13,67 @@ pub struct Identity {
     pub directory_id: Option<Uuid>,
 }
 
+/// Why `meta.properties` does not show the directory to be this node's.
+#[derive(Debug, thiserror::Error)]
+pub enum IdentityError {
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+    #[error("{path}: {source}")]
+    Syntax {
+        path: PathBuf,
+        source: properties::SyntaxError,
+    },
+    #[error("{path} has no {key}; restore the file or use another directory")]
+    MissingKey { path: PathBuf, key: &'static str },
+    #[error("{path} is a ZooKeeper cluster's; use another directory")]
+    ZooKeeper { path: PathBuf },
+    #[error("{path} has the unknown version {version}; use another directory")]
+    UnknownVersion { path: PathBuf, version: Text },
+    #[error("{path} belongs to node {owner}, but node.id is {node_id}; set node.id={owner}")]
+    OtherNode {
+        path: PathBuf,
+        owner: Text,
+        node_id: i32,
+    },
+}
+
 /// That of a formatted log directory, after checking that it is this node's.
 pub fn read(
     disk: &Disk,
     directory: &Path,
     node_id: i32,
-) -> std::result::Result<Option<Identity>, String> {
+) -> Result<Option<Identity>, IdentityError> {
     let path = directory.join(META_PROPERTIES);
-    let Some(bytes) = disk.read(&path).map_err(|error| error.to_string())? else {
+    let Some(bytes) = disk.read(&path)? else {
         return Ok(None);
     };
-    let shown = path.display();
-    let entries = properties::parse(&bytes).map_err(|error| format!("{shown}: {error}"))?;
-    let value = |key: &str| {
+    let entries = match properties::parse(&bytes) {
+        Ok(entries) => entries,
+        Err(source) => return Err(IdentityError::Syntax { path, source }),
+    };
+    let value = |key: &'static str| {
         let entry = entries.iter().rev().find(|entry| entry.key == key);
-        let missing = || format!("{shown} has no {key}; restore the file or use another directory");
+        let missing = || IdentityError::MissingKey {
+            path: path.clone(),
+            key,
+        };
         entry.map(|entry| entry.value.trim()).ok_or_else(missing)
     };
     match value("version")? {
         "1" => {}
-        "0" => Err(format!(
-            "{shown} is a ZooKeeper cluster's; use another directory"
-        ))?,
-        newer => Err(format!(
-            "{shown} has the unknown version {newer}; use another directory"
-        ))?,
+        "0" => return Err(IdentityError::ZooKeeper { path }),
+        newer => {
+            let version = newer.into();
+            return Err(IdentityError::UnknownVersion { path, version });
+        }
     }
     let owner = value("node.id")?;
     if owner.parse() != Ok(node_id) {
-        return Err(format!(
-            "{shown} belongs to node {owner}, but node.id is {node_id}; set node.id={owner}"
-        ));
+        return Err(IdentityError::OtherNode {
+            path,
+            owner: owner.into(),
+            node_id,
+        });
     }
     Ok(Some(Identity {
         cluster_id: value("cluster.id")?.into(),

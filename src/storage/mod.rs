@@ -51,7 +51,7 @@ pub use recovery::Replayer;
 pub use retention::Removal;
 pub use segment::Slice;
 pub use snapshot::ProducerEntry;
-pub use store::{DirectoryDescription, Expected, Store};
+pub use store::{DirectoryDescription, Expected, Loss, OpenError, Store};
 pub use sync::SyncJob;
 
-type Result<T> = std::result::Result<T, StorageError>;
+type Result<T, E = StorageError> = std::result::Result<T, E>;

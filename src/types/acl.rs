@@ -1,5 +1,12 @@
 //! What an ACL is about, under Kafka's numbers.
 
+#[derive(Debug, thiserror::Error)]
+#[error("an ACL cannot have {code} as its {field}")]
+pub struct UnknownAclCode {
+    code: i8,
+    field: &'static str,
+}
+
 macro_rules! numbered {
     ($($(#[$doc:meta])* $name:ident { $($variant:ident = $code:literal,)+ })+) => {$(
         $(#[$doc])*
@@ -9,12 +16,12 @@ macro_rules! numbered {
         }
 
         impl TryFrom<i8> for $name {
-            type Error = String;
+            type Error = UnknownAclCode;
 
-            fn try_from(code: i8) -> Result<Self, String> {
+            fn try_from(code: i8) -> Result<Self, UnknownAclCode> {
                 match code {
                     $($code => Ok(Self::$variant),)+
-                    _ => Err(format!("an ACL cannot have {code} as its {}", stringify!($name))),
+                    _ => Err(UnknownAclCode { code, field: stringify!($name) }),
                 }
             }
         }

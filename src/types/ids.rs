@@ -27,11 +27,17 @@ impl Uuid {
     }
 }
 
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{text:?} is not 16 bytes in base64")]
+pub struct InvalidUuid {
+    text: Text,
+}
+
 impl FromStr for Uuid {
-    type Err = String;
+    type Err = InvalidUuid;
 
     /// Other programs write these ids padded, or in the standard alphabet.
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, InvalidUuid> {
         let canonical = text
             .trim_end_matches('=')
             .replace('+', "-")
@@ -40,7 +46,7 @@ impl FromStr for Uuid {
         bytes
             .and_then(|bytes| bytes.try_into().ok())
             .map(|bytes| Self(u128::from_be_bytes(bytes)))
-            .ok_or_else(|| format!("{text:?} is not 16 bytes in base64"))
+            .ok_or_else(|| InvalidUuid { text: text.into() })
     }
 }
 

@@ -12,7 +12,7 @@ mod re2;
 mod refusal;
 mod transaction;
 
-pub use acl::{Operation, PatternType, PermissionType, ResourceType};
+pub use acl::{Operation, PatternType, PermissionType, ResourceType, UnknownAclCode};
 pub use api_key::ApiKey;
 pub use error_code::ErrorCode;
 pub use ids::{Client, PartitionId, TopicId, TopicPartition, Uuid, internal};

@@ -7,7 +7,7 @@ use super::pending_writes::{DeferredReply, PendingWrite, PendingWrites, defer};
 use super::write::{Records, ShardId, Write};
 use crate::config::Config;
 use crate::events::Events;
-use crate::metadata::Image;
+use crate::metadata::{Image, MetadataError};
 use crate::partition::Append;
 use crate::protocol::DecodeError;
 use crate::record::{Batch, BatchError};
@@ -97,8 +97,8 @@ pub enum ReplayError {
     Batch(#[from] BatchError),
     #[error("the record at offset {0} is bad: {1}")]
     Record(Offset, DecodeError),
-    #[error("{0}")]
-    Metadata(String),
+    #[error(transparent)]
+    Metadata(#[from] MetadataError),
 }
 
 pub enum Effect<S: Shard> {

@@ -66,7 +66,7 @@ fn assert_refused(sim: &Sim, cause: &str) {
     let before = tree(sim, "/".as_ref());
     let (disk, rng) = (Disk::new(sim.file_system.clone(), 4), sim.rng.clone());
     let recovered = recover(sim.config.clone(), disk, Events::default(), rng, sim.now());
-    let refusal = recovered.err().expect("a refusal");
+    let refusal = recovered.err().expect("a refusal").to_string();
     assert!(refusal.contains(cause), "{refusal}");
     assert_eq!(tree(sim, "/".as_ref()), before);
 }

@@ -74,7 +74,7 @@ fn refusal(sim: &Sim) -> String {
     );
     let recovered = recover(sim.config.clone(), disk, Events::default(), rng, sim.now());
     assert!(files(sim, "") == before, "the directory changed");
-    recovered.err().expect("a refusal")
+    recovered.err().expect("a refusal").to_string()
 }
 
 #[test]

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::history::{History, NEVER, Turn};
-use crate::broker::{keep_house, recover};
+use crate::broker::{RecoveryError, keep_house, recover};
 use crate::config::Config;
 use crate::events::Events;
 use crate::sim::START;
@@ -76,7 +76,7 @@ impl World {
         }
     }
 
-    pub fn start_broker(&self) -> Result<(), String> {
+    pub fn start_broker(&self) -> Result<(), RecoveryError> {
         self.note(format_args!("start"));
         let file_system = self.file_system.borrow().clone();
         let disk = Disk::new(file_system.clone(), self.pick(&[2, 8, 100]));

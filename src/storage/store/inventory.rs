@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::error::DirectoryError;
 use super::{LogDirectory, Store};
 use crate::storage::{Disk, Result, journal};
 
@@ -25,11 +26,11 @@ pub struct Listed {
 }
 
 impl Inventory {
-    pub fn read(disk: &Disk, directory: &Path) -> std::result::Result<Option<Self>, String> {
+    pub fn read(disk: &Disk, directory: &Path) -> Result<Option<Self>, DirectoryError> {
         let path = directory.join(FILE_NAME);
-        let bytes = disk.read(&path).map_err(|error| error.to_string())?;
+        let bytes = disk.read(&path).map_err(DirectoryError::Unreadable)?;
         let parsed = bytes.map(|it| serde_json::from_slice(&it)).transpose();
-        parsed.map_err(|_| format!("{} is malformed; restore or remove it", path.display()))
+        parsed.map_err(|_| DirectoryError::Malformed(path))
     }
 }
 

@@ -36,7 +36,7 @@ pub struct Loss {
 
 impl Store {
     /// `expected` is in order of name, and may be left empty if each partition has a directory.
-    pub fn check_for_loss(&self, expected: &[Expected]) -> std::result::Result<(), Loss> {
+    pub fn check_for_loss(&self, expected: &[Expected]) -> Result<(), Loss> {
         let Some(loss) = self.find_loss(expected) else {
             return Ok(());
         };

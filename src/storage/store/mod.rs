@@ -1,5 +1,6 @@
 //! The log directories: their locks, their checkpoints, and which partition lives in which.
 
+mod error;
 mod inventory;
 mod loss;
 mod opening;
@@ -8,7 +9,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use loss::Expected;
+pub use error::OpenError;
+pub use loss::{Expected, Loss};
 use parking_lot::Mutex;
 
 use self::inventory::Inventory;

@@ -6,22 +6,27 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
+use super::error::DirectoryError::{self, Unwritable};
+use super::error::OpenError;
 use super::inventory::Inventory;
 use super::loss::ACCEPT_LOSS;
 use super::{LogDirectory, Placement, Store, metadata_partition};
 use crate::config::{Config, Durability};
+use crate::storage::Disk;
 use crate::storage::checkpoint::{self, CHECKPOINTS};
 use crate::storage::error::During;
 use crate::storage::file_system::{Access, File};
 use crate::storage::identity::{self, Identity};
 use crate::storage::journal::{self, Journal};
-use crate::storage::{Disk, StorageError};
 use crate::types::{Text, TopicPartition};
 
 impl Store {
-    /// Locks the directories that are formatted, and changes nothing else. An error is one line that
-    /// names the cure.
-    pub fn open(disk: Arc<Disk>, config: &Config, mut rng: fastrand::Rng) -> Result<Self, String> {
+    /// Locks the directories that are formatted, and changes nothing else.
+    pub fn open(
+        disk: Arc<Disk>,
+        config: &Config,
+        mut rng: fastrand::Rng,
+    ) -> Result<Self, OpenError> {
         let mut paths = config.log_dirs.clone();
         let shared = paths.iter().position(|it| *it == config.metadata_log_dir);
         if shared.is_none() {
@@ -46,7 +51,7 @@ impl Store {
         for (index, path) in paths.iter().enumerate() {
             let takes_topics = index < config.log_dirs.len();
             let added = store.add_directory(path, takes_topics, config.node_id);
-            added.map_err(|problem| format!("{}: {problem}", setting_of(takes_topics)))?;
+            added.map_err(|error| error.with_setting(takes_topics))?;
         }
         store.find_metadata_log();
         Ok(store)
@@ -57,10 +62,9 @@ impl Store {
         path: &Path,
         takes_topics: bool,
         node_id: i32,
-    ) -> Result<(), String> {
-        let path = std::path::absolute(path).map_err(|error| error.to_string())?;
-        let shown = path.display().to_string();
-        let list = || self.disk.list_if_present(&path).map_err(unwritable);
+    ) -> Result<(), DirectoryError> {
+        let path = std::path::absolute(path).map_err(DirectoryError::NoAbsolutePath)?;
+        let list = || self.disk.list_if_present(&path).map_err(Unwritable);
         let (mut names, mut lock) = (list()?, None);
         let mut identity = None;
         if names.iter().any(|name| name == identity::META_PROPERTIES) {
@@ -69,13 +73,13 @@ impl Store {
             // Until now another broker could have changed it.
             names = list()?;
             // The last run may have died between a rename and its sync.
-            self.disk.sync(&path).map_err(unwritable)?;
+            self.disk.sync(&path).map_err(Unwritable)?;
         }
         let cluster_id = identity.as_ref().map(|it| it.cluster_id.clone());
         self.directories.push(LogDirectory {
             inventory: Inventory::read(&self.disk, &path)?,
             accepts_loss: names.iter().any(|name| name == ACCEPT_LOSS),
-            path,
+            path: path.clone(),
             takes_topics,
             partition_count: Mutex::default(),
             identity,
@@ -84,40 +88,37 @@ impl Store {
         let partition_count = self.find_partitions(&names)?;
         match cluster_id {
             None if partition_count == 0 => Ok(()),
-            None => Err(format!(
-                "{shown} holds partitions but no meta.properties; restore that file or choose \
-                 an empty directory"
-            )),
+            None => Err(DirectoryError::Unformatted(path)),
             Some(id) if self.cluster_id.is_empty() || self.cluster_id == id => {
                 self.cluster_id = id;
                 Ok(())
             }
-            Some(id) => Err(format!(
-                "{shown} belongs to cluster {id}, and the directory before it to {}; list only \
-                 one cluster's directories",
-                self.cluster_id
-            )),
+            Some(found) => Err(DirectoryError::OtherCluster {
+                path,
+                found,
+                expected: self.cluster_id.clone(),
+            }),
         }
     }
 
-    fn lock(&self, directory: &Path) -> Result<Arc<dyn File>, String> {
+    fn lock(&self, directory: &Path) -> Result<Arc<dyn File>, DirectoryError> {
         let path = directory.join(".lock");
-        let file = self.disk.open(&path, Access::Write).map_err(unwritable)?;
-        match file.try_lock().during("lock", &path).map_err(unwritable)? {
+        let file = self.disk.open(&path, Access::Write).map_err(Unwritable)?;
+        match file.try_lock().during("lock", &path).map_err(Unwritable)? {
             true => Ok(file),
-            false => Err(in_use(directory)),
+            false => Err(DirectoryError::InUse(directory.to_owned())),
         }
     }
 
     /// Registers the partitions of the newest directory, with their checkpointed offsets.
-    fn find_partitions(&mut self, names: &[String]) -> Result<usize, String> {
+    fn find_partitions(&mut self, names: &[String]) -> Result<usize, DirectoryError> {
         let index = self.directories.len() - 1;
         let directory = &self.directories[index];
         let partitions = self.partitions.get_mut();
         for name in names {
             let Some(partition) = TopicPartition::from_directory_name(name) else {
                 let read = (self.backlog.get_mut()).read(&self.disk, &directory.path, name);
-                read.map_err(|error| error.to_string())?;
+                read.map_err(DirectoryError::Unreadable)?;
                 continue;
             };
             let placement = Placement {
@@ -126,16 +127,15 @@ impl Store {
             };
             if let Some(other) = partitions.insert(partition, placement) {
                 let [one, two] =
-                    [other.directory, index].map(|it| self.directories[it].path.display());
-                return Err(format!(
-                    "{name} is in both {one} and {two}; move one of them away"
-                ));
+                    [other.directory, index].map(|it| self.directories[it].path.clone());
+                let name = name.as_str().into();
+                return Err(DirectoryError::DuplicatePartition { name, one, two });
             }
             *directory.partition_count.lock() += 1;
         }
         for checkpoint in &CHECKPOINTS {
             let path = directory.path.join(checkpoint.file_name);
-            let bytes = self.disk.read(&path).map_err(unwritable)?;
+            let bytes = self.disk.read(&path).map_err(Unwritable)?;
             // This one is written at every start that lacks it, so that its absence says something.
             if bytes.is_none() && checkpoint.file_name == checkpoint::RECOVERY_POINTS {
                 let here = partitions.values().filter(|it| it.directory == index);
@@ -143,7 +143,7 @@ impl Store {
                 continue;
             }
             let text = String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned();
-            let malformed = || format!("{} is malformed; restore or remove it", path.display());
+            let malformed = || DirectoryError::Malformed(path.clone());
             let entries = checkpoint::decode(&text).ok_or_else(malformed)?;
             for (partition, offset) in &entries {
                 if let Some(found) = partitions.get(partition).filter(|it| it.directory == index) {
@@ -174,7 +174,7 @@ impl Store {
     }
 
     /// Makes and formats the directories that are new. `check_for_loss` must have passed.
-    pub fn format(&mut self, config: &Config) -> Result<(), String> {
+    pub fn format(&mut self, config: &Config) -> Result<(), OpenError> {
         if self.cluster_id.is_empty() {
             let random = || self.random_id().to_string();
             self.cluster_id = config.cluster_id.clone().unwrap_or_else(random).into();
@@ -185,49 +185,33 @@ impl Store {
         new.sort_by_key(|index| *index != self.metadata_directory);
         for step in [Self::lock_new, Self::format_new] {
             for &index in &new {
-                let setting = setting_of(self.directories[index].takes_topics);
-                step(self, index, config.node_id).map_err(|it| format!("{setting}: {it}"))?;
+                let takes_topics = self.directories[index].takes_topics;
+                step(self, index, config.node_id).map_err(|it| it.with_setting(takes_topics))?;
             }
         }
         Ok(())
     }
 
-    fn lock_new(&mut self, index: usize, node_id: i32) -> Result<(), String> {
+    fn lock_new(&mut self, index: usize, node_id: i32) -> Result<(), DirectoryError> {
         let path = &self.directories[index].path;
-        self.disk.create_directory(path).map_err(unwritable)?;
+        self.disk.create_directory(path).map_err(Unwritable)?;
         let lock = self.lock(path)?;
         if identity::read(&self.disk, path, node_id)?.is_some() {
-            return Err(in_use(path));
+            return Err(DirectoryError::InUse(path.clone()));
         }
         self.directories[index].lock = Some(lock);
         Ok(())
     }
 
-    fn format_new(&mut self, index: usize, node_id: i32) -> Result<(), String> {
+    fn format_new(&mut self, index: usize, node_id: i32) -> Result<(), DirectoryError> {
         let (cluster_id, id) = (self.cluster_id.clone(), self.random_id());
         let directory = &mut self.directories[index];
         identity::format(&self.disk, &directory.path, &cluster_id, node_id, id)
-            .map_err(unwritable)?;
+            .map_err(Unwritable)?;
         directory.identity = Some(Identity {
             cluster_id,
             directory_id: Some(id),
         });
         Ok(())
     }
-}
-
-fn setting_of(takes_topics: bool) -> &'static str {
-    match takes_topics {
-        true => "log.dirs",
-        false => "metadata.log.dir",
-    }
-}
-
-fn in_use(directory: &Path) -> String {
-    let shown = directory.display();
-    format!("{shown} is in use by another broker; stop that one or choose another directory")
-}
-
-fn unwritable(error: StorageError) -> String {
-    format!("{error}; choose a directory that this user can write to")
 }

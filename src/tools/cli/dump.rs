@@ -1,12 +1,11 @@
 //! Prints what a data directory, a partition or a segment holds.
 
-use std::error::Error;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use crate::events::escape;
-use crate::tools::dump::{self, Line, Log};
+use crate::tools::dump::{self, FindError, Line, Log};
 
 #[derive(clap::Args)]
 pub struct DumpArguments {
@@ -16,6 +15,14 @@ pub struct DumpArguments {
     /// Prints one JSON object a line, with keys and values in full
     #[arg(long)]
     json: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum DumpError {
+    #[error(transparent)]
+    Find(#[from] FindError),
+    #[error(transparent)]
+    Print(#[from] io::Error),
 }
 
 /// Status 1 says that there is damage, and 2 that there is no dump.
@@ -30,7 +37,7 @@ pub fn run(arguments: &DumpArguments) -> ExitCode {
     }
 }
 
-fn dump(arguments: &DumpArguments, is_damaged: &mut bool) -> Result<(), Box<dyn Error>> {
+fn dump(arguments: &DumpArguments, is_damaged: &mut bool) -> Result<(), DumpError> {
     let logs = dump::find(&arguments.path)?;
     if let Some(journal) = dump::journal_ahead_of(&logs) {
         eprintln!(

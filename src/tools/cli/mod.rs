@@ -6,7 +6,8 @@ mod inspect;
 mod ready_file;
 mod serve;
 
-use std::io::Write;
+use std::fmt::Display;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -37,15 +38,19 @@ enum Command {
 /// Runs the `klamm` command with this process's arguments.
 pub fn main() -> ExitCode {
     let command_line = CommandLine::parse();
-    let outcome = match command_line.command {
-        None => serve::run(command_line.serve),
-        Some(Command::Experiment(options)) => return experiment::run(&options),
+    match command_line.command {
+        None => finish(serve::run(command_line.serve)),
+        Some(Command::Experiment(options)) => experiment::run(&options),
         Some(Command::Inspect(command)) => {
-            inspect::run(command).map_err(|failure| crate::events::escape(failure.to_string()))
+            let escaped = |failure: inspect::Failure| crate::events::escape(failure.to_string());
+            finish(inspect::run(command).map_err(escaped))
         }
-        Some(Command::Dump(arguments)) => return dump::run(&arguments),
-        Some(Command::Completions { shell }) => print_completions(shell),
-    };
+        Some(Command::Dump(arguments)) => dump::run(&arguments),
+        Some(Command::Completions { shell }) => finish(print_completions(shell)),
+    }
+}
+
+fn finish(outcome: Result<(), impl Display>) -> ExitCode {
     crate::events::flush_log();
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -56,7 +61,7 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn print_completions(shell: clap_complete::Shell) -> Result<(), String> {
+fn print_completions(shell: clap_complete::Shell) -> io::Result<()> {
     // Into memory, since the generator panics when a write fails.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut CommandLine::command(), "klamm", &mut script);
@@ -64,9 +69,9 @@ fn print_completions(shell: clap_complete::Shell) -> Result<(), String> {
 }
 
 /// A reader that has had enough, as `head` does, is no failure.
-fn print(text: &[u8]) -> Result<(), String> {
-    match std::io::stdout().write_all(text) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.to_string()),
+fn print(text: &[u8]) -> io::Result<()> {
+    match io::stdout().write_all(text) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
         _ => Ok(()),
     }
 }

@@ -9,20 +9,29 @@ use crate::server::Addresses;
 
 const SIZE_MAX_BYTES: u64 = 64 << 10;
 
+#[derive(Debug, thiserror::Error)]
+#[error("--ready-file {path:?}: {source}; name a new file in a directory that can be written")]
+pub struct ReadyFileError {
+    path: PathBuf,
+    source: io::Error,
+}
+
 /// Dropping it removes the file.
 pub struct ReadyFile(PathBuf);
 
 impl ReadyFile {
     /// Removes what a killed broker left, so that no script takes it for this one's.
-    pub fn claim(path: PathBuf) -> Result<Self, String> {
+    pub fn claim(path: PathBuf) -> Result<Self, ReadyFileError> {
         match remove_stale(&path) {
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(problem(&path, error)),
+            Err(source) if source.kind() != ErrorKind::NotFound => {
+                Err(ReadyFileError { path, source })
+            }
             _ => Ok(Self(path)),
         }
     }
 
     /// By a rename, so that a reader sees all of it or nothing.
-    pub fn write(&self, addresses: &Addresses) -> Result<(), String> {
+    pub fn write(&self, addresses: &Addresses) -> Result<(), ReadyFileError> {
         let write = || {
             let mut draft = tempfile::Builder::new()
                 .permissions(Permissions::from_mode(0o644))
@@ -36,7 +45,10 @@ impl ReadyFile {
             draft.persist(&self.0)?;
             Ok(())
         };
-        write().map_err(|error| problem(&self.0, error))
+        write().map_err(|source| ReadyFileError {
+            path: self.0.clone(),
+            source,
+        })
     }
 }
 
@@ -61,8 +73,4 @@ fn remove_stale(path: &Path) -> io::Result<()> {
             "it exists, and is not a list of addresses",
         )),
     }
-}
-
-fn problem(path: &Path, error: io::Error) -> String {
-    format!("--ready-file {path:?}: {error}; name a new file in a directory that can be written")
 }

@@ -1,15 +1,16 @@
 //! Runs a broker until it is told to stop.
 
+use std::io;
 use std::path::PathBuf;
 
 use rustix::process::{Resource, Rlimit, Signal, getpid, getrlimit, kill_process, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::ready_file::ReadyFile;
-use crate::config::{Config, Sources};
-use crate::events::{escape, flush_log, start_log};
-use crate::security::Tls;
-use crate::server::{Host, Server, new_system};
+use super::ready_file::{ReadyFile, ReadyFileError};
+use crate::config::{Config, ConfigError, Sources};
+use crate::events::{FilterError, escape, flush_log, start_log};
+use crate::security::{Tls, TlsError};
+use crate::server::{Host, Server, StartError, new_system};
 
 const OPEN_LOGS_MAX: usize = 16_384;
 
@@ -35,26 +36,43 @@ pub struct Arguments {
     until_stdin_closes: bool,
 }
 
-pub fn run(arguments: Arguments) -> Result<(), String> {
+#[derive(Debug, thiserror::Error)]
+pub enum ServeError {
+    #[error(transparent)]
+    ReadyFile(#[from] ReadyFileError),
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    #[error(transparent)]
+    Print(io::Error),
+    #[error(transparent)]
+    LogFilter(#[from] FilterError),
+    #[error(transparent)]
+    Start(#[from] StartError),
+    #[error("cannot watch signals: {0}")]
+    Signals(io::Error),
+}
+
+pub fn run(arguments: Arguments) -> Result<(), ServeError> {
     let ready_file = arguments.ready_file.map(ReadyFile::claim).transpose()?;
-    let loaded = Config::load(&Sources {
+    let (config, mut warnings) = Config::load(&Sources {
         file: arguments.file.as_deref(),
         variables: &std::env::vars_os().collect::<Vec<_>>(),
         overrides: &arguments.overrides,
-    });
-    let (config, mut warnings) = loaded.map_err(|error| error.to_string())?;
+    })?;
     if arguments.check {
-        check(&config).map_err(|error| error.to_string())?;
-        return print_settings(&config, &warnings);
+        check(&config)?;
+        return print_settings(&config, &warnings).map_err(ServeError::Print);
     }
     let contradiction = config.contradiction.as_ref();
     warnings.extend(contradiction.map(|it| format!("Kafka would refuse these settings: {it}")));
-    start_log(config.log_format).map_err(|error| error.to_string())?;
+    start_log(config.log_format)?;
     abort_on_panic();
     raise_descriptor_limit();
     if arguments.until_stdin_closes {
         std::thread::spawn(|| {
-            let _ = std::io::stdin().read_line(&mut String::new());
+            let _ = io::stdin().read_line(&mut String::new());
             std::process::exit(0);
         });
     }
@@ -64,7 +82,7 @@ pub fn run(arguments: Arguments) -> Result<(), String> {
 
     let system = new_system()?;
     let outcome = system.block_on(async {
-        let listen = |kind| signal(kind).map_err(|error| format!("cannot watch signals: {error}"));
+        let listen = |kind| signal(kind).map_err(ServeError::Signals);
         let host = Host {
             crash: Box::new(kill_this_process),
             observer: None,
@@ -94,7 +112,7 @@ pub fn run(arguments: Arguments) -> Result<(), String> {
 }
 
 /// What loading the settings leaves open.
-fn check(config: &Config) -> Result<(), Box<dyn std::error::Error>> {
+fn check(config: &Config) -> Result<(), ServeError> {
     if let Some(contradiction) = config.contradiction.clone() {
         return Err(contradiction.into());
     }
@@ -104,7 +122,7 @@ fn check(config: &Config) -> Result<(), Box<dyn std::error::Error>> {
     Ok(())
 }
 
-fn print_settings(config: &Config, warnings: &[String]) -> Result<(), String> {
+fn print_settings(config: &Config, warnings: &[String]) -> io::Result<()> {
     for warning in warnings {
         eprintln!("klamm: {warning}");
     }
