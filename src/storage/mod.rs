@@ -20,6 +20,7 @@ mod log;
 mod memory;
 mod metadata_log;
 mod names;
+mod reading;
 mod recovery;
 mod reserve;
 mod retention;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::record::BatchHeader;
-use crate::storage::log::aborted_within;
+use crate::storage::reading::aborted_within;
 use crate::storage::segment::Segment;
 use crate::storage::{AbortedTxn, Result};
 use crate::types::{Offset, ProducerId};

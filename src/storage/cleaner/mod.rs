@@ -182,7 +182,7 @@ impl Cleaning {
 
     /// Stops early if the map fills up, and leaves the rest to another pass.
     fn build_offset_map(&mut self, dirty: std::ops::Range<Offset>) -> Result<()> {
-        let segments = super::log::segments_from(&self.segments, dirty.start);
+        let segments = super::reading::segments_from(&self.segments, dirty.start);
         for segment in segments.iter().take_while(|it| it.base_offset < dirty.end) {
             let mut cursor = segment.cursor_near(dirty.start)?;
             while let Some(batch) = cursor.next_batch()? {
