@@ -6,6 +6,8 @@
 mod common;
 mod dispatch;
 mod handler;
+#[cfg(test)]
+mod tests;
 
 mod admin;
 mod cluster;

@@ -2,8 +2,6 @@
 //! machines and storage, on a seeded scheduler, a virtual clock and a filesystem in memory.
 
 mod broker;
-#[cfg(test)]
-pub mod cases;
 pub mod client;
 #[cfg(test)]
 mod leadership;

@@ -29,6 +29,8 @@ mod snapshot;
 mod store;
 mod swap;
 mod sync;
+#[cfg(test)]
+mod tests;
 mod truncation;
 
 pub use checkpoint::read_log_starts;

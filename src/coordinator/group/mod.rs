@@ -19,7 +19,7 @@ mod shard;
 mod state;
 mod step;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod unserved;
 mod writes;
 

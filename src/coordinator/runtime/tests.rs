@@ -1,9 +1,9 @@
 //! Shards that are dropped and loaded again while a transaction commits, on a simulated broker.
 
 use crate::broker::Broker;
+use crate::coordinator::group::tests::offset_requests::{commit, send_offset, stable_offset};
 use crate::protocol::messages::list_groups::ListGroupsRequest;
 use crate::sim::Sim;
-use crate::sim::cases::offsets::{commit, send_offset, stable_offset};
 use crate::sim::client::{At, Writer, batches};
 use crate::types::TxnProtocol::{V1, V2};
 use crate::types::{ErrorCode, Isolation, TxnProtocol, TxnResult, internal};

@@ -17,6 +17,8 @@ mod replay;
 mod shard;
 mod state;
 mod state_log;
+#[cfg(test)]
+mod tests;
 mod timers;
 mod transitions;
 

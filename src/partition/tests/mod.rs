@@ -1,4 +1,6 @@
 //! A partition on a simulated broker.
 
 mod pending_appends;
+mod producing;
+mod reading;
 mod truncation;

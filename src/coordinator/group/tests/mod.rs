@@ -4,6 +4,8 @@ mod bench;
 mod classic;
 mod consumer;
 mod formats;
+pub mod group_requests;
+pub mod offset_requests;
 mod offsets;
 mod unserved;
 

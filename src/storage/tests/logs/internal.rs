@@ -1,8 +1,8 @@
 //! The coordinators' logs follow live state, and replay to the same state once compacted.
 
 use super::*;
+use crate::coordinator::group::tests::offset_requests::{fetch, send_offset, stable_offset};
 use crate::protocol::messages::describe_transactions::DescribeTransactionsRequest;
-use crate::sim::cases::offsets::{fetch, send_offset, stable_offset};
 use crate::types::TxnProtocol::{V1, V2};
 use crate::types::TxnResult::{self, Abort, Commit};
 use crate::types::internal;
@@ -18,7 +18,7 @@ fn start_small(seed: u64) -> Sim {
     commit_offset(&sim, &mut sim.writer("first", V2), 0, Some(Commit));
     for topic in [internal::TRANSACTIONS, internal::OFFSETS] {
         let (topic, bytes) = ((Resource::TOPIC, topic), SEGMENT_BYTES.to_string());
-        crate::sim::cases::settings::set(&sim, topic, "internal.segment.bytes", &bytes);
+        crate::controller::tests::settings::set(&sim, topic, "internal.segment.bytes", &bytes);
     }
     sim
 }

@@ -2,7 +2,7 @@
 
 use std::io::IoSlice;
 
-use super::offsets::{commit, send_offset, stable_offset};
+use crate::coordinator::group::tests::offset_requests::{commit, send_offset, stable_offset};
 use crate::protocol::messages::create_topics::*;
 use crate::protocol::messages::delete_topics::*;
 use crate::record::BatchBuilder;

@@ -1,6 +1,6 @@
 //! Describing and changing settings at run time.
 
-use super::groups::{GROUP, subscribe_request};
+use crate::coordinator::group::tests::group_requests::{GROUP, subscribe_request};
 use crate::metadata::Resource;
 use crate::protocol::messages::alter_configs as legacy;
 use crate::protocol::messages::consumer_group_heartbeat::ConsumerGroupHeartbeatRequest;

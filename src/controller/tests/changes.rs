@@ -1,8 +1,10 @@
+//! The controller alone, with a log in memory.
+
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::*;
 use crate::config::Config;
+use crate::controller::*;
 use crate::coordinator::runtime::{Effect, Records, Written};
 use crate::events::Events;
 use crate::metadata::records::{PartitionChangeRecord, TopicRecord};

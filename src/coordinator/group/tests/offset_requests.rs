@@ -1,6 +1,6 @@
 //! Committed offsets, in and out of transactions.
 
-use super::groups::{GROUP, join_request, subscribe_request};
+use super::group_requests::{GROUP, join_request, subscribe_request};
 use crate::api::Api;
 use crate::broker::Broker;
 use crate::protocol::messages::add_offsets_to_txn::AddOffsetsToTxnRequest;

@@ -1,8 +1,8 @@
 //! What frees space gets through on a full disk, and the rest gets an error.
 
 use super::bad_disk::creation_of;
-use super::offsets::{commit, stable_offset};
 use crate::broker::Broker;
+use crate::coordinator::group::tests::offset_requests::{commit, stable_offset};
 use crate::protocol::messages::delete_records::*;
 use crate::protocol::messages::incremental_alter_configs::*;
 use crate::protocol::messages::metadata::*;

@@ -1,0 +1,6 @@
+//! Cases that go through the wire format, on a simulated broker.
+
+mod access;
+mod describing;
+mod limits;
+mod versions;

@@ -1,0 +1,4 @@
+//! Cases that go through the wire format, on a simulated broker.
+
+mod ending;
+mod fault_points;
