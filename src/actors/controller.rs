@@ -18,7 +18,7 @@
 //!
 //! - `MetadataChanged`: the metadata has changed, so shards are loaded or dropped with their leadership.
 //! - `Loaded<S>`: a shard has been read from its log.
-//! - `Written`: a write has been committed, has failed or has timed out.
+//! - `Written`: a write has been committed or has failed.
 
 use super::broker::ActorBroker;
 use super::machine::{MachineActor, assert_actor};

@@ -4,11 +4,11 @@
 //!
 //! Membership:
 //!
-//! - `Asked<JoinGroupRequest>`: joins a classic group, and waits for the rebalance.
-//! - `Asked<SyncGroupRequest>`: gives a member the assignment that its group's leader made.
-//! - `Asked<HeartbeatRequest>`: keeps a member of a classic group alive.
-//! - `Asked<LeaveGroupRequest>`: removes members.
-//! - `Asked<ConsumerGroupHeartbeatRequest>`: joins, stays in or leaves a KIP-848 group.
+//! - `GroupRequest<JoinGroupRequest>`: joins a classic group, and waits for the rebalance.
+//! - `GroupRequest<SyncGroupRequest>`: gives a member the assignment that its group's leader made.
+//! - `GroupRequest<HeartbeatRequest>`: keeps a member of a classic group alive.
+//! - `GroupRequest<LeaveGroupRequest>`: removes members.
+//! - `GroupRequest<ConsumerGroupHeartbeatRequest>`: joins, stays in or leaves a KIP-848 group.
 //!
 //! Offsets:
 //!
@@ -28,7 +28,7 @@
 //!
 //! - `MetadataChanged`: the metadata has changed, so shards are loaded or dropped with their leadership.
 //! - `Loaded<S>`: a shard has been read from its log.
-//! - `Written`: a write has been committed, has failed or has timed out.
+//! - `Written`: a write has been committed or has failed.
 
 use super::broker::ActorBroker;
 use super::machine::{MachineActor, assert_actor};

@@ -1,7 +1,7 @@
 //! What handlers in several folders need in order to apply ACLs.
 
 use crate::security::{Access, Target};
-use crate::types::{Operation, Outcome, Refusal};
+use crate::types::{ApiError, Operation, Outcome};
 
 /// What the client may do to `target` if it asked, or else Kafka's value for "left out".
 pub fn operations_if(asked: bool, access: &Access, target: Target<'_>) -> i32 {
@@ -16,7 +16,7 @@ pub fn operations_if(asked: bool, access: &Access, target: Target<'_>) -> i32 {
 pub fn take_denied<T>(
     items: &mut Vec<T>,
     require: impl Fn(&T) -> Outcome<()>,
-) -> Vec<(T, Refusal)> {
+) -> Vec<(T, ApiError)> {
     let mut denied = Vec::new();
     for item in std::mem::take(items) {
         match require(&item) {

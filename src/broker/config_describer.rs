@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::config::{Config, GroupConfig, KafkaSetting, Kind, TopicConfig, list_items};
-use crate::metadata::{Image, Resource, Settings, Topic};
+use crate::metadata::{MetadataImage, Resource, Settings, Topic};
 use crate::protocol::messages::describe_configs::{
     DescribeConfigsResourceResult as Described, DescribeConfigsSynonym as Synonym,
 };
@@ -21,12 +21,12 @@ mod source {
 
 pub struct Describer<'a> {
     config: &'a Config,
-    image: &'a Image,
+    image: &'a MetadataImage,
     defaults: Config,
 }
 
 impl<'a> Describer<'a> {
-    pub fn new(config: &'a Config, image: &'a Image) -> Self {
+    pub fn new(config: &'a Config, image: &'a MetadataImage) -> Self {
         let defaults = Config::default();
         Self {
             config,

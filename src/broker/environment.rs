@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::fetch_sessions::Sessions;
+use super::fetch_sessions::FetchSessions;
 use crate::config::Config;
 use crate::controller::Controller;
 use crate::coordinator::group::GroupCoordinator;
 use crate::coordinator::transaction::TxnCoordinator;
 use crate::events::Events;
 use crate::faults::Faults;
-use crate::metadata::Image;
+use crate::metadata::MetadataImage;
 use crate::partition::Partition;
 use crate::storage::{Store, SyncJob};
 use crate::types::{PartitionId, Reply, Text};
@@ -26,12 +26,12 @@ pub struct Environment {
     pub store: Arc<Store>,
     pub syncs: Mutex<SyncQueue>,
     pub publishing: Mutex<PublishQueue>,
-    pub fetch_sessions: Mutex<Sessions>,
+    pub fetch_sessions: Mutex<FetchSessions>,
 }
 
 /// The state machines as start-up recovers them, before anything drives them.
 pub struct Machines {
-    pub image: Arc<Image>,
+    pub image: Arc<MetadataImage>,
     pub controller: Controller,
     pub transactions: TxnCoordinator,
     pub groups: GroupCoordinator,
@@ -50,7 +50,7 @@ pub struct SyncQueue {
 pub struct PublishQueue(pub(super) VecDeque<Publication>);
 
 pub(super) struct Publication {
-    pub image: Arc<Image>,
+    pub image: Arc<MetadataImage>,
     pub needs_snapshot: bool,
     pub waiters: Vec<Reply<()>>,
 }

@@ -15,7 +15,7 @@ const PARTITIONS_PER_SLOT: usize = 200;
 
 /// One partition of a fetch. Its topic has a name or an id, by the request's version.
 #[derive(Clone, Debug)]
-pub struct Wanted {
+pub struct RequestedPartition {
     pub topic: Text,
     pub topic_id: TopicId,
     pub partition: FetchPartition,
@@ -23,9 +23,9 @@ pub struct Wanted {
     pub name: Option<Text>,
 }
 
-pub fn listed(request: &FetchRequest) -> impl Iterator<Item = Wanted> {
+pub fn listed(request: &FetchRequest) -> impl Iterator<Item = RequestedPartition> {
     request.topics.iter().flat_map(|topic| {
-        topic.partitions.iter().map(|partition| Wanted {
+        topic.partitions.iter().map(|partition| RequestedPartition {
             topic: topic.topic.clone(),
             topic_id: topic.topic_id,
             partition: partition.clone(),
@@ -34,7 +34,7 @@ pub fn listed(request: &FetchRequest) -> impl Iterator<Item = Wanted> {
     })
 }
 
-pub struct Sessions {
+pub struct FetchSessions {
     sessions: BTreeMap<i32, Session>,
     slots: usize,
     partition_count: usize,
@@ -52,7 +52,7 @@ struct Session {
 type Key = (TopicId, Text, i32);
 
 struct Cached {
-    wanted: Wanted,
+    wanted: RequestedPartition,
     /// Partitions are served in this order. One that had data goes to the back, so that none starves.
     turn: u64,
     /// The high watermark and log start that the client knows.
@@ -60,13 +60,13 @@ struct Cached {
 }
 
 /// A fetch in progress.
-pub struct Ticket {
+pub struct FetchContext {
     session_id: i32,
     is_incremental: bool,
     next_epoch: i32,
 }
 
-impl Sessions {
+impl FetchSessions {
     pub fn new(slots: usize, rng: fastrand::Rng) -> Self {
         Self {
             sessions: BTreeMap::new(),
@@ -81,9 +81,9 @@ impl Sessions {
         &mut self,
         request: &FetchRequest,
         uses_topic_ids: bool,
-        name_of: impl Fn(&Wanted) -> Option<Text>,
+        name_of: impl Fn(&RequestedPartition) -> Option<Text>,
         now: Timestamp,
-    ) -> Result<(Ticket, Vec<Wanted>), ErrorCode> {
+    ) -> Result<(FetchContext, Vec<RequestedPartition>), ErrorCode> {
         let is_incremental = !matches!(request.session_epoch, OPENING_EPOCH | CLOSING_EPOCH);
         let mut session_id = request.session_id;
         let mut session = if is_incremental {
@@ -121,7 +121,7 @@ impl Sessions {
         } else {
             session_id = NO_SESSION;
         }
-        let ticket = Ticket {
+        let ticket = FetchContext {
             session_id,
             is_incremental,
             next_epoch,
@@ -132,8 +132,8 @@ impl Sessions {
     /// Drops the results that tell the client nothing new, and returns the session's id and error.
     pub fn finish(
         &mut self,
-        ticket: Ticket,
-        results: &mut Vec<(Wanted, PartitionData)>,
+        ticket: FetchContext,
+        results: &mut Vec<(RequestedPartition, PartitionData)>,
     ) -> (i32, ErrorCode) {
         let Some(session) = self.sessions.get_mut(&ticket.session_id) else {
             return (NO_SESSION, ErrorCode::NONE);
@@ -204,7 +204,12 @@ impl Session {
     }
 
     /// Returns whether the client must be sent `data`.
-    fn note(&mut self, wanted: &Wanted, data: &PartitionData, is_incremental: bool) -> bool {
+    fn note(
+        &mut self,
+        wanted: &RequestedPartition,
+        data: &PartitionData,
+        is_incremental: bool,
+    ) -> bool {
         let Some(cached) = self.partitions.get_mut(&key(wanted)) else {
             return false;
         };
@@ -221,7 +226,7 @@ impl Session {
     }
 }
 
-fn key(wanted: &Wanted) -> Key {
+fn key(wanted: &RequestedPartition) -> Key {
     (
         wanted.topic_id,
         wanted.topic.clone(),

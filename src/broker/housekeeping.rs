@@ -21,7 +21,7 @@ const CHECKPOINT_LIMIT_MS: i64 = 300;
 /// up those that would free some.
 const REMOVAL_LIMIT_MS: i64 = 1000;
 
-pub fn keep_house<B: Broker>(broker: &B) {
+pub fn start_housekeeping<B: Broker>(broker: &B) {
     let config = broker.config();
     let checkpoint_ms = config.log_flush_offset_checkpoint_interval_ms.into();
     every(broker, checkpoint_ms, checkpoint_ms, async |broker: &B| {
@@ -87,13 +87,13 @@ pub async fn shut_down(broker: &impl Broker) {
     broker.within(CHECKPOINT_LIMIT_MS, close).await;
 }
 
-fn every<B: Broker>(broker: &B, delay_ms: i64, period_ms: i64, chore: impl AsyncFn(&B) + 'static) {
+fn every<B: Broker>(broker: &B, delay_ms: i64, period_ms: i64, task: impl AsyncFn(&B) + 'static) {
     let [delay, period] = [delay_ms, period_ms].map(|it| Duration::from_millis(it.max(1) as u64));
     let owner = broker.clone();
     broker.spawn(async move {
         owner.sleep(delay).await;
         loop {
-            chore(&owner).await;
+            task(&owner).await;
             owner.sleep(period).await;
         }
     });

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::metadata::{Image, Topic};
+use crate::metadata::{MetadataImage, Topic};
 use crate::security::{Access, Target};
 use crate::types::{ErrorCode, LeaderEpoch, Operation, PartitionId, TopicId};
 
@@ -26,7 +26,7 @@ impl<'a> TopicKey<'a> {
     pub fn require(
         self,
         operation: Operation,
-        image: &Image,
+        image: &MetadataImage,
         access: &Access,
     ) -> Result<(), ErrorCode> {
         if !access.is_restricted() {
@@ -47,7 +47,7 @@ impl<'a> TopicKey<'a> {
 
 /// `believed_epoch` is the leader epoch that the client expects, or `LeaderEpoch::NONE`.
 pub fn find_partition<'a>(
-    image: &'a Image,
+    image: &'a MetadataImage,
     key: TopicKey<'_>,
     index: i32,
     believed_epoch: LeaderEpoch,

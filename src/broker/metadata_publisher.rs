@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::environment::Publication;
 use super::node::{Broker, Message, start_partitions};
 use crate::controller::{Controller, Publish};
-use crate::metadata::{Image, MetadataChanged, Topic};
+use crate::metadata::{MetadataChanged, MetadataImage, Topic};
 use crate::partition::{Assignment, Close, Flush, Partition, Reconfigure, Trim};
 use crate::storage::StorageError;
 use crate::types::{ErrorCode, Handle, Outcome, PartitionId, Reply};
@@ -61,7 +61,7 @@ async fn serve_queue(broker: impl Broker) {
     }
 }
 
-async fn apply(broker: &impl Broker, image: Arc<Image>) {
+async fn apply(broker: &impl Broker, image: Arc<MetadataImage>) {
     let old = broker.metadata();
     let mut new_partitions = Vec::new();
     for topic in image.topics() {
@@ -121,7 +121,7 @@ async fn remove(broker: &impl Broker, topic: &Topic) {
 }
 
 /// A failure loses nothing, since the log still holds every record.
-async fn save_snapshot(broker: &impl Broker, image: Arc<Image>) {
+async fn save_snapshot(broker: &impl Broker, image: Arc<MetadataImage>) {
     // Whatever the durability, a snapshot must never be ahead of the log on disk.
     let flushed = broker.ask_partition(PartitionId::METADATA, Flush { replay_bytes: 0 });
     if flushed.await.is_err() {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use crate::config::TopicConfig;
 use crate::controller::MetadataShard;
-use crate::metadata::{Image, MetadataError, Origins, SnapshotId};
+use crate::metadata::{MetadataError, MetadataImage, Origins, SnapshotId};
 use crate::partition::{Assignment, Partition};
 use crate::record::Batch;
 use crate::storage::{Expected, MetadataLog, StorageError, Store};
-use crate::types::{Offset, PartitionId, Refusal, Timestamp, TopicPartition, internal};
+use crate::types::{ApiError, Offset, PartitionId, Timestamp, TopicPartition, internal};
 
 /// Kafka's largest metadata batch. Small segments are soon covered by a snapshot, and removed.
 const SEGMENT_BYTES: i32 = 8 << 20;
@@ -31,7 +31,7 @@ pub enum MetadataLogError {
     #[error("it cannot be read beyond offset {0}; restore it")]
     UnreadableBeyond(Offset),
     #[error("{0}")]
-    Offline(Refusal),
+    Offline(ApiError),
 }
 
 /// How far the log could be read.
@@ -80,7 +80,7 @@ pub fn read(
 /// directory calls for that.
 pub fn expected_partitions(
     replayed: &Replayed,
-    image: &Image,
+    image: &MetadataImage,
     store: &Store,
 ) -> Result<Vec<Expected>, MetadataLogError> {
     let assignments = || image.topics().flat_map(|topic| Assignment::all_of(topic));
@@ -113,7 +113,7 @@ pub fn expected_partitions(
 /// Returns the partition that takes the controller's appends.
 pub fn open(
     replayed: Replayed,
-    image: &Image,
+    image: &MetadataImage,
     store: &Store,
     open: impl FnOnce(Assignment) -> Partition,
 ) -> Result<Partition, MetadataLogError> {

@@ -21,8 +21,8 @@ pub mod verification;
 
 pub use environment::{Environment, Machines};
 pub use fault_points::{Interruption, run_fault_rules};
-pub use fetch_sessions::{Wanted, listed};
-pub use housekeeping::{keep_house, shut_down};
+pub use fetch_sessions::{RequestedPartition, listed};
+pub use housekeeping::{shut_down, start_housekeeping};
 pub use marker_channel::write_marker;
 pub use metadata_publisher::change_metadata;
 pub use node::{Broker, Driven, Message, Node};

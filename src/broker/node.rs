@@ -10,7 +10,7 @@ use crate::config::Config;
 use crate::controller::Controller;
 use crate::coordinator::group::GroupCoordinator;
 use crate::coordinator::transaction::TxnCoordinator;
-use crate::metadata::Image;
+use crate::metadata::MetadataImage;
 use crate::partition::Partition;
 use crate::types::{Answer, ErrorCode, Handle, Machine, PartitionId, Reply, Timestamp};
 
@@ -29,7 +29,7 @@ pub trait Driven: Machine + Unpin {
 /// The mailboxes of a node's machines, and the metadata that its handlers see.
 pub struct Node<B: Broker> {
     environment: Environment,
-    image: RefCell<Arc<Image>>,
+    image: RefCell<Arc<MetadataImage>>,
     partitions: RefCell<HashMap<PartitionId, B::Mailbox<Partition>>>,
     pub(super) transactions: B::Mailbox<TxnCoordinator>,
     pub(super) groups: B::Mailbox<GroupCoordinator>,
@@ -57,7 +57,7 @@ impl<B: Broker> Node<B> {
         broker
     }
 
-    pub(super) fn set_metadata(&self, image: Arc<Image>) {
+    pub(super) fn set_metadata(&self, image: Arc<MetadataImage>) {
         self.image.replace(image);
     }
 
@@ -122,7 +122,7 @@ pub trait Broker: Clone + 'static {
         &self.environment().config
     }
 
-    fn metadata(&self) -> Arc<Image> {
+    fn metadata(&self) -> Arc<MetadataImage> {
         self.node().image.borrow().clone()
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::{io, thread};
 
 use super::environment::{Environment, Machines};
-use super::fetch_sessions::Sessions;
+use super::fetch_sessions::FetchSessions;
 use super::metadata_recovery::{self, MetadataLogError};
 use crate::config::{Config, ConfigError};
 use crate::controller::{Controller, MetadataShard};
@@ -14,7 +14,7 @@ use crate::coordinator::runtime::{LoadError, Shard, ShardId, load};
 use crate::coordinator::transaction::{self, TxnCoordinator};
 use crate::events::Events;
 use crate::faults::{Faults, SettingError};
-use crate::metadata::Image;
+use crate::metadata::MetadataImage;
 use crate::partition::{Assignment, Partition};
 use crate::storage::{Disk, Log, Loss, OpenError, StorageError, Store};
 use crate::types::{Timestamp, internal};
@@ -64,7 +64,7 @@ pub fn recover(
     let open = |assignment| Partition::open(assignment, &store, config.clone(), events.clone());
     let metadata_log = metadata_recovery::open(replayed, &image, &store, open)?;
     store.take_over()?;
-    settle_strays(&store, &image)?;
+    report_strays(&store, &image)?;
     store.hold_reserves(config.disk_reserve_bytes as u64);
 
     let assignments = image.topics().flat_map(|topic| Assignment::all_of(topic));
@@ -89,7 +89,7 @@ pub fn recover(
         cluster_id: store.cluster_id.clone(),
         syncs: Default::default(),
         publishing: Default::default(),
-        fetch_sessions: Sessions::new(session_slots, rng.fork()).into(),
+        fetch_sessions: FetchSessions::new(session_slots, rng.fork()).into(),
         config,
         events,
         faults,
@@ -106,7 +106,7 @@ pub fn recover(
 }
 
 /// A full disk is no reason to refuse where there are topics, since deleting one would free it.
-fn record_start(store: &Store, image: &Image) -> Result<(), StorageError> {
+fn record_start(store: &Store, image: &MetadataImage) -> Result<(), StorageError> {
     match store.record_start() {
         Err(error) if error.is_shortage() && image.topics().next().is_some() => {
             tracing::warn!(actor = "storage", event = "storage.failed", "{error}");
@@ -116,7 +116,10 @@ fn record_start(store: &Store, image: &Image) -> Result<(), StorageError> {
     }
 }
 
-fn with_dynamic_settings(config: &Config, image: &Image) -> Result<Arc<Config>, ConfigError> {
+fn with_dynamic_settings(
+    config: &Config,
+    image: &MetadataImage,
+) -> Result<Arc<Config>, ConfigError> {
     let (config, warnings) = config.with_dynamic(image.broker_settings())?;
     for warning in warnings {
         tracing::warn!(actor = "broker", event = "config.warning", "{warning}");
@@ -160,10 +163,10 @@ fn load_from<S: Shard>(
     }
 }
 
-fn settle_strays(store: &Store, image: &Image) -> Result<(), StorageError> {
+fn report_strays(store: &Store, image: &MetadataImage) -> Result<(), StorageError> {
     for partition in store.partitions() {
         if &*partition.topic != internal::METADATA && image.partition_id(&partition).is_none() {
-            let path = store.disown(&partition)?;
+            let path = store.set_aside_if_unidentified(&partition)?;
             tracing::warn!(
                 actor = "storage",
                 event = "log.stray",

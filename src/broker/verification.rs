@@ -7,9 +7,9 @@ use super::node::Broker;
 use super::transactions::ask_transactions_with_retry;
 use crate::coordinator::transaction::{AddPartitions, Caller, VerifyPartitions};
 use crate::events::Cause;
-use crate::partition::{BeginVerification, Guard};
+use crate::partition::{BeginVerification, VerificationGuard};
 use crate::types::{
-    Client, ErrorCode, Outcome, PartitionId, Producer, Refusal, Text, TopicPartition, TxnProtocol,
+    ApiError, Client, ErrorCode, Outcome, PartitionId, Producer, Text, TopicPartition, TxnProtocol,
 };
 
 pub struct TxnWrite {
@@ -32,7 +32,7 @@ pub async fn verify(
     broker: &impl Broker,
     write: &TxnWrite,
     targets: Vec<Target>,
-) -> Vec<Outcome<Option<Guard>>> {
+) -> Vec<Outcome<Option<VerificationGuard>>> {
     let (producer, protocol) = (write.producer, write.protocol);
     if protocol == TxnProtocol::V1 && !broker.config().transaction_partition_verification_enable {
         return vec![Ok(None); targets.len()];
@@ -50,7 +50,7 @@ pub async fn verify(
         guards.push(answer.await);
     }
 
-    let is_new = |guard: &Outcome<Option<Guard>>| matches!(guard, Ok(Some(_)));
+    let is_new = |guard: &Outcome<Option<VerificationGuard>>| matches!(guard, Ok(Some(_)));
     let new = targets.into_iter().zip(&guards).filter(|it| is_new(it.1));
     let partitions: Vec<_> = new.map(|(target, _)| target.name).collect();
     if partitions.is_empty() {
@@ -70,7 +70,7 @@ pub async fn verify_one(
     broker: &impl Broker,
     write: &TxnWrite,
     partition: &TopicPartition,
-) -> Outcome<Option<Guard>> {
+) -> Outcome<Option<VerificationGuard>> {
     let id = broker.metadata().partition_id(partition);
     let target = Target {
         id: id.ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)?,
@@ -118,8 +118,11 @@ async fn ask_coordinator(
 }
 
 /// A write is never told PRODUCER_FENCED: after a timeout its producer can still recover.
-fn as_partition_error(mut refusal: Refusal, guard: &Outcome<Option<Guard>>) -> Refusal {
-    if refusal.code == ErrorCode::PRODUCER_FENCED || *guard == Ok(Some(Guard::FENCED)) {
+fn as_partition_error(
+    mut refusal: ApiError,
+    guard: &Outcome<Option<VerificationGuard>>,
+) -> ApiError {
+    if refusal.code == ErrorCode::PRODUCER_FENCED || *guard == Ok(Some(VerificationGuard::FENCED)) {
         refusal.code = ErrorCode::INVALID_PRODUCER_EPOCH;
     }
     refusal

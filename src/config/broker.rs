@@ -123,7 +123,7 @@ settings! {
     "klamm.journal.bytes" journal_bytes: i64 = 64 << 20, in 0..=1 << 30, "The disk space of the journal, by which one sync serves many partitions. 0 uses only each partition's own file.";
     "klamm.disk.reserve.bytes" disk_reserve_bytes: i64 = 2 << 20, in 0..=1 << 30, "The space that is set aside in each log directory, so that topics and records can be deleted when its disk is full.";
     "klamm.write.behind.min.partitions" write_behind_min_partitions: i32 = 32, in 1.., "No effect: every batch is in its segment before it is answered.";
-    "klamm.write.behind.ms" write_behind_ms: i32 = 100, in 0.., "No effect, for the same reason.";
+    "klamm.write.behind.ms" write_behind_ms: i32 = 100, in 0.., "No effect: every batch is in its segment before it is answered.";
     "klamm.transaction.wait.ms" transaction_wait_ms: i32 = 100, in 0.., "How long a request is held while its producer's last transaction completes. 0 answers CONCURRENT_TRANSACTIONS at once, as Kafka does.";
     "klamm.transaction.version" transaction_version: i16 = 2, in 1..=2, "The transaction protocol offered: 1 is the original, 2 adds KIP-890's epoch per transaction.";
     "klamm.log.format" log_format: LogFormat = LogFormat::Text, "`text` for aligned lines, `json` for one flat object a line.";
@@ -139,7 +139,7 @@ settings! {
     "klamm.request.max.decoded.bytes" request_max_decoded_bytes: i64 = 64 << 20, in 1.., "The most memory that decoding one request may take.";
     "klamm.batch.max.decompressed.bytes" batch_max_decompressed_bytes: i64 = 128 << 20, in 1.., "The largest batch after decompression.";
     "klamm.scram.initial.users" scram_initial_users: ScramUsers = ScramUsers::default(), "Users to create if start-up finds no SCRAM credential, each as `SCRAM-SHA-256=[name=alice,password=secret]`.";
-    "klamm.ignored.dynamic.settings" ignored_dynamic_settings: Vec<String> = vec![], "Broker settings that were changed at run time on Kafka, and that start-up is to pass over.";
+    "klamm.ignored.dynamic.settings" ignored_dynamic_settings: Vec<String> = vec![], "Broker settings that were changed at run time on Kafka, and that start-up is to ignore.";
     "klamm.handshake.timeout.ms" handshake_timeout_ms: i32 = 30_000, in 1.., "How long a client may take over the TLS handshake, and then over SASL.";
     "klamm.request.receive.timeout.ms" request_receive_timeout_ms: i32 = 30_000, in 1.., "How long a client may take to send the rest of a request that it has begun.";
 }

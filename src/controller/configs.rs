@@ -8,7 +8,7 @@ use crate::config::{
     list_items,
 };
 use crate::metadata::{Record, Resource, Settings, check_topic_name, feature};
-use crate::types::{ErrorCode, Handle, Outcome, Refusal, Reply, Text, Timestamp};
+use crate::types::{ApiError, ErrorCode, Handle, Outcome, Reply, Text, Timestamp};
 
 const MIN_ISR: &str = "min.insync.replicas";
 /// Of one resource. A broker takes keys that nobody knows, so nothing else bounds it.
@@ -194,7 +194,7 @@ impl MetadataShard {
 /// A key and its new value, if it has one.
 type Change = (Text, Option<Text>);
 
-fn invalid_config(reason: String) -> Refusal {
+fn invalid_config(reason: String) -> ApiError {
     ErrorCode::INVALID_CONFIG.because(reason)
 }
 

@@ -13,7 +13,7 @@ mod producer_ids;
 mod shard;
 mod start;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod topics;
 
 pub use acls::{CreateAcls, DeleteAcls};

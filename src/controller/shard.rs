@@ -5,9 +5,9 @@ use std::sync::Arc;
 use crate::config::Config;
 use crate::coordinator::runtime::{Context, ReplayError, Runtime, Shard, ShardId};
 use crate::events::Events;
-use crate::metadata::{Image, Record, Replay};
+use crate::metadata::{MetadataImage, Record, Replay};
 use crate::record::Batch;
-use crate::types::{ErrorCode, Outcome, PartitionId, Refusal, Reply, Timestamp, internal};
+use crate::types::{ApiError, ErrorCode, Outcome, PartitionId, Reply, Timestamp, internal};
 
 const ACTOR: &str = "controller";
 /// Kafka's tools and admin clients give a request 30 s, and must learn why it takes that long.
@@ -20,7 +20,7 @@ pub struct MetadataShard {
     pub(super) rng: fastrand::Rng,
     /// Until the log has been replayed.
     pub(super) replay: Option<Replay>,
-    pub(super) head: Image,
+    pub(super) head: MetadataImage,
     pub(super) bytes_since_snapshot: i64,
     /// What the present operation has accepted.
     changes: Vec<(Batch, Change)>,
@@ -33,12 +33,12 @@ pub struct Change {
     line: String,
     size_bytes: usize,
     /// With the last change of an operation, the image that it leads to.
-    image: Option<Arc<Image>>,
+    image: Option<Arc<MetadataImage>>,
 }
 
 /// Make this the image that the node goes by.
 pub struct Publish {
-    pub image: Arc<Image>,
+    pub image: Arc<MetadataImage>,
     pub needs_snapshot: bool,
 }
 
@@ -79,7 +79,7 @@ impl MetadataShard {
     pub fn empty(config: Arc<Config>, rng: fastrand::Rng) -> Self {
         Self {
             replay: Some(Replay::new(config.clone())),
-            head: Image::new(config.clone()),
+            head: MetadataImage::new(config.clone()),
             config,
             rng,
             bytes_since_snapshot: 0,
@@ -88,7 +88,7 @@ impl MetadataShard {
     }
 
     /// The head, for start-up. Later images arrive by being published.
-    pub fn image(&self) -> Arc<Image> {
+    pub fn image(&self) -> Arc<MetadataImage> {
         Arc::new(self.head.clone())
     }
 
@@ -165,7 +165,7 @@ impl Shard for MetadataShard {
         }
     }
 
-    fn report_failed_write(_: ShardId, error: &Refusal) {
+    fn report_failed_write(_: ShardId, error: &ApiError) {
         tracing::error!(
             actor = ACTOR,
             event = "metadata.failed",
@@ -178,7 +178,7 @@ impl Shard for MetadataShard {
         WRITE_TIMEOUT_MS
     }
 
-    fn client_error(error: Refusal) -> Refusal {
+    fn client_error(error: ApiError) -> ApiError {
         match error.code {
             ErrorCode::NOT_LEADER_OR_FOLLOWER => ErrorCode::NOT_CONTROLLER.into(),
             _ => error,

@@ -17,7 +17,7 @@ pub use output::{ALWAYS, FilterError, flush_log, start_log};
 pub use story::{Listed, Reason, positions};
 
 use crate::types::{
-    ApiKey, Client, ErrorCode, Offset, Producer, Refusal, Text, Timestamp, TopicPartition,
+    ApiError, ApiKey, Client, ErrorCode, Offset, Producer, Text, Timestamp, TopicPartition,
     TxnResult, TxnState,
 };
 
@@ -165,7 +165,7 @@ pub enum Event {
     WriteRefused {
         partition: TopicPartition,
         producer: Producer,
-        refusal: Refusal,
+        refusal: ApiError,
     },
     /// The coordinator refused a request.
     RequestRefused {
@@ -173,7 +173,7 @@ pub enum Event {
         producer: Producer,
         request: Cause,
         client: Client,
-        refusal: Refusal,
+        refusal: ApiError,
     },
 }
 

@@ -5,14 +5,14 @@ use tokio::sync::{mpsc, oneshot};
 use crate::actors::ActorBroker;
 use crate::broker::Broker;
 
-type Errand = Box<dyn FnOnce(&ActorBroker) + Send>;
+type RemoteCall = Box<dyn FnOnce(&ActorBroker) + Send>;
 
 /// The queue is bounded by the listener's connections, since each waits for its errand.
-pub struct Remote(mpsc::UnboundedSender<Errand>);
+pub struct Remote(mpsc::UnboundedSender<RemoteCall>);
 
 impl Remote {
     pub fn to(broker: &ActorBroker) -> Self {
-        let (sender, mut errands) = mpsc::unbounded_channel::<Errand>();
+        let (sender, mut errands) = mpsc::unbounded_channel::<RemoteCall>();
         let owned = broker.clone();
         broker.spawn(async move {
             while let Some(errand) = errands.recv().await {

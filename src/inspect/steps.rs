@@ -3,7 +3,7 @@
 use super::timeline::Entry;
 use super::views::{EpochChange, Step};
 use crate::events::{Cause, Event, Exchange, FaultHit, Listed, Reason, positions};
-use crate::types::{ApiKey, Producer, Refusal, TopicPartition, TxnResult, TxnState, internal};
+use crate::types::{ApiError, ApiKey, Producer, TopicPartition, TxnResult, TxnState, internal};
 
 /// A partition's lane ends in its number, so these two cannot be taken for one.
 const CLIENT: &str = "client";
@@ -215,7 +215,7 @@ fn change(
     }
 }
 
-fn refused(lane: &str, producer: Producer, refusal: &Refusal) -> Step {
+fn refused(lane: &str, producer: Producer, refusal: &ApiError) -> Step {
     let reason = refusal
         .reason
         .as_deref()

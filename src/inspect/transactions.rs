@@ -13,7 +13,7 @@ use crate::coordinator::transaction::{
     TxnDescription,
 };
 use crate::partition::ViewRecords;
-use crate::types::{ErrorCode, Refusal, Text, TopicPartition, TxnState};
+use crate::types::{ApiError, ErrorCode, Text, TopicPartition, TxnState};
 
 /// How long an abort waits for its markers before it answers with the state that it has reached.
 const ABORT_LIMIT_MS: i64 = 2000;
@@ -113,7 +113,7 @@ async fn held_by(broker: &ActorBroker, described: &TxnDescription) -> Vec<TopicP
     held.into_iter().flatten().collect()
 }
 
-fn problem_with(id: &str, refusal: Refusal) -> Problem {
+fn problem_with(id: &str, refusal: ApiError) -> Problem {
     match (refusal.code, &refusal.reason) {
         // Without a coordinator's log, no id has ever been used.
         (ErrorCode::TRANSACTIONAL_ID_NOT_FOUND | ErrorCode::NOT_COORDINATOR, _) => {

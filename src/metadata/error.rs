@@ -3,7 +3,7 @@
 use super::feature::METADATA_LEVEL;
 use super::records::EntryError;
 use crate::record::BatchError;
-use crate::types::{Offset, Refusal, Text, TopicId, UnknownAclCode, Uuid};
+use crate::types::{ApiError, Offset, Text, TopicId, UnknownAclCode, Uuid};
 
 const ALONE: &str = "Klamm serves only the data of a lone node";
 
@@ -31,7 +31,7 @@ pub enum MetadataError {
         node_id: i32,
     },
     #[error("klamm.scram.initial.users: {0}")]
-    InitialUser(Refusal),
+    InitialUser(ApiError),
 }
 
 /// The record cannot be read, or contradicts those before it.

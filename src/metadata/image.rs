@@ -72,7 +72,7 @@ impl Resource {
 
 /// A topic that a change left alone is the same `Arc` in the next image.
 #[derive(Clone, PartialEq)]
-pub struct Image {
+pub struct MetadataImage {
     /// Of the last record applied.
     pub offset: Offset,
     /// The leader epoch of the metadata log itself.
@@ -92,7 +92,7 @@ pub struct Image {
     pub(super) quorum_records: BTreeMap<i16, Bytes>,
 }
 
-impl Image {
+impl MetadataImage {
     pub fn new(config: Arc<Config>) -> Self {
         Self {
             offset: Offset::NONE,
@@ -338,14 +338,14 @@ fn resolve(defaults: &Arc<TopicConfig>, overrides: &Settings) -> Arc<TopicConfig
     }
 }
 
-impl Default for Image {
+impl Default for MetadataImage {
     fn default() -> Self {
         Self::new(Arc::default())
     }
 }
 
 /// Short, because images travel in messages that the debug log shows.
-impl fmt::Debug for Image {
+impl fmt::Debug for MetadataImage {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (count, offset) = (self.by_name.len(), self.offset);
         write!(formatter, "<{count} topics at offset {offset}>")

@@ -19,7 +19,7 @@ pub use acls::{Acl, Acls, WILDCARD};
 pub use credentials::Credentials;
 pub use describe::{describe, describe_control};
 pub use error::MetadataError;
-pub use image::{Image, Resource, Settings, feature};
+pub use image::{MetadataImage, Resource, Settings, feature};
 pub use origins::Origins;
 pub use records::Record;
 pub use replay::Replay;
@@ -28,4 +28,4 @@ pub use topic::{NAME_MAX_BYTES, Topic, check_topic_name};
 
 /// Tells a coordinator of a newly published image.
 #[derive(Debug)]
-pub struct MetadataChanged(pub Arc<Image>);
+pub struct MetadataChanged(pub Arc<MetadataImage>);

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::error::{MetadataError, RecordError};
 use super::records::{Entry, EntryError, layout};
-use super::{Image, Record, SnapshotId, feature};
+use super::{MetadataImage, Record, SnapshotId, feature};
 use crate::config::Config;
 use crate::protocol::{DecodeError, Reader, wire};
 use crate::record::Batch;
@@ -62,9 +62,9 @@ wire! {
 }
 
 pub struct Replay {
-    image: Image,
+    image: MetadataImage,
     /// The image to go back to if the open metadata transaction is aborted.
-    before_transaction: Option<Image>,
+    before_transaction: Option<MetadataImage>,
     brokers: BTreeSet<i32>,
     voters: Vec<i32>,
     bootstrap: Vec<Record>,
@@ -72,7 +72,7 @@ pub struct Replay {
 }
 
 pub struct Replayed {
-    pub image: Image,
+    pub image: MetadataImage,
     /// The log ends inside a transaction. The image leaves it out, and the log needs an abort.
     pub has_open_transaction: bool,
     /// The first records, as Kafka's format tool chose them for a log that is still empty.
@@ -84,7 +84,7 @@ pub struct Replayed {
 impl Replay {
     pub fn new(config: Arc<Config>) -> Self {
         Self {
-            image: Image::new(config),
+            image: MetadataImage::new(config),
             before_transaction: None,
             brokers: BTreeSet::new(),
             voters: Vec::new(),
@@ -129,7 +129,7 @@ impl Replay {
             return Err(MetadataError::NoFooter);
         }
         // A contradiction must be found before the controller writes these records.
-        let mut trial = Image::new(self.image.config.clone());
+        let mut trial = MetadataImage::new(self.image.config.clone());
         for record in &self.bootstrap {
             trial
                 .apply(record)

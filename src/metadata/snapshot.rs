@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::records::{FeatureLevelRecord, PartitionRecord, ProducerIdsRecord, TopicRecord};
 use super::replay::control;
-use super::{Image, Record, Resource, Settings, feature};
+use super::{MetadataImage, Record, Resource, Settings, feature};
 use crate::record::BatchBuilder;
 use crate::types::{LeaderEpoch, Offset, Timestamp};
 
@@ -34,7 +34,7 @@ impl SnapshotId {
     }
 }
 
-impl Image {
+impl MetadataImage {
     pub fn snapshot_id(&self) -> SnapshotId {
         SnapshotId {
             end_offset: self.offset + 1,

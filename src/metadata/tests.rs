@@ -59,7 +59,7 @@ fn voters(ids: &[i32]) -> Batch {
     builder.finish()
 }
 
-fn replay(snapshot: Option<&Image>, log: &[Batch]) -> Result<Replayed, MetadataError> {
+fn replay(snapshot: Option<&MetadataImage>, log: &[Batch]) -> Result<Replayed, MetadataError> {
     let mut replay = Replay::new(Arc::default());
     if let Some(image) = snapshot {
         replay.snapshot(image.snapshot_id(), image.snapshot(NOW))?;
@@ -68,7 +68,7 @@ fn replay(snapshot: Option<&Image>, log: &[Batch]) -> Result<Replayed, MetadataE
     replay.finish()
 }
 
-fn image_of(records: &[Record]) -> Result<Image, MetadataError> {
+fn image_of(records: &[Record]) -> Result<MetadataImage, MetadataError> {
     Ok(replay(None, &[Record::batch(records, NOW)])?.image)
 }
 
@@ -196,7 +196,7 @@ fn a_damaged_snapshot_is_refused() {
 
 #[test]
 fn the_format_tools_snapshot_only_proposes_its_records() {
-    let mut proposal = Image::default();
+    let mut proposal = MetadataImage::default();
     proposal.apply(&level("metadata.version", 25)).unwrap();
     let replayed = replay(Some(&proposal), &[]).unwrap();
     assert_eq!(replayed.image.feature_level(feature::METADATA), 0);

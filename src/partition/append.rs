@@ -4,10 +4,10 @@ use super::delayed::{Appended, DelayedOperation};
 use super::leader::Leader;
 use super::machine::Partition;
 use super::pending_appends::{Append, PendingAppend};
-use super::producer_state::Guard;
+use super::producer_state::VerificationGuard;
 use crate::storage::Cursor;
 use crate::types::{
-    ErrorCode, Handle, LeaderEpoch, Marker, Producer, Refusal, Reply, Timestamp, TxnProtocol,
+    ApiError, ErrorCode, Handle, LeaderEpoch, Marker, Producer, Reply, Timestamp, TxnProtocol,
 };
 
 impl Handle<Append> for Partition {
@@ -68,10 +68,15 @@ pub struct BeginVerification {
 }
 
 impl Handle<BeginVerification> for Partition {
-    type Output = Option<Guard>;
+    type Output = Option<VerificationGuard>;
     const MAY_FOLLOW_PENDING: bool = true;
 
-    fn handle(&mut self, begin: BeginVerification, reply: Reply<Option<Guard>>, now: Timestamp) {
+    fn handle(
+        &mut self,
+        begin: BeginVerification,
+        reply: Reply<Option<VerificationGuard>>,
+        now: Timestamp,
+    ) {
         let BeginVerification {
             producer,
             sequence,
@@ -116,7 +121,7 @@ impl Handle<ReadLog> for Partition {
     }
 }
 
-fn refuse<T>(reply: Reply<T>, refusal: Refusal) {
+fn refuse<T>(reply: Reply<T>, refusal: ApiError) {
     reply.send(Err(refusal));
 }
 

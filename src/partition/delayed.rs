@@ -6,7 +6,7 @@ use super::info::PartitionInfo;
 use super::unified_log::UnifiedLog;
 use crate::events::Event;
 use crate::storage::Cursor;
-use crate::types::{Marker, Offset, Refusal, Reply, Timestamp};
+use crate::types::{ApiError, Marker, Offset, Reply, Timestamp};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Appended {
@@ -53,7 +53,7 @@ impl DelayedOperations {
         }
     }
 
-    pub fn refuse_all(&mut self, refusal: &Refusal) {
+    pub fn refuse_all(&mut self, refusal: &ApiError) {
         for (_, operation) in self.0.drain(..) {
             match operation {
                 DelayedOperation::Produce(_, reply) => reply.send(Err(refusal.clone())),

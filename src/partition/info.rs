@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::config::{Config, TopicConfig};
 use crate::events::{Event, Events};
 use crate::metadata::Topic;
-use crate::types::{LeaderEpoch, PartitionId, Producer, Refusal, Timestamp, TopicPartition};
+use crate::types::{ApiError, LeaderEpoch, PartitionId, Producer, Timestamp, TopicPartition};
 
 /// What the metadata says of a partition.
 #[derive(Clone, Debug)]
@@ -58,7 +58,7 @@ impl PartitionInfo {
         self.events.report(&self.actor, event, now);
     }
 
-    pub fn refuse(&self, producer: Producer, refusal: Refusal, now: Timestamp) -> Refusal {
+    pub fn refuse(&self, producer: Producer, refusal: ApiError, now: Timestamp) -> ApiError {
         let event = Event::WriteRefused {
             partition: self.name(),
             producer,

@@ -13,7 +13,7 @@ use super::validation::validate;
 use crate::config::Durability;
 use crate::events::Event;
 use crate::storage::StorageError;
-use crate::types::{ErrorCode, Offset, ProducerId, Refusal, Timestamp};
+use crate::types::{ApiError, ErrorCode, Offset, ProducerId, Timestamp};
 
 const DEFERRED_SYNC_MS: i64 = 5;
 /// Beyond this many, an append that would wait for space is refused after all.
@@ -223,7 +223,7 @@ impl Leader {
     }
 
     /// What has been written stays in the log, so the outcome of a delayed append is unknown.
-    pub fn refuse_all(&mut self, refusal: &Refusal) {
+    pub fn refuse_all(&mut self, refusal: &ApiError) {
         self.pending.refuse_all(refusal);
         (self.blocked.drain(..)).for_each(|it| it.refuse(refusal.clone()));
         self.delayed.refuse_all(refusal);

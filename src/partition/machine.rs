@@ -11,9 +11,9 @@ use super::syncs::{SyncScheduler, Synced};
 use super::unified_log::{LogError, UnifiedLog};
 use crate::config::Config;
 use crate::events::Events;
-use crate::storage::{Chore, Log, Setback, StorageError, Store, SyncJob};
+use crate::storage::{Log, LogTask, LogTaskError, StorageError, Store, SyncJob};
 use crate::types::{
-    ErrorCode, Handle, Machine, Offset, Outcome, PartitionId, Refusal, Reply, Timestamp,
+    ApiError, ErrorCode, Handle, Machine, Offset, Outcome, PartitionId, Reply, Timestamp,
 };
 
 pub struct Partition {
@@ -33,7 +33,7 @@ pub enum Effect {
     /// Answer with `Synced`.
     Sync(SyncJob),
     /// Run its next step, and answer with `TaskStepped`.
-    Task(Chore),
+    Task(LogTask),
     /// Answer with what the job returns.
     Open(Box<OpenJob>),
 }
@@ -91,7 +91,7 @@ impl Partition {
         self.log
             .as_ref()
             .map(|it| &it.local)
-            .map_err(Refusal::clone)
+            .map_err(ApiError::clone)
     }
 
     /// Runs an operation that appends nothing and calls for no sync, in either role.
@@ -116,7 +116,7 @@ impl Partition {
     pub(super) fn lead<I>(
         &mut self,
         input: I,
-        refuse: impl FnOnce(I, Refusal),
+        refuse: impl FnOnce(I, ApiError),
         now: Timestamp,
         operation: impl FnOnce(
             &mut Leader,
@@ -172,7 +172,7 @@ impl Partition {
     }
 
     /// Gives the client's answer. A storage error that will not pass ends the partition's service.
-    fn fail(&mut self, error: LogError) -> Refusal {
+    fn fail(&mut self, error: LogError) -> ApiError {
         let error = match error {
             LogError::Refused(refusal) => return refusal,
             LogError::Storage(error) => error,
@@ -201,7 +201,7 @@ impl Partition {
         self.stop_serving(error.into());
     }
 
-    fn stop_serving(&mut self, refusal: Refusal) {
+    fn stop_serving(&mut self, refusal: ApiError) {
         if let Role::Leader(leader) = &mut self.role {
             leader.refuse_all(&refusal);
         }
@@ -399,9 +399,9 @@ impl Handle<TaskStepped> for Partition {
 
     fn handle(&mut self, stepped: TaskStepped, reply: Reply<()>, _now: Timestamp) {
         match (self.maintenance).finish_step(stepped, local(&mut self.log), &self.info) {
-            Err(Setback::Storage(error)) => _ = self.fail(error.into()),
-            Err(Setback::Halfway(error)) => self.go_offline(&error),
-            Ok(()) | Err(Setback::Unreadable(..) | Setback::Cancelled) => {}
+            Err(LogTaskError::Storage(error)) => _ = self.fail(error.into()),
+            Err(LogTaskError::PartlyDone(error)) => self.go_offline(&error),
+            Ok(()) | Err(LogTaskError::Unreadable(..) | LogTaskError::Cancelled) => {}
         }
         self.finish_close();
         reply.ok(());

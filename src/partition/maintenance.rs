@@ -5,14 +5,14 @@ use std::sync::{Arc, Weak};
 use tracing::{info, warn};
 
 use super::info::PartitionInfo;
-use crate::storage::{Chore, Log, Setback};
+use crate::storage::{Log, LogTask, LogTaskError};
 use crate::types::Reply;
 
 /// The completion of `Effect::Task`.
 #[derive(Debug)]
 pub struct TaskStepped {
-    pub task: Chore,
-    pub result: Result<(), Setback>,
+    pub task: LogTask,
+    pub result: Result<(), LogTaskError>,
 }
 
 #[derive(Default)]
@@ -27,7 +27,7 @@ pub(super) struct Maintenance {
 #[derive(Default)]
 struct Running {
     /// The task, between two steps.
-    ready: Option<Chore>,
+    ready: Option<LogTask>,
     /// Dropping this cancels a cleaning.
     wanted: Option<Arc<()>>,
     cleaner: Option<Reply<bool>>,
@@ -44,7 +44,7 @@ impl Maintenance {
         self.is_idle() && !self.is_uncleanable
     }
 
-    pub fn start_cleaning(&mut self, begin: impl FnOnce(Weak<()>) -> Chore, reply: Reply<bool>) {
+    pub fn start_cleaning(&mut self, begin: impl FnOnce(Weak<()>) -> LogTask, reply: Reply<bool>) {
         let wanted = Arc::new(());
         self.running = Some(Box::new(Running {
             ready: Some(begin(Arc::downgrade(&wanted))),
@@ -78,7 +78,7 @@ impl Maintenance {
     }
 
     /// Asked after every input, so a removal starts as soon as a sync or a cleaning allows it.
-    pub fn next_step(&mut self, log: Option<&mut Log>) -> Option<Chore> {
+    pub fn next_step(&mut self, log: Option<&mut Log>) -> Option<LogTask> {
         if let Some(running) = &mut self.running {
             return running.ready.take();
         }
@@ -98,11 +98,11 @@ impl Maintenance {
         TaskStepped { mut task, result }: TaskStepped,
         log: Option<&mut Log>,
         info: &PartitionInfo,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), LogTaskError> {
         let mut running = self.running.take().expect("a task was started");
-        let mut outcome = Err(Setback::Cancelled);
+        let mut outcome = Err(LogTaskError::Cancelled);
         if let Some(log) = log {
-            if log.chore_stepped(&mut task) && result.is_ok() {
+            if log.task_stepped(&mut task) && result.is_ok() {
                 running.ready = Some(task);
                 self.running = Some(running);
                 return Ok(());
@@ -120,12 +120,12 @@ impl Maintenance {
         outcome
     }
 
-    fn give_up(&mut self, task: &Chore, error: &Setback, info: &PartitionInfo) {
+    fn give_up(&mut self, task: &LogTask, error: &LogTaskError, info: &PartitionInfo) {
         // The next check tries again, not the next input.
-        if matches!(task, Chore::Remove(_)) {
+        if matches!(task, LogTask::Remove(_)) {
             self.release_removal_waiters();
         }
-        if matches!(error, Setback::Unreadable(..)) {
+        if matches!(error, LogTaskError::Unreadable(..)) {
             self.is_uncleanable = true;
             warn!(
                 actor = info.actor,
@@ -141,15 +141,15 @@ impl Maintenance {
     }
 }
 
-fn report_done(task: &Chore, log: &Log, info: &PartitionInfo) {
+fn report_done(task: &LogTask, log: &Log, info: &PartitionInfo) {
     let (actor, name) = (&info.actor, &info.assignment.name);
     match task {
-        Chore::Clean(cleaning) => {
+        LogTask::Clean(cleaning) => {
             let (before, after) = (cleaning.read_bytes, cleaning.written_bytes);
             let event = "log.compacted";
             info!(actor, event, "{name}: compacted {before} bytes to {after}");
         }
-        Chore::Remove(_) => {
+        LogTask::Remove(_) => {
             let (event, start) = ("log.trimmed", log.start_offset());
             info!(
                 actor,

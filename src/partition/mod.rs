@@ -38,7 +38,7 @@ pub use list_offsets::{EndOfEpoch, Found, ListOffset, Seek};
 pub use machine::{Close, Effect, Flush, Partition, Reconfigure};
 pub use maintenance::TaskStepped;
 pub use pending_appends::{Acks, Append, Origin};
-pub use producer_state::Guard;
+pub use producer_state::VerificationGuard;
 #[cfg(test)]
 pub use reopening::Truncate;
 pub use retention::{ApplyRetention, DeleteRecords, Trim};

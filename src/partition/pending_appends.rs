@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 
 use super::delayed::Appended;
-use super::producer_state::Guard;
+use super::producer_state::VerificationGuard;
 use crate::record::Batch;
-use crate::types::{LeaderEpoch, Marker, ProducerId, Refusal, Reply, Timestamp};
+use crate::types::{ApiError, LeaderEpoch, Marker, ProducerId, Reply, Timestamp};
 
 const PENDING_MAX: usize = 64;
 /// Batches that share a call are copied, which for more than this costs more than a call of their own.
@@ -37,7 +37,7 @@ pub struct Append {
     /// With `Acks::None`: its sync waits a moment for a later write to share it with.
     pub defers_sync: bool,
     /// Needed by the first batch of a transaction.
-    pub guard: Option<Guard>,
+    pub guard: Option<VerificationGuard>,
 }
 
 impl Append {
@@ -63,7 +63,7 @@ pub(super) enum AppendSource {
         origin: Origin,
         acks: Acks,
         defers_sync: bool,
-        guard: Option<Guard>,
+        guard: Option<VerificationGuard>,
         reply: Reply<Appended>,
     },
     Marker(Marker, Reply<()>),
@@ -93,7 +93,7 @@ impl PendingAppend {
         }
     }
 
-    pub fn refuse(self, refusal: Refusal) {
+    pub fn refuse(self, refusal: ApiError) {
         match self.source {
             AppendSource::Records { reply, .. } => reply.send(Err(refusal)),
             AppendSource::Marker(_, reply) => reply.send(Err(refusal)),
@@ -127,7 +127,7 @@ impl PendingAppends {
         Some(PendingAppend { batch, source })
     }
 
-    pub fn refuse_all(&mut self, refusal: &Refusal) {
+    pub fn refuse_all(&mut self, refusal: &ApiError) {
         std::iter::from_fn(|| self.pop()).for_each(|it| it.refuse(refusal.clone()));
     }
 

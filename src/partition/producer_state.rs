@@ -14,9 +14,9 @@ const BATCHES_REMEMBERED: usize = 5;
 
 /// Proof that no marker has landed since the coordinator was asked about a write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Guard(u64);
+pub struct VerificationGuard(u64);
 
-impl Guard {
+impl VerificationGuard {
     /// For an epoch that the partition has left behind. It admits nothing, but the coordinator is
     /// still asked, since only it can tell why.
     pub const FENCED: Self = Self(0);
@@ -70,7 +70,7 @@ impl BatchMetadata {
 }
 
 struct Verification {
-    guard: Guard,
+    guard: VerificationGuard,
     epoch: ProducerEpoch,
     /// If the first batch fails verification for a passing reason, the second must not overtake it.
     lowest_sequence: i32,
@@ -122,14 +122,14 @@ impl ProducerStateManager {
         sequence: i32,
         protocol: TxnProtocol,
         now: Timestamp,
-    ) -> Guard {
+    ) -> VerificationGuard {
         if self.check_epoch(producer).is_err() {
-            return Guard::FENCED;
+            return VerificationGuard::FENCED;
         }
         let verification = self.verifications.entry(producer.id).or_insert_with(|| {
             self.guards_issued += 1;
             Verification {
-                guard: Guard(self.guards_issued),
+                guard: VerificationGuard(self.guards_issued),
                 epoch: producer.epoch,
                 lowest_sequence: sequence,
                 protocol,
@@ -191,7 +191,7 @@ impl ProducerStateManager {
     pub fn check_transaction(
         &self,
         header: &BatchHeader,
-        guard: Option<Option<Guard>>,
+        guard: Option<Option<VerificationGuard>>,
     ) -> Outcome<()> {
         let id = header.producer.id;
         let open_since = self.states.get(&id).and_then(|it| it.txn_first_offset);
@@ -324,7 +324,7 @@ impl ProducerStateManager {
             Some(kept) if kept.protocol == TxnProtocol::V2 && kept.epoch == epoch => {
                 if marker.protocol == TxnProtocol::V1 {
                     self.guards_issued += 1;
-                    kept.guard = Guard(self.guards_issued);
+                    kept.guard = VerificationGuard(self.guards_issued);
                 }
             }
             _ => drop(self.verifications.remove(&id)),

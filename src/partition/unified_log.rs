@@ -9,16 +9,16 @@ use super::info::Assignment;
 use super::producer_state::ProducerStateManager;
 use crate::record::Batch;
 use crate::storage::{Log, Replayer, StorageError, Store};
-use crate::types::{ErrorCode, Isolation, Offset, Refusal};
+use crate::types::{ApiError, ErrorCode, Isolation, Offset};
 
 /// Why a request to a log failed. A storage error may also take the partition offline.
 pub(super) enum LogError {
-    Refused(Refusal),
+    Refused(ApiError),
     Storage(StorageError),
 }
 
-impl From<Refusal> for LogError {
-    fn from(refusal: Refusal) -> Self {
+impl From<ApiError> for LogError {
+    fn from(refusal: ApiError) -> Self {
         Self::Refused(refusal)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::info::PartitionInfo;
 use super::pending_appends::{AppendSource, Origin, PendingAppend};
-use super::producer_state::{BatchMetadata, Guard, ProducerStateManager};
+use super::producer_state::{BatchMetadata, ProducerStateManager, VerificationGuard};
 use super::unified_log::{LogError, UnifiedLog};
 use crate::config::Config;
 use crate::events::Event;
@@ -62,7 +62,7 @@ pub(super) fn validate(
 fn check_producer(
     header: &BatchHeader,
     origin: Origin,
-    guard: Option<Guard>,
+    guard: Option<VerificationGuard>,
     producers: &ProducerStateManager,
     config: &Config,
 ) -> Outcome<()> {

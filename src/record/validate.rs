@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use super::batch::attribute;
 use super::records::Source;
 use super::{Batch, BatchError, BatchHeader, Compression, Levels, Record};
-use crate::types::{ErrorCode, Refusal, Timestamp};
+use crate::types::{ApiError, ErrorCode, Timestamp};
 
 /// A reply names at most this many bad records, however many a batch holds.
 const RECORD_ERRORS_MAX: usize = 1000;
@@ -28,13 +28,13 @@ pub struct Rules {
 
 #[derive(Debug)]
 pub struct Rejection {
-    pub refusal: Refusal,
+    pub refusal: ApiError,
     /// The index and the fault of each record to blame.
     pub record_errors: Vec<(i32, String)>,
 }
 
-impl From<Refusal> for Rejection {
-    fn from(refusal: Refusal) -> Self {
+impl From<ApiError> for Rejection {
+    fn from(refusal: ApiError) -> Self {
         let record_errors = Vec::new();
         Self {
             refusal,
@@ -138,7 +138,7 @@ pub fn validate(mut batch: Batch, rules: &Rules) -> Result<Batch, Rejection> {
     Ok(batch)
 }
 
-fn check_size(header: &BatchHeader, rules: &Rules) -> Result<(), Refusal> {
+fn check_size(header: &BatchHeader, rules: &Rules) -> Result<(), ApiError> {
     let (size, limit) = (header.size_bytes, rules.max_batch_bytes);
     match size <= limit {
         true => Ok(()),

@@ -3,7 +3,7 @@
 use crate::metadata::Acl;
 use crate::protocol::messages::delete_acls::DeleteAclsFilter;
 use crate::types::{
-    ErrorCode, Operation, PatternType, PermissionType, Refusal, ResourceType, Text, UnknownAclCode,
+    ApiError, ErrorCode, Operation, PatternType, PermissionType, ResourceType, Text, UnknownAclCode,
 };
 
 const ANY: i8 = 1;
@@ -24,9 +24,9 @@ pub struct AclFilter {
 }
 
 impl TryFrom<DeleteAclsFilter> for AclFilter {
-    type Error = Refusal;
+    type Error = ApiError;
 
-    fn try_from(given: DeleteAclsFilter) -> Result<Self, Refusal> {
+    fn try_from(given: DeleteAclsFilter) -> Result<Self, ApiError> {
         let wants_covering = given.pattern_type_filter == MATCH;
         Ok(Self {
             resource_type: unless_any(given.resource_type_filter)?,
@@ -44,7 +44,7 @@ impl TryFrom<DeleteAclsFilter> for AclFilter {
     }
 }
 
-fn unless_any<T: TryFrom<i8, Error = UnknownAclCode>>(code: i8) -> Result<Option<T>, Refusal> {
+fn unless_any<T: TryFrom<i8, Error = UnknownAclCode>>(code: i8) -> Result<Option<T>, ApiError> {
     let value = (code != ANY).then(|| T::try_from(code)).transpose();
     value.map_err(|unknown| ErrorCode::INVALID_REQUEST.because(unknown.to_string()))
 }

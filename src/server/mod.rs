@@ -9,7 +9,7 @@ use std::sync::Arc;
 use self::descriptors::Descriptors;
 use self::listeners::{BoundListener, ListenerError};
 use crate::actors::{ActorBroker, system_time};
-use crate::broker::{Broker, RecoveryError, keep_house, recover, shut_down};
+use crate::broker::{Broker, RecoveryError, recover, shut_down, start_housekeeping};
 use crate::config::Config;
 use crate::events::{ALWAYS, Events, Observer};
 use crate::faults::Faults;
@@ -89,7 +89,7 @@ impl Server {
         let listeners = BoundListener::rebind(listeners, &config.listeners)?;
         warn_of_other_cluster(&config, &environment.cluster_id);
         let broker = ActorBroker::start(environment, machines, host.crash);
-        keep_house(&broker);
+        start_housekeeping(&broker);
         let addresses = Addresses {
             listeners: listeners.iter().map(BoundListener::named_address).collect(),
             http: http.as_ref().map(|http| http.address),

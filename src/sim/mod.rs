@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 
 use self::broker::SimBroker;
 use self::scheduler::Scheduler;
-use crate::broker::{keep_house, recover, shut_down};
+use crate::broker::{recover, shut_down, start_housekeeping};
 use crate::config::Config;
 use crate::events::Events;
 use crate::protocol::{Request, decode_response, encode_request};
@@ -28,10 +28,10 @@ const START: Timestamp = Timestamp(1_800_000_000_000);
 const PATIENCE_MS: i64 = 600_000;
 
 pub struct Sim {
-    config: Arc<Config>,
-    rng: fastrand::Rng,
+    pub config: Arc<Config>,
+    pub rng: fastrand::Rng,
     pub file_system: Arc<MemoryFileSystem>,
-    scheduler: Rc<Scheduler>,
+    pub scheduler: Rc<Scheduler>,
     pub broker: SimBroker,
 }
 
@@ -72,7 +72,7 @@ impl Sim {
             scheduler.clone(),
             file_system.clone(),
         );
-        keep_house(&broker);
+        start_housekeeping(&broker);
         Self {
             config,
             rng,

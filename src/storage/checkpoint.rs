@@ -20,7 +20,7 @@ impl SharedOffset {
 
 /// A log sets these as it goes, and the store writes them down, with no message between the two.
 #[derive(Default)]
-pub struct Progress {
+pub struct CheckpointOffsets {
     /// Everything before this offset has been synced.
     pub recovery_point: SharedOffset,
     pub log_start: SharedOffset,
@@ -32,7 +32,7 @@ pub struct Progress {
 
 pub struct Checkpoint {
     pub file_name: &'static str,
-    pub offset: fn(&Progress) -> &SharedOffset,
+    pub offset: fn(&CheckpointOffsets) -> &SharedOffset,
 }
 
 pub const RECOVERY_POINTS: &str = "recovery-point-offset-checkpoint";

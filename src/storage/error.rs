@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
 
-use crate::types::{ErrorCode, Refusal};
+use crate::types::{ApiError, ErrorCode};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StorageError {
@@ -53,7 +53,7 @@ impl StorageError {
     }
 }
 
-impl From<&StorageError> for Refusal {
+impl From<&StorageError> for ApiError {
     fn from(error: &StorageError) -> Self {
         ErrorCode::KAFKA_STORAGE_ERROR.because(error.to_string())
     }

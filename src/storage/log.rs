@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::checkpoint::Progress;
+use super::checkpoint::CheckpointOffsets;
 use super::journal::Entry;
 use super::segment::Segment;
 use super::{Disk, ProducerEntry, Replayer, Result, SyncJob, names, snapshot};
@@ -15,7 +15,7 @@ pub struct Log {
     pub(super) id: PartitionId,
     pub(super) disk: Arc<Disk>,
     pub(super) directory: PathBuf,
-    pub(super) progress: Arc<Progress>,
+    pub(super) progress: Arc<CheckpointOffsets>,
     /// Never empty.
     pub(super) segments: Vec<Segment>,
     pub(super) end_offset: Offset,

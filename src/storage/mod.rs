@@ -4,7 +4,6 @@
 //! indexes are synced up to N, so it covers them, and recovery replays from the newest one.
 
 mod checkpoint;
-mod chore;
 mod cleaner;
 mod cursor;
 mod cut;
@@ -29,12 +28,12 @@ mod snapshot;
 mod store;
 mod swap;
 mod sync;
+mod task;
 #[cfg(test)]
 mod tests;
 mod truncation;
 
 pub use checkpoint::read_log_starts;
-pub use chore::{Chore, Setback};
 pub use cleaner::{CleanerConfig, Cleaning, LogToClean};
 pub use cursor::Cursor;
 pub use disk::Disk;
@@ -45,10 +44,10 @@ pub use file_system::{Access, FileSystem};
 pub use index::AbortedTxn;
 pub use journal::BEHIND_FILE_NAME;
 pub use log::Log;
+#[cfg(test)]
+pub use memory::DiskFault;
 #[cfg(any(test, fuzzing))]
 pub use memory::MemoryFileSystem;
-#[cfg(test)]
-pub use memory::Trouble;
 pub use metadata_log::MetadataLog;
 pub use recovery::Replayer;
 pub use retention::Removal;
@@ -56,5 +55,6 @@ pub use segment::Slice;
 pub use snapshot::ProducerEntry;
 pub use store::{DirectoryDescription, Expected, Loss, OpenError, Store};
 pub use sync::SyncJob;
+pub use task::{LogTask, LogTaskError};
 
 type Result<T, E = StorageError> = std::result::Result<T, E>;

@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 
-use super::chore::{Cover, Setback};
 use super::disk::Directory;
 use super::segment::Segment;
-use super::{Chore, Log, Replayer, Result, Store};
+use super::task::{CoveringSnapshot, LogTaskError};
+use super::{Log, LogTask, Replayer, Result, Store};
 use crate::config::TopicConfig;
 use crate::types::{Offset, Timestamp};
 
@@ -67,14 +67,14 @@ impl Log {
     }
 
     /// Gives up the segments before the log's start, as far as a synced snapshot covers them.
-    pub fn begin_removal(&mut self) -> Option<Chore> {
+    pub fn begin_removal(&mut self) -> Option<LogTask> {
         let until = self.segment_start(self.start_offset().min(self.synced_snapshot_offset));
         let count = self.segments.partition_point(|it| it.base_offset < until);
         if count == 0 {
             return None;
         }
         let has_snapshot = |it: &Segment| self.snapshots.binary_search(&it.base_offset).is_ok();
-        Some(Chore::Remove(Removal {
+        Some(LogTask::Remove(Removal {
             needs_checkpoint: !self.segments[1..=count].iter().all(has_snapshot),
             cover: self.cover(until),
             segments: self.segments.drain(..count).collect(),
@@ -83,7 +83,7 @@ impl Log {
 }
 
 pub struct Removal {
-    cover: Cover,
+    cover: CoveringSnapshot,
     /// Recovery trusts a snapshot at the first segment's base, and a later one only up to the
     /// checkpointed recovery point. Usually nothing need be written, so a full disk is no obstacle.
     needs_checkpoint: bool,
@@ -91,13 +91,14 @@ pub struct Removal {
 }
 
 impl Removal {
-    pub(super) fn run(&mut self, store: &Store) -> std::result::Result<(), Setback> {
+    pub(super) fn run(&mut self, store: &Store) -> std::result::Result<(), LogTaskError> {
         if self.needs_checkpoint {
             store.checkpoint()?;
         }
         let obsolete = self.cover.obsolete_files()?;
-        let directory = self.cover.secure()?;
-        self.remove_segments(&directory).map_err(Setback::Halfway)?;
+        let directory = self.cover.make_durable()?;
+        self.remove_segments(&directory)
+            .map_err(LogTaskError::PartlyDone)?;
         let remove = |path: &PathBuf| self.cover.disk.remove_file(path);
         Ok(obsolete.iter().try_for_each(remove)?)
     }

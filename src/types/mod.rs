@@ -1,6 +1,7 @@
 //! The vocabulary that every other module shares.
 
 mod acl;
+mod api_error;
 mod api_key;
 mod error_code;
 mod ids;
@@ -9,10 +10,10 @@ mod numbers;
 mod pattern;
 mod principal;
 mod re2;
-mod refusal;
 mod transaction;
 
 pub use acl::{Operation, PatternType, PermissionType, ResourceType, UnknownAclCode};
+pub use api_error::{ApiError, Outcome, code_of};
 pub use api_key::ApiKey;
 pub use error_code::ErrorCode;
 pub use ids::{Client, PartitionId, TopicId, TopicPartition, Uuid, internal};
@@ -21,7 +22,6 @@ pub use numbers::{LeaderEpoch, Offset, Producer, ProducerEpoch, ProducerId, Time
 pub use pattern::whole_match;
 pub use principal::Principal;
 pub use re2::Pattern;
-pub use refusal::{Outcome, Refusal, code_of};
 pub use transaction::{Isolation, Marker, TxnProtocol, TxnResult, TxnState};
 
 /// A string that is cheap to clone into messages and events.

@@ -3,12 +3,12 @@
 import resource
 import socket
 import struct
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
 from confluent_kafka import KafkaError, Producer
+from confluent_kafka.admin import NewTopic
 
 from harness.brokers import Klamm
 from harness.observer import Observer, client_settings
@@ -119,11 +119,9 @@ def test_connections_beyond_the_descriptors_are_turned_away(broker, observer, co
 def test_service_returns_when_descriptors_do(broker, observer):
     observer.create_topic("orders", 1)
     resource.prlimit(broker.process.pid, resource.RLIMIT_NOFILE, (3, 1024))
-    with ThreadPoolExecutor() as pool:
-        creating = pool.submit(observer.create_topic, "created-meanwhile", 2)
-        wait_for("a shortage", lambda: "Too many open files" in broker.process.stdout.read_text(), broker.process)
-        resource.prlimit(broker.process.pid, resource.RLIMIT_NOFILE, (1024, 1024))
-        creating.result()
+    observer.admin.create_topics([NewTopic("created-meanwhile", 2, 1)])["created-meanwhile"].result(PATIENCE_SECONDS)
+    wait_for("a shortage", lambda: "Too many open files" in broker.process.stdout.read_text(), broker.process)
+    resource.prlimit(broker.process.pid, resource.RLIMIT_NOFILE, (1024, 1024))
     commit(broker, "created-meanwhile", [0, 1], "served")
     assert not broker.events("partition.offline")
 

@@ -6,7 +6,7 @@ use crate::broker::{Broker, Message, change_metadata};
 use crate::controller::Controller;
 use crate::metadata::Resource;
 use crate::security::Target;
-use crate::types::{ErrorCode, Handle, Outcome, Refusal, Text};
+use crate::types::{ApiError, ErrorCode, Handle, Outcome, Text};
 
 /// What guards the settings of a resource.
 pub fn settings_target(kind: i8, name: &str) -> Target<'_> {
@@ -50,7 +50,7 @@ where
 
 /// With no authorizer the ACL APIs get SECURITY_DISABLED, which admin consoles take to mean that
 /// all is allowed.
-pub fn acl_refusal(code: ErrorCode) -> Refusal {
+pub fn acl_refusal(code: ErrorCode) -> ApiError {
     match code {
         ErrorCode::SECURITY_DISABLED => code.because("No Authorizer is configured."),
         _ => code.into(),

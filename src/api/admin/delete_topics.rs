@@ -7,7 +7,7 @@ use super::common::{ask_for_each, error_fields, take_repeated};
 use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::controller::DeleteTopics;
-use crate::metadata::Image;
+use crate::metadata::MetadataImage;
 use crate::protocol::messages::delete_topics::{
     DeletableTopicResult, DeleteTopicsRequest, DeleteTopicsResponse,
 };
@@ -61,7 +61,7 @@ fn named(request: &DeleteTopicsRequest) -> impl Iterator<Item = Named> {
 /// The topics that are named exactly once, exist and may be deleted, and the results for all the others.
 fn resolve(
     mut topics: Vec<Named>,
-    image: &Image,
+    image: &MetadataImage,
     access: &Access,
 ) -> (BTreeMap<TopicId, Text>, Vec<DeletableTopicResult>) {
     let invalid = |reason| Err(ErrorCode::INVALID_REQUEST.because(reason));
@@ -110,7 +110,7 @@ fn resolve(
 }
 
 /// Only a client that may describe a topic learns its name, or that it does not exist.
-fn denial(topic: &Named, image: &Image, access: &Access) -> Option<DeletableTopicResult> {
+fn denial(topic: &Named, image: &MetadataImage, access: &Access) -> Option<DeletableTopicResult> {
     let name = match topic {
         (Some(name), TopicId::ZERO) => name,
         (None, id) => &image.topic_by_id(*id)?.name,

@@ -6,7 +6,7 @@ use super::common::{error_fields, settings_target};
 use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::broker::config_describer::Describer;
-use crate::metadata::{Image, Resource, check_topic_name};
+use crate::metadata::{MetadataImage, Resource, check_topic_name};
 use crate::protocol::messages::describe_configs::{
     DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResourceResult as Described,
     DescribeConfigsResponse, DescribeConfigsResult,
@@ -59,7 +59,7 @@ impl Api for DescribeConfigsRequest {
 fn describe(
     resource: &DescribeConfigsResource,
     describer: &Describer,
-    image: &Image,
+    image: &MetadataImage,
     node_id: i32,
 ) -> Outcome<Vec<Described>> {
     let name = &*resource.resource_name;

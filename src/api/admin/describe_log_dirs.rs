@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use crate::api::{Api, Context};
 use crate::broker::Broker;
-use crate::metadata::Image;
+use crate::metadata::MetadataImage;
 use crate::partition::DescribePartition;
 use crate::protocol::messages::describe_log_dirs::*;
 use crate::security::Target;
@@ -49,7 +49,7 @@ impl Api for DescribeLogDirsRequest {
 /// Leaves out partitions that are offline or belong to no topic.
 async fn describe(
     broker: &impl Broker,
-    image: &Image,
+    image: &MetadataImage,
     directory: DirectoryDescription,
 ) -> DescribeLogDirsResult {
     let mut topics = Vec::new();

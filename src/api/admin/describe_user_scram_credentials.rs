@@ -11,7 +11,7 @@ use crate::protocol::messages::describe_user_scram_credentials::{
     DescribeUserScramCredentialsResult as Described,
 };
 use crate::security::Target;
-use crate::types::{ErrorCode, Operation, Outcome, Refusal, Text};
+use crate::types::{ApiError, ErrorCode, Operation, Outcome, Text};
 
 impl Api for DescribeUserScramCredentialsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
@@ -70,7 +70,7 @@ fn describe(user: Text, credentials: &Credentials) -> Described {
     }
 }
 
-fn refused(user: Text, refusal: Refusal) -> Described {
+fn refused(user: Text, refusal: ApiError) -> Described {
     Described {
         user,
         error_code: refusal.code,

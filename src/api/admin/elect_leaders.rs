@@ -9,7 +9,7 @@ use crate::protocol::messages::elect_leaders::{
     TopicPartitions,
 };
 use crate::security::Target;
-use crate::types::{ErrorCode, Operation, Outcome, Refusal};
+use crate::types::{ApiError, ErrorCode, Operation, Outcome};
 
 const PREFERRED: i8 = 0;
 const UNCLEAN: i8 = 1;
@@ -59,11 +59,11 @@ impl Api for ElectLeadersRequest {
 
 fn response(
     topics: &[TopicPartitions],
-    answer: impl Fn(&str, i32) -> Refusal,
+    answer: impl Fn(&str, i32) -> ApiError,
 ) -> ElectLeadersResponse {
     let topic = |wanted: &TopicPartitions| {
         let partition = |&partition_id: &i32| {
-            let Refusal { code, reason } = answer(&wanted.topic, partition_id);
+            let ApiError { code, reason } = answer(&wanted.topic, partition_id);
             PartitionResult {
                 partition_id,
                 error_code: code,

@@ -10,7 +10,7 @@ use crate::protocol::messages::describe_cluster::{
     DescribeClusterBroker, DescribeClusterRequest, DescribeClusterResponse,
 };
 use crate::security::Target;
-use crate::types::{ErrorCode, Refusal, Text};
+use crate::types::{ApiError, ErrorCode, Text};
 
 const BROKER_ENDPOINT: i8 = 1;
 const CONTROLLER_ENDPOINT: i8 = 2;
@@ -55,7 +55,7 @@ impl Api for DescribeClusterRequest {
     }
 }
 
-fn failed(refusal: Refusal) -> DescribeClusterResponse {
+fn failed(refusal: ApiError) -> DescribeClusterResponse {
     DescribeClusterResponse {
         error_code: refusal.code,
         error_message: refusal.reason,

@@ -13,7 +13,7 @@ use crate::protocol::messages::find_coordinator::{
     Coordinator, FindCoordinatorRequest, FindCoordinatorResponse,
 };
 use crate::security::Target;
-use crate::types::{ErrorCode, Operation, Refusal, Text, internal};
+use crate::types::{ApiError, ErrorCode, Operation, Text, internal};
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
@@ -72,7 +72,7 @@ impl Api for FindCoordinatorRequest {
     }
 }
 
-fn nobody(refusal: Refusal) -> Coordinator {
+fn nobody(refusal: ApiError) -> Coordinator {
     Coordinator {
         node_id: -1,
         port: -1,

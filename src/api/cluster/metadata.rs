@@ -12,13 +12,13 @@ use crate::api::common::{operations_if, take_denied};
 use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::broker::topic_creation::create_on_demand;
-use crate::metadata::{Image, Topic, check_topic_name};
+use crate::metadata::{MetadataImage, Topic, check_topic_name};
 use crate::protocol::messages::metadata::{
     MetadataRequest, MetadataRequestTopic, MetadataResponse, MetadataResponseBroker,
     MetadataResponsePartition, MetadataResponseTopic,
 };
 use crate::security::{Access, Target};
-use crate::types::{ErrorCode, Operation, Refusal, Text, TopicId, internal};
+use crate::types::{ApiError, ErrorCode, Operation, Text, TopicId, internal};
 
 const TOPIC_IDS_SINCE: i16 = 12;
 
@@ -120,7 +120,7 @@ async fn create_missing(
     if !missing.is_empty() {
         create_on_demand(broker, missing.iter().map(|name| &**name)).await;
     }
-    let result = |(name, denial): (Text, Refusal)| MetadataResponseTopic {
+    let result = |(name, denial): (Text, ApiError)| MetadataResponseTopic {
         is_internal: internal::is_internal(&name),
         ..failed(names.take(&name), TopicId::ZERO, denial.code)
     };
@@ -128,7 +128,7 @@ async fn create_missing(
 }
 
 fn describe_wanted(
-    image: &Image,
+    image: &MetadataImage,
     wanted: Wanted,
     node_id: i32,
     access: &Access,

@@ -8,8 +8,8 @@ use crate::api::{Api, Context};
 use crate::broker::lookup::{self, TopicKey};
 use crate::broker::topic_creation::ensure_internal_topic;
 use crate::broker::{Broker, Message};
-use crate::coordinator::group::{Asked, GroupCoordinator};
-use crate::metadata::Image;
+use crate::coordinator::group::{GroupCoordinator, GroupRequest};
+use crate::metadata::MetadataImage;
 use crate::types::{
     ErrorCode, Handle, LeaderEpoch, Operation, Outcome, PartitionId, Text, internal,
 };
@@ -25,8 +25,8 @@ where
     broker.ask_groups(message).await
 }
 
-pub fn asked<R>(request: Arc<R>, context: &Context) -> Asked<R> {
-    Asked {
+pub fn asked<R>(request: Arc<R>, context: &Context) -> GroupRequest<R> {
+    GroupRequest {
         request,
         version: context.version,
         client: context.client.clone(),
@@ -38,7 +38,7 @@ pub fn asked<R>(request: Arc<R>, context: &Context) -> Asked<R> {
 pub async fn pass_on<R>(request: R, broker: &impl Broker, context: &Context) -> R::Response
 where
     R: Api + Debug + Send + Sync,
-    GroupCoordinator: Handle<Asked<R>, Output = R::Response>,
+    GroupCoordinator: Handle<GroupRequest<R>, Output = R::Response>,
 {
     let request = Arc::new(request);
     let outcome = ask(broker, asked(request.clone(), context)).await;
@@ -47,7 +47,7 @@ where
 
 /// A group's offsets in a topic are for those who may read it.
 pub fn find_partition(
-    image: &Image,
+    image: &MetadataImage,
     context: &Context,
     topic: TopicKey<'_>,
     index: i32,

@@ -11,7 +11,7 @@ use crate::protocol::messages::consumer_group_describe::{
     ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, DescribedGroup,
 };
 use crate::security::{Access, Target};
-use crate::types::{ErrorCode, Operation, Outcome, Refusal, Text};
+use crate::types::{ApiError, ErrorCode, Operation, Outcome, Text};
 
 impl Api for ConsumerGroupDescribeRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=1;
@@ -65,7 +65,7 @@ fn if_visible(group: DescribedGroup, access: &Access) -> Outcome<DescribedGroup>
     Ok(group)
 }
 
-fn refused(group_id: &Text, refusal: Refusal) -> DescribedGroup {
+fn refused(group_id: &Text, refusal: ApiError) -> DescribedGroup {
     DescribedGroup {
         error_code: refusal.code,
         error_message: refusal.reason,

@@ -10,7 +10,7 @@ use crate::protocol::messages::consumer_group_heartbeat::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse,
 };
 use crate::security::Target;
-use crate::types::{ErrorCode, Operation, Outcome, Refusal};
+use crate::types::{ApiError, ErrorCode, Operation, Outcome};
 
 impl Api for ConsumerGroupHeartbeatRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=1;
@@ -32,7 +32,7 @@ impl Api for ConsumerGroupHeartbeatRequest {
     }
 }
 
-fn refused(refusal: Refusal) -> ConsumerGroupHeartbeatResponse {
+fn refused(refusal: ApiError) -> ConsumerGroupHeartbeatResponse {
     ConsumerGroupHeartbeatResponse {
         error_code: refusal.code,
         error_message: refusal.reason,

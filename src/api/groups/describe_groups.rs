@@ -11,7 +11,7 @@ use crate::protocol::messages::describe_groups::{
     DescribeGroupsRequest, DescribeGroupsResponse, DescribedGroup,
 };
 use crate::security::Target;
-use crate::types::{ErrorCode, Operation, Refusal, Text};
+use crate::types::{ApiError, ErrorCode, Operation, Text};
 
 const NOT_FOUND_SINCE: i16 = 6;
 
@@ -53,7 +53,7 @@ impl Api for DescribeGroupsRequest {
     }
 }
 
-fn refused(group_id: &Text, refusal: Refusal) -> DescribedGroup {
+fn refused(group_id: &Text, refusal: ApiError) -> DescribedGroup {
     DescribedGroup {
         error_code: refusal.code,
         error_message: refusal.reason,

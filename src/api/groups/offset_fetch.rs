@@ -10,7 +10,7 @@ use super::common::ask;
 use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::coordinator::group::{Claim, GroupOffsets, ReadOffsets};
-use crate::metadata::Image;
+use crate::metadata::MetadataImage;
 use crate::protocol::messages::offset_fetch::{
     OffsetFetchRequest, OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchResponse,
     OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponseTopic,
@@ -134,7 +134,7 @@ async fn fetch(
 
 fn all_topics(
     offsets: &GroupOffsets,
-    image: &Image,
+    image: &MetadataImage,
     access: &Access,
 ) -> Vec<OffsetFetchRequestTopic> {
     let partitions: Vec<_> = offsets.committed.keys().collect();

@@ -8,14 +8,14 @@ use crate::controller::*;
 use crate::coordinator::runtime::{Effect, Records, Written};
 use crate::events::Events;
 use crate::metadata::records::{PartitionChangeRecord, TopicRecord};
-use crate::metadata::{Image, Record, Resource, Topic, feature};
+use crate::metadata::{MetadataImage, Record, Resource, Topic, feature};
 use crate::protocol::messages::create_partitions::CreatePartitionsTopic;
 use crate::protocol::messages::create_topics::{
     CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig,
 };
 use crate::record::Batch;
 use crate::types::{Answer, ErrorCode, LeaderEpoch, Offset, TopicId, code_of};
-use crate::types::{Handle, Machine, Outcome, Refusal, Reply, Timestamp};
+use crate::types::{ApiError, Handle, Machine, Outcome, Reply, Timestamp};
 
 const NOW: Timestamp = Timestamp(1_700_000_000_000);
 
@@ -91,7 +91,7 @@ impl Bench {
         false
     }
 
-    fn image(&self) -> Arc<Image> {
+    fn image(&self) -> Arc<MetadataImage> {
         self.controller.shard(0).unwrap().image()
     }
 
@@ -293,7 +293,7 @@ fn answers_wait_for_what_they_tell_of() {
 #[test]
 fn a_failed_write_fails_every_later_request() {
     let mut bench = Bench::new();
-    let failure = Refusal::from(ErrorCode::KAFKA_STORAGE_ERROR);
+    let failure = ApiError::from(ErrorCode::KAFKA_STORAGE_ERROR);
     let in_flight = bench.send(AllocateProducerIds);
     let queued = bench.send(AllocateProducerIds);
     bench.end_next_write(Err(failure.clone()));

@@ -9,7 +9,7 @@ use crate::broker::Broker;
 use crate::broker::recover;
 use crate::events::Events;
 use crate::metadata::records::FeatureLevelRecord;
-use crate::metadata::{Image, Record};
+use crate::metadata::{MetadataImage, Record};
 use crate::protocol::messages::api_versions::ApiVersionsRequest;
 use crate::record::Batch;
 use crate::sim::Sim;
@@ -163,7 +163,7 @@ fn format(sim: &Sim, records: &[Record], lost_bytes: usize) {
     }
     let recovery_points = Path::new("/data/recovery-point-offset-checkpoint");
     sim.file_system.remove_file(recovery_points).unwrap();
-    let mut image = Image::default();
+    let mut image = MetadataImage::default();
     records.iter().for_each(|it| image.apply(it).unwrap());
     let bytes = image.snapshot(sim.now());
     let path = Path::new("/data/bootstrap.checkpoint");

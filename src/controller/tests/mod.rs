@@ -2,5 +2,5 @@
 
 mod changes;
 mod metadata_log;
-mod settings;
+pub mod settings;
 mod topics;

@@ -10,9 +10,9 @@ use super::writes::PendingWrite;
 use crate::config::Config;
 use crate::coordinator::runtime::{ReplayError, Shard, ShardId};
 use crate::events::Events;
-use crate::metadata::Image;
+use crate::metadata::MetadataImage;
 use crate::record::Batch;
-use crate::types::{ErrorCode, Outcome, Refusal, Text, Timestamp, internal};
+use crate::types::{ApiError, ErrorCode, Outcome, Text, Timestamp, internal};
 
 impl Shard for GroupShard {
     const ACTOR: &str = ACTOR;
@@ -54,11 +54,11 @@ impl Shard for GroupShard {
     }
 
     /// A transaction's offsets and its marker take full effect only once they are written.
-    fn can_do_without(write: &PendingWrite, error: &Refusal) -> bool {
+    fn can_do_without(write: &PendingWrite, error: &ApiError) -> bool {
         !matches!(write, PendingWrite::Records) && error.code != ErrorCode::KAFKA_STORAGE_ERROR
     }
 
-    fn report_failed_write(id: ShardId, error: &Refusal) {
+    fn report_failed_write(id: ShardId, error: &ApiError) {
         let (topic, partition) = (Self::TOPIC, id.partition.index);
         tracing::error!(
             actor = ACTOR,
@@ -92,8 +92,8 @@ impl Shard for GroupShard {
         }
     }
 
-    fn on_metadata_changed(shared: &mut Shared, old: &Image, new: &Image) {
-        let sizes = |image: &Image| -> Vec<_> {
+    fn on_metadata_changed(shared: &mut Shared, old: &MetadataImage, new: &MetadataImage) {
+        let sizes = |image: &MetadataImage| -> Vec<_> {
             let topics = image.topics();
             (topics.map(|topic| (topic.id, topic.partition_count()))).collect()
         };

@@ -28,7 +28,7 @@ pub use commit_request::{Claim, CommitOffsets, OffsetToCommit};
 pub use commits::ReadOffsets;
 pub use offsets::GroupOffsets;
 pub use records::describe;
-pub use request::Asked;
+pub use request::GroupRequest;
 pub use retention::DeleteOffsets;
 pub use shard::{GroupCoordinator, GroupShard, Shared};
 pub use step::InTransaction;

@@ -6,14 +6,14 @@ use crate::types::{Client, Principal, Text};
 
 /// A request that the coordinator answers whole. The handler keeps it too, to word a refusal.
 #[derive(Debug)]
-pub struct Asked<R> {
+pub struct GroupRequest<R> {
     pub request: Arc<R>,
     pub version: i16,
     pub client: Client,
     pub principal: Principal,
 }
 
-impl<R> Asked<R> {
+impl<R> GroupRequest<R> {
     /// As Java prints an address, which is what Kafka's tools expect.
     pub(super) fn client_host(&self) -> Text {
         format!("/{}", self.client.address.ip().to_canonical()).into()

@@ -6,7 +6,7 @@ use super::offsets::Offsets;
 use super::records::Record;
 use super::step::{Step, not_found};
 use super::unserved::Unserved;
-use crate::types::{Outcome, Refusal, Timestamp};
+use crate::types::{ApiError, Outcome, Timestamp};
 
 #[derive(Default)]
 pub struct Group {
@@ -41,7 +41,7 @@ impl Membership {
     }
 
     /// For a request that is meant for another type of group.
-    pub fn wrong_type(&self, step: &Step) -> Refusal {
+    pub fn wrong_type(&self, step: &Step) -> ApiError {
         let (group_id, group_type) = (step.group_id, self.group_type());
         not_found(format!("group {group_id} uses the {group_type} protocol"))
     }

@@ -9,9 +9,9 @@ use super::records::Record;
 use crate::config::Config;
 use crate::coordinator::runtime::{DeferredReply, defer};
 use crate::events::Events;
-use crate::metadata::Image;
-use crate::partition::Guard;
-use crate::types::{Client, ErrorCode, Outcome, Producer, Refusal, Reply, Text, Timestamp};
+use crate::metadata::MetadataImage;
+use crate::partition::VerificationGuard;
+use crate::types::{ApiError, Client, ErrorCode, Outcome, Producer, Reply, Text, Timestamp};
 
 pub const ACTOR: &str = "group-coordinator";
 
@@ -20,7 +20,7 @@ pub struct Step<'a> {
     pub now: Timestamp,
     pub config: &'a Config,
     pub events: &'a Events,
-    pub image: &'a Image,
+    pub image: &'a MetadataImage,
     pub topics_version: u64,
     pub rng: &'a mut fastrand::Rng,
     pub group_count: usize,
@@ -41,7 +41,7 @@ pub struct Output {
 pub struct InTransaction {
     pub transactional_id: Text,
     pub producer: Producer,
-    pub guard: Option<Guard>,
+    pub guard: Option<VerificationGuard>,
     pub client: Client,
 }
 
@@ -74,6 +74,6 @@ impl Step<'_> {
     }
 }
 
-pub fn not_found(reason: String) -> Refusal {
+pub fn not_found(reason: String) -> ApiError {
     ErrorCode::GROUP_ID_NOT_FOUND.because(reason)
 }

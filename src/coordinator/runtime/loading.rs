@@ -5,14 +5,14 @@ use std::sync::Arc;
 use super::machine::{RELOAD_MS, Runtime, ShardState};
 use super::shard::{Effect, ReplayError, Shard};
 use super::write::ShardId;
-use crate::metadata::{Image, MetadataChanged};
+use crate::metadata::{MetadataChanged, MetadataImage};
 use crate::storage::{Cursor, StorageError};
-use crate::types::{ErrorCode, Handle, Outcome, Refusal, Reply, Timestamp};
+use crate::types::{ApiError, ErrorCode, Handle, Outcome, Reply, Timestamp};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
     #[error("{}", .0.reason.as_deref().unwrap_or("its partition is not served"))]
-    Partition(Refusal),
+    Partition(ApiError),
     #[error(transparent)]
     Storage(#[from] StorageError),
     #[error(transparent)]
@@ -79,7 +79,7 @@ impl<S: Shard> Runtime<S> {
     /// For start-up, which loads the shards before any request arrives.
     pub fn load_all(
         &mut self,
-        image: Arc<Image>,
+        image: Arc<MetadataImage>,
         now: Timestamp,
         mut load: impl FnMut(ShardId, S) -> Result<S, LoadError>,
     ) {
@@ -100,7 +100,7 @@ impl<S: Shard> Runtime<S> {
         self.run(id.partition.index, now, S::on_loaded);
     }
 
-    fn follow(&mut self, image: Arc<Image>, now: Timestamp) {
+    fn follow(&mut self, image: Arc<MetadataImage>, now: Timestamp) {
         let old = std::mem::replace(&mut self.image, image.clone());
         S::on_metadata_changed(&mut self.shared, &old, &image);
         if let Some(topic) = image.topic(S::TOPIC) {

@@ -10,15 +10,15 @@ use super::shard::{Context, Effect, Shard};
 use super::write::ShardId;
 use crate::config::Config;
 use crate::events::Events;
-use crate::metadata::Image;
-use crate::types::{ErrorCode, Handle, Machine, Outcome, Refusal, Reply, Timestamp, internal};
+use crate::metadata::MetadataImage;
+use crate::types::{ApiError, ErrorCode, Handle, Machine, Outcome, Reply, Timestamp, internal};
 
 pub(super) const RELOAD_MS: i64 = 250;
 
 pub struct Runtime<S: Shard> {
     pub config: Arc<Config>,
     pub events: Events,
-    pub(super) image: Arc<Image>,
+    pub(super) image: Arc<MetadataImage>,
     pub shared: S::Shared,
     /// By partition, for those that this node leads.
     pub(super) shards: BTreeMap<i32, (ShardId, ShardState<S>)>,
@@ -37,7 +37,7 @@ pub(super) enum ShardState<S: Shard> {
     Loading,
     Active(S, PendingWrites<S::Pending>),
     /// With the time of the next attempt to load it, unless one is running or none can succeed.
-    Failed(Refusal, Option<Timestamp>),
+    Failed(ApiError, Option<Timestamp>),
 }
 
 impl<S: Shard> ShardState<S> {
@@ -58,7 +58,7 @@ impl<S: Shard> Runtime<S> {
     /// It has no shards until it is told which partitions this node leads.
     pub fn new(config: Arc<Config>, events: Events, shared: S::Shared) -> Self {
         Self {
-            image: Arc::new(Image::new(config.clone())),
+            image: Arc::new(MetadataImage::new(config.clone())),
             config,
             events,
             shared,
@@ -206,7 +206,7 @@ impl<S: Shard> Runtime<S> {
     }
 
     /// Replaces a shard, or removes it. Whoever waits for one of its writes gets `error`.
-    pub(super) fn replace(&mut self, id: ShardId, next: Option<ShardState<S>>, error: &Refusal) {
+    pub(super) fn replace(&mut self, id: ShardId, next: Option<ShardState<S>>, error: &ApiError) {
         let old = self.shards.remove(&id.partition.index);
         if let Some((_, ShardState::Active(shard, writes))) = old {
             self.key_count -= shard.key_count();
@@ -259,7 +259,7 @@ impl<S: Shard> Runtime<S> {
     }
 }
 
-fn timed_out<S: Shard>(partition: i32) -> Refusal {
+fn timed_out<S: Shard>(partition: i32) -> ApiError {
     ErrorCode::REQUEST_TIMED_OUT.because(format!(
         "a write to {}-{partition} takes too long, and may yet take effect; is the disk full?",
         S::TOPIC

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::types::{Outcome, Refusal, Reply, Timestamp};
+use crate::types::{ApiError, Outcome, Reply, Timestamp};
 
 /// Is called with the outcome of the write that it waited for.
 pub type DeferredReply = Box<dyn FnOnce(Outcome<()>) + Send>;
@@ -26,7 +26,7 @@ pub(super) struct PendingWrite<P> {
 }
 
 impl<P> PendingWrite<P> {
-    pub fn fail_replies(&mut self, error: &Refusal) {
+    pub fn fail_replies(&mut self, error: &ApiError) {
         for reply in self.replies.drain(..).chain(self.readers.drain(..)) {
             reply(Err(error.clone()));
         }
@@ -66,7 +66,7 @@ impl<P> PendingWrites<P> {
         Some(self.writes.get(self.overdue_count)?.times_out_at)
     }
 
-    pub fn time_out(&mut self, now: Timestamp, error: impl Fn() -> Refusal) {
+    pub fn time_out(&mut self, now: Timestamp, error: impl Fn() -> ApiError) {
         while self.next_timeout().is_some_and(|it| it <= now) {
             let write = &mut self.writes[self.overdue_count];
             if !write.is_exempt_from_timeout {
@@ -92,7 +92,7 @@ impl<P> PendingWrites<P> {
         Some((self.writes.remove(position)?, outcome))
     }
 
-    pub fn fail_all(mut self, error: &Refusal) {
+    pub fn fail_all(mut self, error: &ApiError) {
         (self.writes.iter_mut()).for_each(|write| write.fail_replies(error));
     }
 }

@@ -7,11 +7,11 @@ use super::pending_writes::{DeferredReply, PendingWrite, PendingWrites, defer};
 use super::write::{Records, ShardId, Write};
 use crate::config::Config;
 use crate::events::Events;
-use crate::metadata::{Image, MetadataError};
+use crate::metadata::{MetadataError, MetadataImage};
 use crate::partition::Append;
 use crate::protocol::DecodeError;
 use crate::record::{Batch, BatchError};
-use crate::types::{ErrorCode, Offset, Outcome, Refusal, Reply, Timestamp};
+use crate::types::{ApiError, ErrorCode, Offset, Outcome, Reply, Timestamp};
 
 /// The state that one partition of a coordinator's topic holds.
 pub trait Shard: Sized + Send + 'static {
@@ -53,17 +53,17 @@ pub trait Shard: Sized + Send + 'static {
     );
 
     /// Whether the state still agrees with the log if this write is missing from it.
-    fn can_do_without(_pending: &Self::Pending, _error: &Refusal) -> bool {
+    fn can_do_without(_pending: &Self::Pending, _error: &ApiError) -> bool {
         !Self::APPLIES_BEFORE_COMMIT
     }
 
     /// Logs that the shard is dropped because of a write that it cannot do without.
-    fn report_failed_write(_id: ShardId, _error: &Refusal) {}
+    fn report_failed_write(_id: ShardId, _error: &ApiError) {}
 
     fn write_timeout_ms(config: &Config) -> i64;
 
     /// What a client is told of an error of the shard's partition.
-    fn client_error(error: Refusal) -> Refusal {
+    fn client_error(error: ApiError) -> ApiError {
         let code = match error.code {
             ErrorCode::NOT_LEADER_OR_FOLLOWER => ErrorCode::NOT_COORDINATOR,
             ErrorCode::KAFKA_STORAGE_ERROR
@@ -71,7 +71,7 @@ pub trait Shard: Sized + Send + 'static {
             | ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => ErrorCode::COORDINATOR_NOT_AVAILABLE,
             code => code,
         };
-        Refusal { code, ..error }
+        ApiError { code, ..error }
     }
 
     fn next_deadline(&self) -> Option<Timestamp> {
@@ -80,7 +80,8 @@ pub trait Shard: Sized + Send + 'static {
 
     fn on_deadline(&mut self, _context: &mut Context<Self>) {}
 
-    fn on_metadata_changed(_shared: &mut Self::Shared, _old: &Image, _new: &Image) {}
+    fn on_metadata_changed(_shared: &mut Self::Shared, _old: &MetadataImage, _new: &MetadataImage) {
+    }
 
     fn on_topics_deleted(&mut self, _context: &mut Context<Self>) {}
 
@@ -115,7 +116,7 @@ pub struct Context<'a, S: Shard> {
     pub now: Timestamp,
     pub config: &'a Arc<Config>,
     pub events: &'a Events,
-    pub image: &'a Image,
+    pub image: &'a MetadataImage,
     pub shared: &'a mut S::Shared,
     /// The `key_count` of all other shards together.
     pub other_key_count: usize,

@@ -8,7 +8,7 @@ use super::state::{
 use super::state_log::PendingTransition;
 use crate::events::{Cause, Event};
 use crate::faults::{Point, Subject};
-use crate::metadata::Image;
+use crate::metadata::MetadataImage;
 use crate::types::{
     ErrorCode, Handle, Marker, ProducerId, Reply, Text, Timestamp, TopicPartition, TxnResult,
     TxnState,
@@ -57,23 +57,17 @@ impl TxnShard {
         let subject = || Subject::of_transaction(id, &markers.partitions);
         markers.goes_one_by_one =
             faults.is_armed() && faults.could_fire(Point::AfterMarker, &subject());
-        markers.failed_count = 0;
+        markers.answered_count = 0;
         self.continue_phase_two(id, context);
     }
 
     fn continue_phase_two(&mut self, id: &Text, context: &mut TxnContext) {
         let entry = self.entry(id);
         let (prepared, markers) = (&entry.metadata, &entry.markers);
-        if markers.partitions.is_empty() {
-            let complete = completed(prepared, context.now);
-            let transition = PendingTransition::new(id, complete, Cause::MarkersWritten);
-            return self.begin_transition(transition, context);
-        }
-        let partitions = match &markers.partitions[markers.failed_count..] {
-            // The outcome stands: a failed marker is sent again, never rolled back.
-            [] => return self.retry_later(id, context.now),
+        let partitions = match &markers.partitions[markers.answered_count..] {
+            [] => return self.end_attempt(id, context),
             [next, ..] if markers.goes_one_by_one => vec![next.clone()],
-            untried => untried.to_vec(),
+            all => all.to_vec(),
         };
         let marker = Marker {
             producer: prepared.producer,
@@ -83,6 +77,18 @@ impl TxnShard {
         };
         let key = key_of(id, context);
         context.request(TxnEffect::WriteTxnMarkers(key, marker, partitions));
+    }
+
+    fn end_attempt(&mut self, id: &Text, context: &mut TxnContext) {
+        let entry = self.entry(id);
+        entry.markers.partitions = std::mem::take(&mut entry.markers.failed);
+        if !entry.markers.partitions.is_empty() {
+            // The outcome stands: a failed marker is sent again, never rolled back.
+            return self.retry_later(id, context.now);
+        }
+        let complete = completed(&entry.metadata, context.now);
+        let transition = PendingTransition::new(id, complete, Cause::MarkersWritten);
+        self.begin_transition(transition, context);
     }
 }
 
@@ -101,8 +107,10 @@ impl Handle<MarkersWritten> for TxnCoordinator {
         let id = &written.transaction.transactional_id;
         self.resume(written.transaction.shard, now, |shard, context| {
             let markers = &mut shard.entry(id).markers;
-            let marked = (markers.goes_one_by_one && written.codes == [ErrorCode::NONE])
-                .then(|| Subject::of_transaction(id, [&markers.partitions[markers.failed_count]]));
+            let marked =
+                (markers.goes_one_by_one && written.codes == [ErrorCode::NONE]).then(|| {
+                    Subject::of_transaction(id, [&markers.partitions[markers.answered_count]])
+                });
             markers.take_answers(&written.codes, context.image);
             match marked {
                 Some(subject) => pass_fault_point(id, Point::AfterMarker, subject, context),
@@ -114,18 +122,17 @@ impl Handle<MarkersWritten> for TxnCoordinator {
 }
 
 impl PendingMarkers {
-    fn take_answers(&mut self, codes: &[ErrorCode], image: &Image) {
-        let sent = self.failed_count..self.failed_count + codes.len();
-        let mut answers = codes.iter();
-        let is_done = |partition: &mut TopicPartition| {
-            (answers.next()).is_some_and(|code| !needs_retry(*code, partition, image))
-        };
-        let done_count = self.partitions.extract_if(sent, is_done).count();
-        self.failed_count += codes.len() - done_count;
+    fn take_answers(&mut self, codes: &[ErrorCode], image: &MetadataImage) {
+        for (partition, code) in self.partitions[self.answered_count..].iter().zip(codes) {
+            if needs_retry(*code, partition, image) {
+                self.failed.push(partition.clone());
+            }
+        }
+        self.answered_count += codes.len();
     }
 }
 
-fn needs_retry(code: ErrorCode, partition: &TopicPartition, image: &Image) -> bool {
+fn needs_retry(code: ErrorCode, partition: &TopicPartition, image: &MetadataImage) -> bool {
     match code {
         ErrorCode::NONE => false,
         // The partition has seen a later marker or epoch, so this transaction is over there.

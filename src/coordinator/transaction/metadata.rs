@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::types::{
-    ErrorCode, Outcome, Producer, ProducerEpoch, ProducerId, Refusal, Timestamp, TopicPartition,
+    ApiError, ErrorCode, Outcome, Producer, ProducerEpoch, ProducerId, Timestamp, TopicPartition,
     TxnProtocol, TxnResult, TxnState,
 };
 
@@ -93,7 +93,7 @@ impl TransactionMetadata {
         }
     }
 
-    pub fn fence(&self, producer: Producer) -> Refusal {
+    pub fn fence(&self, producer: Producer) -> ApiError {
         let why = if producer.id == self.producer.id && producer.epoch >= self.producer.epoch {
             "that epoch was never handed out"
         } else if producer.epoch != self.last_epoch {

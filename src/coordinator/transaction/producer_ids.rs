@@ -1,7 +1,7 @@
 //! Hands out producer ids from blocks that the controller has durably reserved.
 
 use super::state::{Shared, TxnContext, TxnCoordinator, TxnEffect};
-use crate::types::{ErrorCode, Handle, Outcome, ProducerId, Refusal, Reply, Text, Timestamp};
+use crate::types::{ApiError, ErrorCode, Handle, Outcome, ProducerId, Reply, Text, Timestamp};
 
 impl Shared {
     /// Also returns the effect that gets the next block, when that is first needed.
@@ -72,6 +72,6 @@ impl Handle<ProducerIdsAllocated> for TxnCoordinator {
     }
 }
 
-fn unavailable() -> Refusal {
+fn unavailable() -> ApiError {
     ErrorCode::COORDINATOR_LOAD_IN_PROGRESS.into()
 }

@@ -9,7 +9,7 @@ use crate::coordinator::runtime::{Context, Runtime, ShardId};
 use crate::events::{Cause, Event, Events};
 use crate::faults::{Faults, Point, Subject};
 use crate::types::{
-    Client, ErrorCode, Marker, Outcome, Producer, Refusal, Reply, Text, Timestamp, TopicPartition,
+    ApiError, Client, ErrorCode, Marker, Outcome, Producer, Reply, Text, Timestamp, TopicPartition,
 };
 
 pub(super) const ACTOR: &str = "txn-coordinator";
@@ -41,10 +41,12 @@ pub(super) struct Entry {
 /// How far phase two has got.
 #[derive(Default)]
 pub(super) struct PendingMarkers {
-    /// The partitions that lack their marker.
+    /// The partitions that lacked their marker when this attempt began.
     pub partitions: Vec<TopicPartition>,
-    /// So many of the first have failed in this attempt.
-    pub failed_count: usize,
+    /// So many of the first have answered since.
+    pub answered_count: usize,
+    /// Those of them that still lack it.
+    pub failed: Vec<TopicPartition>,
     /// A fault rule may want to stop between two markers.
     pub goes_one_by_one: bool,
 }
@@ -95,7 +97,7 @@ pub struct Caller {
 
 impl Caller {
     /// Reports an error, unless it only asks the caller to try again.
-    pub(super) fn refuse(&self, refusal: Refusal, events: &Events, now: Timestamp) -> Refusal {
+    pub(super) fn refuse(&self, refusal: ApiError, events: &Events, now: Timestamp) -> ApiError {
         if refusal.reason.is_some() {
             let event = Event::RequestRefused {
                 transactional_id: self.transactional_id.clone(),

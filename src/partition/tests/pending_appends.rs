@@ -9,7 +9,7 @@ use crate::partition::{Acks, Append, Appended, DescribePartition, Origin};
 use crate::record::{Batch, BatchBuilder};
 use crate::sim::Sim;
 use crate::sim::client::{At, batch_of};
-use crate::storage::{FileSystem, Trouble};
+use crate::storage::{DiskFault, FileSystem};
 use crate::types::{
     Answer, ErrorCode, Offset, PartitionId, Producer, ProducerEpoch, ProducerId, TopicPartition,
 };
@@ -89,8 +89,8 @@ fn each_is_checked_against_those_before_it() {
 fn a_full_disk_refuses_them_all_and_changes_nothing() {
     let sim = start(&[]);
     let writes = [(0, 1), (1, 1), (2, 1)];
-    let full = Trouble::FullDisk { percent: 100 };
-    sim.file_system.afflict(full, fastrand::Rng::with_seed(0));
+    let full = DiskFault::FullDisk { percent: 100 };
+    sim.file_system.inject(full, fastrand::Rng::with_seed(0));
     assert_eq!(
         together(&sim, &writes),
         [Err(ErrorCode::KAFKA_STORAGE_ERROR); 3]

@@ -5,7 +5,7 @@ use crate::partition::{DescribePartition, Truncate};
 use crate::record::{Batch, BatchBuilder};
 use crate::sim::Sim;
 use crate::sim::client::{At, batch_of};
-use crate::storage::Trouble;
+use crate::storage::DiskFault;
 use crate::types::{
     Answer, ErrorCode, Isolation, LeaderEpoch, Offset, Producer, ProducerEpoch, ProducerId,
     TxnProtocol, TxnResult,
@@ -78,7 +78,7 @@ fn a_power_cut_in_mid_truncation_takes_nothing_that_was_to_stay() {
     for seed in 0..320 {
         let mut sim = start(seed);
         let after = seed as u32 / 8;
-        (sim.file_system).afflict(Trouble::Halt { after }, fastrand::Rng::with_seed(seed));
+        (sim.file_system).inject(DiskFault::Halt { after }, fastrand::Rng::with_seed(seed));
         let is_done = sim.run(truncate(&sim, 3)).is_ok();
         sim.cut_power();
         let found = sim.read_committed(A);

@@ -7,11 +7,11 @@ use super::history::NEVER;
 use super::world::World;
 use crate::broker::shut_down;
 use crate::config::{Config, Durability};
-use crate::storage::Trouble;
+use crate::storage::DiskFault;
 
 const FAULTS_PER_RUN: usize = 3;
 
-/// Logs roll within a few batches, and every chore comes round many times in a run.
+/// Logs roll within a few batches, and every task comes round many times in a run.
 pub fn settings(rng: &mut fastrand::Rng) -> Config {
     let choices: &[(&str, &[&str])] = &[
         ("log.dirs", &["/data", "/data", "/one,/two"]),
@@ -60,17 +60,17 @@ pub async fn cause_faults(world: Rc<World>) {
         let fault = world.below(10);
         match fault {
             0..=2 => world.crashes_at.set(world.turn() + world.below(100) as u64),
-            3..=4 => afflict(&world, Trouble::Halt { after }),
+            3..=4 => inject(&world, DiskFault::Halt { after }),
             5 => stop_cleanly(&world).await,
-            6 => afflict(&world, Trouble::FailedWrite { after }),
-            7 => afflict(&world, Trouble::FailedSync { after }),
-            8 => afflict(&world, Trouble::FullDisk { percent }),
-            _ => afflict(&world, Trouble::NoDescriptors { percent }),
+            6 => inject(&world, DiskFault::FailedWrite { after }),
+            7 => inject(&world, DiskFault::FailedSync { after }),
+            8 => inject(&world, DiskFault::FullDisk { percent }),
+            _ => inject(&world, DiskFault::NoDescriptors { percent }),
         }
         // The broker may die while it copes with its disk.
         if fault >= 6 && world.chance(30) {
             let after = after + world.below(6) as u32;
-            afflict(&world, Trouble::Halt { after });
+            inject(&world, DiskFault::Halt { after });
         }
         world.sleep(5..40).await;
         world.crashes_at.set(NEVER);
@@ -89,9 +89,9 @@ async fn stop_cleanly(world: &World) {
     world.kill_broker();
 }
 
-fn afflict(world: &World, trouble: Trouble) {
+fn inject(world: &World, trouble: DiskFault) {
     world.note(format_args!("{trouble:?}"));
-    world.file_system.borrow().afflict(trouble, world.fork());
+    world.file_system.borrow().inject(trouble, world.fork());
 }
 
 /// Ends the broker, and starts it again after any number of starts that go wrong.
@@ -108,14 +108,14 @@ pub async fn restart(world: &World) {
         }
         let after = world.below(40) as u32;
         let troubles = [
-            Trouble::Halt { after },
-            Trouble::Halt { after: after / 4 },
-            Trouble::FailedWrite { after },
-            Trouble::FailedSync { after: after / 4 },
-            Trouble::FullDisk { percent: 10 },
-            Trouble::NoDescriptors { percent: 3 },
+            DiskFault::Halt { after },
+            DiskFault::Halt { after: after / 4 },
+            DiskFault::FailedWrite { after },
+            DiskFault::FailedSync { after: after / 4 },
+            DiskFault::FullDisk { percent: 10 },
+            DiskFault::NoDescriptors { percent: 3 },
         ];
-        afflict(world, world.pick(&troubles));
+        inject(world, world.pick(&troubles));
         // It may refuse to start. If it does start, it serves clients for a moment.
         if world.start_broker().is_ok() {
             world.sleep(0..10).await;

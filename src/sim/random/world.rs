@@ -9,7 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::history::{History, NEVER, Turn};
-use crate::broker::{RecoveryError, keep_house, recover};
+use crate::broker::{RecoveryError, recover, start_housekeeping};
 use crate::config::Config;
 use crate::events::Events;
 use crate::sim::START;
@@ -83,7 +83,7 @@ impl World {
         let (config, now) = (self.config.clone(), self.scheduler.now());
         let (environment, machines) = recover(config, disk, Events::default(), self.fork(), now)?;
         let broker = SimBroker::start(environment, machines, self.scheduler.clone(), file_system);
-        keep_house(&broker);
+        start_housekeeping(&broker);
         self.broker.replace(Some(broker));
         Ok(())
     }

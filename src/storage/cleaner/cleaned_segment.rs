@@ -4,8 +4,8 @@ use std::io::IoSlice;
 
 use super::CleanerConfig;
 use crate::record::Batch;
-use crate::storage::chore::Cover;
 use crate::storage::segment::Segment;
+use crate::storage::task::CoveringSnapshot;
 use crate::storage::{AbortedTxn, Result, names};
 use crate::types::Offset;
 
@@ -23,7 +23,11 @@ pub struct CleanedSegment {
 }
 
 impl CleanedSegment {
-    pub fn new(place: &Cover, base_offset: Offset, config: &CleanerConfig) -> Result<Self> {
+    pub fn new(
+        place: &CoveringSnapshot,
+        base_offset: Offset,
+        config: &CleanerConfig,
+    ) -> Result<Self> {
         let segment_bytes = config.topic.segment_bytes as u64;
         let cleaned = Self {
             segment: Segment::with_suffix(

@@ -8,7 +8,7 @@ use super::offset_map::OffsetMap;
 use crate::config::TopicConfig;
 use crate::record::{Batch, BatchError, BatchHeader, Record};
 use crate::storage::ProducerEntry;
-use crate::storage::chore::Setback;
+use crate::storage::task::LogTaskError;
 use crate::types::{Offset, ProducerId, Timestamp};
 
 pub struct CleanerConfig {
@@ -45,7 +45,7 @@ impl RecordFilter {
 
     /// Notes the keys of the records at or after `from`. False if the map has filled up.
     pub fn map(&mut self, batch: &Batch, from: Offset) -> Result<bool> {
-        let unreadable = |error| Setback::Unreadable(batch.header.base_offset, error);
+        let unreadable = |error| LogTaskError::Unreadable(batch.header.base_offset, error);
         let data = batch.decompress(self.config.decompressed_max_bytes);
         for record in data.map_err(unreadable)?.records() {
             let Record { offset, key, .. } = record.map_err(unreadable)?;
@@ -68,7 +68,7 @@ impl RecordFilter {
         } else {
             self.filter_records(batch)
         };
-        let kept = kept.map_err(|error| Setback::Unreadable(header.base_offset, error))?;
+        let kept = kept.map_err(|error| LogTaskError::Unreadable(header.base_offset, error))?;
         Ok(kept.or_else(|| {
             self.is_last_of_producer(&header)
                 .then(|| Batch::emptied(header))

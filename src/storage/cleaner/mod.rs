@@ -14,14 +14,14 @@ use self::aborted::AbortedTransactions;
 use self::cleaned_segment::CleanedSegment;
 pub use self::filter::CleanerConfig;
 use self::filter::RecordFilter;
-use super::chore::{Cover, Setback};
 use super::segment::Segment;
-use super::{Chore, Log, Store, swap};
+use super::task::{CoveringSnapshot, LogTaskError};
+use super::{Log, LogTask, Store, swap};
 use crate::config::TopicConfig;
 use crate::record::Batch;
 use crate::types::{Offset, Timestamp};
 
-type Result<T> = std::result::Result<T, Setback>;
+type Result<T> = std::result::Result<T, LogTaskError>;
 
 /// The part of a log that may be compacted now.
 pub struct LogToClean {
@@ -90,8 +90,8 @@ impl Log {
         part: &LogToClean,
         config: CleanerConfig,
         wanted: Weak<()>,
-    ) -> Chore {
-        Chore::Clean(Box::new(Cleaning {
+    ) -> LogTask {
+        LogTask::Clean(Box::new(Cleaning {
             // An older snapshot could hold a transaction as open whose marker is about to go.
             cover: self.cover(part.first_uncleanable_offset),
             segments: self.segments.clone(),
@@ -123,7 +123,7 @@ impl Log {
 
 /// One pass over one log. Each step makes one new segment.
 pub struct Cleaning {
-    cover: Cover,
+    cover: CoveringSnapshot,
     /// The log as it was when the pass began, from the first segment that is still to be copied.
     segments: Vec<Segment>,
     stage: Stage,
@@ -150,7 +150,7 @@ impl Cleaning {
             let dirty = dirty.clone();
             // Recovery must resume after the segments that change.
             store.checkpoint()?;
-            self.cover.secure()?;
+            self.cover.make_durable()?;
             for path in self.cover.obsolete_files()? {
                 self.cover.disk.remove_file(&path)?;
             }
@@ -172,7 +172,8 @@ impl Cleaning {
         let count = self.clean_into(&mut cleaned)?;
         let directory = self.cover.disk.directory(&self.cover.directory)?;
         let (new, end) = cleaned.finish()?;
-        swap::swap(&new, end, &self.segments[..count], &directory).map_err(Setback::Halfway)?;
+        swap::swap(&new, end, &self.segments[..count], &directory)
+            .map_err(LogTaskError::PartlyDone)?;
         self.replaced = self.segments.drain(..count).collect();
         self.read_bytes += self.replaced.iter().map(|it| it.size_bytes).sum::<u64>();
         self.written_bytes += new.size_bytes;
@@ -237,7 +238,7 @@ impl Cleaning {
 
     fn check_cancelled(&self) -> Result<()> {
         match self.wanted.strong_count() {
-            0 => Err(Setback::Cancelled),
+            0 => Err(LogTaskError::Cancelled),
             _ => Ok(()),
         }
     }

@@ -15,13 +15,13 @@ use std::sync::{Arc, Weak};
 pub use backlog::{Backlog, Journaled};
 
 use self::frame::Frame;
-use super::checkpoint::Progress;
+use super::checkpoint::CheckpointOffsets;
 use super::error::During;
 use super::file_system::{Access, File};
 use super::{Disk, Result, StorageError};
 use crate::types::{Offset, PartitionId};
 
-/// Release 0.1 wrote this in `process` mode, ahead of the segments. It is replayed like the others.
+/// Release 0.1.0 wrote this in `process` mode, ahead of the segments. It is replayed like the others.
 pub const BEHIND_FILE_NAME: &str = "klamm.journal.behind";
 const PREFIX: &str = "klamm.journal.";
 /// More than this for one sync of one log is bulk data, which is not worth writing twice.
@@ -36,7 +36,7 @@ pub struct Entry {
     pub(super) id: PartitionId,
     pub(super) batches: Vec<u8>,
     pub(super) end_offset: Offset,
-    pub(super) progress: Weak<Progress>,
+    pub(super) progress: Weak<CheckpointOffsets>,
 }
 
 /// Two files take turns. One is written while the logs in the other are synced in place.
@@ -61,7 +61,7 @@ struct JournalFile {
     /// A frame may be torn, which would hide those after it.
     has_failed: bool,
     /// How far each log must be synced in place before the file may be written over.
-    owed: BTreeMap<PartitionId, (Weak<Progress>, Offset)>,
+    owed: BTreeMap<PartitionId, (Weak<CheckpointOffsets>, Offset)>,
 }
 
 #[derive(Default)]

@@ -15,10 +15,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustix::io::Errno;
-pub use trouble::Trouble;
+pub use trouble::DiskFault;
 
 use self::content::{DirectoryContent, Edit, FileContent, Inode, Moment, Relink};
-use self::trouble::{Call, Troubles};
+use self::trouble::{Call, DiskFaults};
 use super::file_system::{Access, File, FileSystem, Space};
 
 const ROOT: Inode = 0;
@@ -30,7 +30,7 @@ struct Volume {
     now: Moment,
     /// The changes that were made while the present sync was under way.
     sync_running: Range<Moment>,
-    troubles: Troubles,
+    troubles: DiskFaults,
     /// What all files together may hold.
     capacity_bytes: Option<u64>,
     rng: fastrand::Rng,
@@ -53,7 +53,7 @@ impl MemoryFileSystem {
             nodes,
             now: 0,
             sync_running: 0..0,
-            troubles: Troubles::default(),
+            troubles: DiskFaults::default(),
             capacity_bytes: None,
             rng,
             trace,
@@ -84,7 +84,7 @@ impl MemoryFileSystem {
         }
     }
 
-    pub fn afflict(&self, trouble: Trouble, rng: fastrand::Rng) {
+    pub fn inject(&self, trouble: DiskFault, rng: fastrand::Rng) {
         let mut volume = self.0.lock();
         volume.troubles.armed.push(trouble);
         volume.rng = rng;

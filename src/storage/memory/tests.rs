@@ -60,7 +60,7 @@ fn a_second_sync_does_not_make_up_for_a_failed_one() {
         let file = synced_file(&file_system, "/a", &[]);
         file.write_all_at(&mut [IoSlice::new(&[1])], 0).unwrap();
         let rng = fastrand::Rng::with_seed(seed);
-        file_system.afflict(Trouble::FailedSync { after: 0 }, rng);
+        file_system.inject(DiskFault::FailedSync { after: 0 }, rng);
         assert!(file.sync().is_err() && file.sync().is_ok());
         !outcomes(&file_system, bytes_of_a).contains(&vec![1])
     };

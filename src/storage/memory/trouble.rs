@@ -17,7 +17,7 @@ pub enum Call {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trouble {
+pub enum DiskFault {
     /// This share of the calls that need space fails.
     FullDisk {
         percent: u8,
@@ -40,32 +40,32 @@ pub enum Trouble {
 }
 
 #[derive(Default)]
-pub struct Troubles {
-    pub armed: Vec<Trouble>,
+pub struct DiskFaults {
+    pub armed: Vec<DiskFault>,
     pub is_halted: bool,
     /// A `FailedWrite` or a `FailedSync` has struck.
     pub has_failed: bool,
 }
 
-impl Troubles {
+impl DiskFaults {
     pub fn check(&mut self, call: Call, rng: &mut fastrand::Rng) -> Result<(), Errno> {
         use Call::{Create, Open, Read, Sync, Write};
         let mut result = Ok(());
         self.armed.retain_mut(|trouble| {
             let (countdown, struck) = match (trouble, call) {
-                (Trouble::FullDisk { percent }, Create | Write) if rng.u8(..100) < *percent => {
+                (DiskFault::FullDisk { percent }, Create | Write) if rng.u8(..100) < *percent => {
                     result = result.and(Err(Errno::NOSPC));
                     return true;
                 }
-                (Trouble::NoDescriptors { percent }, Open) if rng.u8(..100) < *percent => {
+                (DiskFault::NoDescriptors { percent }, Open) if rng.u8(..100) < *percent => {
                     result = result.and(Err(Errno::MFILE));
                     return true;
                 }
-                (_, Read | Open) | (Trouble::FailedWrite { .. }, Sync) => return true,
-                (Trouble::FailedWrite { after }, _) | (Trouble::FailedSync { after }, Sync) => {
+                (_, Read | Open) | (DiskFault::FailedWrite { .. }, Sync) => return true,
+                (DiskFault::FailedWrite { after }, _) | (DiskFault::FailedSync { after }, Sync) => {
                     (after, &mut self.has_failed)
                 }
-                (Trouble::Halt { after }, _) => (after, &mut self.is_halted),
+                (DiskFault::Halt { after }, _) => (after, &mut self.is_halted),
                 _ => return true,
             };
             let Some(left) = countdown.checked_sub(1) else {

@@ -14,7 +14,7 @@ pub use loss::{Expected, Loss};
 use parking_lot::Mutex;
 
 use self::inventory::Inventory;
-use super::checkpoint::{self, CHECKPOINTS, Progress};
+use super::checkpoint::{self, CHECKPOINTS, CheckpointOffsets};
 use super::file_system::{File, Space};
 use super::identity::{self, Identity};
 use super::journal::{Backlog, Committed, Journal, Journaled};
@@ -59,18 +59,18 @@ struct LogDirectory {
 #[derive(Clone)]
 struct Placement {
     directory: usize,
-    progress: Arc<Progress>,
+    progress: Arc<CheckpointOffsets>,
 }
 
 /// A partition's directory, and its offsets.
-type Place = (PathBuf, Arc<Progress>);
+type Place = (PathBuf, Arc<CheckpointOffsets>);
 
 /// Where one log lives.
 pub struct Location {
     pub(super) id: PartitionId,
     pub(super) disk: Arc<Disk>,
     pub(super) directory: PathBuf,
-    pub(super) progress: Arc<Progress>,
+    pub(super) progress: Arc<CheckpointOffsets>,
     pub(super) journaled: Journaled,
     pub(super) journal_entry_max_bytes: usize,
 }
@@ -229,7 +229,7 @@ impl Store {
 
     /// Keeps a later topic of the same name from taking over a directory that no topic owns and that
     /// has no id. Returns where the directory now is.
-    pub fn disown(&self, partition: &TopicPartition) -> Result<PathBuf> {
+    pub fn set_aside_if_unidentified(&self, partition: &TopicPartition) -> Result<PathBuf> {
         let path = self.place(partition).0;
         match identity::read_topic_id(&self.disk, &path)? {
             Some(_) => Ok(path),

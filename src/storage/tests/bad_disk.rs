@@ -8,13 +8,13 @@ use crate::protocol::messages::delete_topics::*;
 use crate::record::BatchBuilder;
 use crate::sim::Sim;
 use crate::sim::client::{At, batch_of};
-use crate::storage::{Access, FileSystem, Trouble};
+use crate::storage::{Access, DiskFault, FileSystem};
 use crate::types::{ErrorCode, TxnProtocol, TxnResult};
 
 const A: At<'_> = ("a", 0);
-const SHORTAGES: [Trouble; 2] = [
-    Trouble::FullDisk { percent: 100 },
-    Trouble::NoDescriptors { percent: 100 },
+const SHORTAGES: [DiskFault; 2] = [
+    DiskFault::FullDisk { percent: 100 },
+    DiskFault::NoDescriptors { percent: 100 },
 ];
 
 fn start(seed: u64) -> Sim {
@@ -23,9 +23,8 @@ fn start(seed: u64) -> Sim {
     sim
 }
 
-fn afflict(sim: &Sim, trouble: Trouble) {
-    sim.file_system
-        .afflict(trouble, fastrand::Rng::with_seed(0));
+fn inject(sim: &Sim, trouble: DiskFault) {
+    sim.file_system.inject(trouble, fastrand::Rng::with_seed(0));
 }
 
 pub fn creation_of(name: &str) -> CreateTopicsRequest {
@@ -44,7 +43,7 @@ pub fn creation_of(name: &str) -> CreateTopicsRequest {
 fn a_topic_created_during_a_shortage_serves_once_that_is_over() {
     for shortage in SHORTAGES {
         let sim = start(0);
-        afflict(&sim, shortage);
+        inject(&sim, shortage);
         let created = sim.send(7, creation_of("b"));
         sim.advance(1000);
         sim.file_system.heal();
@@ -61,7 +60,7 @@ fn groups_serve_again_after_a_full_disk() {
     let mut writer = sim.writer("tx", TxnProtocol::V2);
     send_offset(&sim, &writer, 1);
     writer.end(&sim, TxnResult::Commit).unwrap();
-    afflict(&sim, Trouble::FullDisk { percent: 100 });
+    inject(&sim, DiskFault::FullDisk { percent: 100 });
     sim.advance(1000);
     sim.file_system.heal();
     sim.advance(1000);
@@ -76,9 +75,9 @@ fn a_topic_created_again_inherits_nothing_wherever_the_broker_dies() {
         sim.produce_values(A, &["old"]);
         sim.stop();
         sim.crash();
-        afflict(
+        inject(
             &sim,
-            Trouble::Halt {
+            DiskFault::Halt {
                 after: seed as u32 % 25,
             },
         );
@@ -127,8 +126,8 @@ fn a_write_that_was_undone_stays_out_of_a_closed_segment() {
         // Its snapshot spares the roll a sync of the segment.
         sim.stop();
         sim.crash();
-        let full = Trouble::FullDisk { percent: 100 };
-        (sim.file_system).afflict(full, fastrand::Rng::with_seed(seed));
+        let full = DiskFault::FullDisk { percent: 100 };
+        (sim.file_system).inject(full, fastrand::Rng::with_seed(seed));
         let batch = batch_of(BatchBuilder::new(sim.now()), &["refused"]);
         assert_eq!(sim.produce(A, &batch), Err(ErrorCode::KAFKA_STORAGE_ERROR));
         sim.file_system.heal();

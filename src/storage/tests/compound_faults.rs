@@ -5,7 +5,7 @@ use crate::broker::Broker;
 use crate::record::BatchBuilder;
 use crate::sim::Sim;
 use crate::sim::client::{At, batch_of, produce_request};
-use crate::storage::{Access, FileSystem, Trouble};
+use crate::storage::{Access, DiskFault, FileSystem};
 use crate::types::ErrorCode;
 
 const A: At<'_> = ("a", 0);
@@ -19,8 +19,8 @@ fn start(seed: u64, settings: &[(&str, &str)]) -> Sim {
     sim
 }
 
-fn afflict(sim: &mut Sim, trouble: Trouble) {
-    sim.file_system.afflict(trouble, sim.rng.fork());
+fn inject(sim: &mut Sim, trouble: DiskFault) {
+    sim.file_system.inject(trouble, sim.rng.fork());
 }
 
 fn send(sim: &Sim, value: &str) {
@@ -48,9 +48,9 @@ fn a_topic_created_again_adopts_no_directory_that_lost_its_id() {
         sim.produce_values(A, &["old"]);
         let first_life = sim.broker.metadata().topic("a").unwrap().id;
         // Each record is written, and the directory's rename after it fails.
-        afflict(&mut sim, Trouble::FailedWrite { after: 1 });
+        inject(&mut sim, DiskFault::FailedWrite { after: 1 });
         sim.delete_topic("a");
-        afflict(&mut sim, Trouble::Halt { after: 1 });
+        inject(&mut sim, DiskFault::Halt { after: 1 });
         sim.send(7, creation_of("a"));
         sim.advance(0);
         sim.file_system.heal();
@@ -84,8 +84,8 @@ fn killed_while_undoing_a_write(seed: u64) -> Sim {
     sim.stop();
     sim.crash();
     let after = 2 + seed as u32 % 2;
-    afflict(&mut sim, Trouble::FullDisk { percent: 100 });
-    afflict(&mut sim, Trouble::Halt { after });
+    inject(&mut sim, DiskFault::FullDisk { percent: 100 });
+    inject(&mut sim, DiskFault::Halt { after });
     (0..8).for_each(|_| send(&sim, REFUSED));
     kill(&mut sim);
     sim
@@ -98,7 +98,7 @@ fn an_undone_write_survives_no_kill_roll_and_power_cut() {
         sim.advance(2000);
         // The roll may be cut short too, and the start after it may record later offsets as synced.
         let after = seed as u32 / 2 % 8;
-        afflict(&mut sim, Trouble::Halt { after });
+        inject(&mut sim, DiskFault::Halt { after });
         send(&sim, REFUSED);
         match seed % 3 {
             0 => kill(&mut sim),
@@ -126,7 +126,7 @@ fn a_start_after_a_failed_sync_does_not_trust_the_page_cache() {
         let mut sim = start(seed, &[]);
         sim.produce_values(A, &["in place"]);
         sim.produce_values(A, &["journaled"]);
-        afflict(&mut sim, Trouble::FailedSync { after: 0 });
+        inject(&mut sim, DiskFault::FailedSync { after: 0 });
         let bulk = REFUSED.repeat(10_000);
         let batch = batch_of(BatchBuilder::new(sim.now()), &[&bulk]);
         assert_eq!(sim.produce(A, &batch), Err(ErrorCode::KAFKA_STORAGE_ERROR));
@@ -143,7 +143,7 @@ fn a_logs_first_sync_may_fail_at_any_file() {
     for seed in 0..40 {
         let mut sim = start(seed, &[]);
         let after = seed as u32 % 4;
-        afflict(&mut sim, Trouble::FailedSync { after });
+        inject(&mut sim, DiskFault::FailedSync { after });
         send(&sim, REFUSED);
         kill(&mut sim);
         sim.produce_values(A, &["later"]);

@@ -8,7 +8,7 @@ use crate::broker::recover;
 use crate::events::Events;
 use crate::protocol::messages::create_topics::*;
 use crate::sim::Sim;
-use crate::storage::{Access, Disk, FileSystem, Trouble};
+use crate::storage::{Access, Disk, DiskFault, FileSystem};
 use crate::types::Offset;
 
 const PARTITIONS: i32 = 4;
@@ -230,7 +230,7 @@ fn a_crash_between_a_topics_record_and_its_directories_is_no_loss() {
         for has_inventory in [true, false] {
             let mut sim = stopped(&[]);
             sim.crash();
-            (sim.file_system).afflict(Trouble::Halt { after }, sim.rng.fork());
+            (sim.file_system).inject(DiskFault::Halt { after }, sim.rng.fork());
             sim.send(7, creation.clone());
             sim.advance(0);
             sim.file_system.heal();

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use crate::record::BatchBuilder;
 use crate::sim::Sim;
 use crate::sim::client::{At, batch_of, produce_request};
-use crate::storage::{Access, FileSystem, Trouble};
+use crate::storage::{Access, DiskFault, FileSystem};
 use crate::types::{ErrorCode, TxnProtocol, TxnResult};
 
 const A: At<'_> = ("a", 0);
@@ -141,7 +141,7 @@ fn a_failed_sync_of_the_journal_fails_no_write() {
     let mut sim = start(&[]);
     sim.produce_values(A, &["second"]);
     let rng = fastrand::Rng::with_seed(0);
-    (sim.file_system).afflict(Trouble::FailedSync { after: 0 }, rng);
+    (sim.file_system).inject(DiskFault::FailedSync { after: 0 }, rng);
     sim.produce_values(A, &["third"]);
     let synced = synced_during(&sim, || _ = sim.produce_values(A, &["fourth"]));
     assert!(synced.contains(&"/data/klamm.journal.1".to_owned()));

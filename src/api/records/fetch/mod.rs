@@ -7,8 +7,8 @@ use std::ops::RangeInclusive;
 use self::poll::{Found, Read, poll};
 use crate::api::{Api, Context};
 use crate::broker::lookup::{TopicKey, check_epoch, find_partition};
-use crate::broker::{Broker, Wanted, listed};
-use crate::metadata::Image;
+use crate::broker::{Broker, RequestedPartition, listed};
+use crate::metadata::MetadataImage;
 use crate::partition::{Fetched, ReportFailure};
 use crate::protocol::Records;
 use crate::protocol::messages::fetch::*;
@@ -24,7 +24,7 @@ impl Api for FetchRequest {
     async fn serve(self, broker: &impl Broker, context: &Context) -> FetchResponse {
         let (sessions, version) = (&broker.environment().fetch_sessions, context.version);
         let (image, uses_ids) = (broker.metadata(), version >= TOPIC_IDS_SINCE);
-        let name_of = |wanted: &Wanted| match uses_ids {
+        let name_of = |wanted: &RequestedPartition| match uses_ids {
             true => Some(image.topic_by_id(wanted.topic_id)?.name.clone()),
             false => Some(wanted.topic.clone()),
         };
@@ -64,7 +64,7 @@ impl Api for FetchRequest {
     }
 
     fn refuse(&self, context: &Context, error_code: ErrorCode) -> FetchResponse {
-        let failed = |wanted: Wanted| {
+        let failed = |wanted: RequestedPartition| {
             let data = partition_data(&wanted, Err(error_code), context.version);
             (wanted, data)
         };
@@ -88,9 +88,9 @@ impl Api for FetchRequest {
     }
 }
 
-impl Wanted {
+impl RequestedPartition {
     /// The outer error sets the partition aside: it is reported when the others are answered.
-    fn find(&self, image: &Image, context: &Context) -> Result<Found, ErrorCode> {
+    fn find(&self, image: &MetadataImage, context: &Context) -> Result<Found, ErrorCode> {
         let key = TopicKey::Name(self.name.as_ref().ok_or(ErrorCode::UNKNOWN_TOPIC_ID)?);
         key.require(Operation::Read, image, &context.access)?;
         let index = self.partition.partition;
@@ -126,7 +126,7 @@ async fn verified(broker: &impl Broker, read: Read) -> Result<Fetched, ErrorCode
 }
 
 fn partition_data(
-    wanted: &Wanted,
+    wanted: &RequestedPartition,
     read: Result<Fetched, ErrorCode>,
     version: i16,
 ) -> PartitionData {
@@ -163,11 +163,11 @@ fn partition_data(
 }
 
 fn by_topic(
-    results: impl IntoIterator<Item = (Wanted, PartitionData)>,
+    results: impl IntoIterator<Item = (RequestedPartition, PartitionData)>,
 ) -> Vec<FetchableTopicResponse> {
     let mut topics: Vec<FetchableTopicResponse> = Vec::new();
     for (
-        Wanted {
+        RequestedPartition {
             topic, topic_id, ..
         },
         data,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use tokio::sync::Notify;
 
-use crate::broker::{Broker, Wanted};
+use crate::broker::{Broker, RequestedPartition};
 use crate::partition::{Backlog, Fetch, Fetched, Position};
 use crate::protocol::messages::fetch::FetchRequest;
 use crate::types::{ErrorCode, Isolation, LeaderEpoch, PartitionId};
@@ -19,7 +19,7 @@ pub(super) type Read = Result<(PartitionId, Fetched), ErrorCode>;
 
 pub(super) async fn poll(
     request: &FetchRequest,
-    wanted: &[(Wanted, Found)],
+    wanted: &[(RequestedPartition, Found)],
     broker: &impl Broker,
 ) -> Vec<Read> {
     let deadline = broker.now() + request.max_wait_ms.into();
@@ -30,7 +30,7 @@ pub(super) async fn poll(
     let mut positions: Vec<Position> = Vec::new();
     loop {
         let watcher = may_wait.then(|| Arc::new(Notify::new()));
-        let ask = |(index, (wanted, found)): (usize, &(Wanted, Found))| {
+        let ask = |(index, (wanted, found)): (usize, &(RequestedPartition, Found))| {
             let fetch = Fetch {
                 offset: wanted.partition.fetch_offset,
                 max_bytes: wanted.max_bytes().min(max_bytes),
@@ -80,7 +80,11 @@ fn ends_the_wait(reads: &[Read], min_bytes: usize) -> bool {
 
 /// KIP-74: both limits hold, in request order, except that the first batch of the first partition
 /// with data is sent whole. Returns the size of what remains.
-fn apply_limits(wanted: &[(Wanted, Found)], reads: &mut [Read], max_bytes: usize) -> usize {
+fn apply_limits(
+    wanted: &[(RequestedPartition, Found)],
+    reads: &mut [Read],
+    max_bytes: usize,
+) -> usize {
     let mut total = 0;
     for ((wanted, _), read) in wanted.iter().zip(reads) {
         let Ok((_, fetched)) = read else { continue };

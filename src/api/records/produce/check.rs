@@ -8,8 +8,8 @@ use crate::api::Context;
 use crate::broker::Broker;
 use crate::broker::lookup::{TopicKey, find_partition};
 use crate::config::{CompressionType, TimestampType, TopicConfig};
-use crate::metadata::Image;
-use crate::partition::Guard;
+use crate::metadata::MetadataImage;
+use crate::partition::VerificationGuard;
 use crate::protocol::messages::produce::{PartitionProduceData, TopicProduceData};
 use crate::record::{
     Batch, BatchError, BatchHeader, Compression, Levels, Rejection, Rules, validate,
@@ -33,13 +33,13 @@ pub struct Checked {
     pub header: BatchHeader,
     /// A fault in the records is reported only after the transaction has been verified, as in Kafka.
     pub batch: Result<Batch, Rejection>,
-    pub guard: Option<Guard>,
+    pub guard: Option<VerificationGuard>,
 }
 
 pub struct Checker<'a, B> {
     broker: &'a B,
     context: &'a Context,
-    image: Arc<Image>,
+    image: Arc<MetadataImage>,
     acks: i16,
     inline_bytes_left: usize,
 }
@@ -60,7 +60,7 @@ impl<'a, B: Broker> Checker<'a, B> {
         sent: &TopicProduceData,
         data: PartitionProduceData,
     ) -> Result<Checked, Rejection> {
-        let refuse = |code: ErrorCode| Rejection::from(crate::types::Refusal::from(code));
+        let refuse = |code: ErrorCode| Rejection::from(crate::types::ApiError::from(code));
         let version = self.context.version;
         let key = TopicKey::new(version >= TOPIC_IDS_SINCE, &sent.name, sent.topic_id);
         let permitted = key.require(Operation::Write, &self.image, &self.context.access);

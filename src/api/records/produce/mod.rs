@@ -15,7 +15,7 @@ use crate::protocol::messages::produce::*;
 use crate::record::{Batch, Rejection};
 use crate::security;
 use crate::types::{
-    Answer, ErrorCode, LeaderEpoch, Offset, Operation, Outcome, PartitionId, Refusal, Text,
+    Answer, ApiError, ErrorCode, LeaderEpoch, Offset, Operation, Outcome, PartitionId, Text,
     TopicId, TopicPartition, TxnProtocol,
 };
 
@@ -237,7 +237,7 @@ async fn verify_transaction(
 }
 
 /// Rewords a coordinator's error as one that a producer of this version expects from a partition.
-fn for_producers(refusal: Refusal, version: i16) -> Refusal {
+fn for_producers(refusal: ApiError, version: i16) -> ApiError {
     let code = match refusal.code {
         ErrorCode::TRANSACTION_ABORTABLE if version < ABORTABLE_SINCE => {
             ErrorCode::INVALID_TXN_STATE
@@ -252,7 +252,7 @@ fn for_producers(refusal: Refusal, version: i16) -> Refusal {
         }
         code => code,
     };
-    Refusal { code, ..refusal }
+    ApiError { code, ..refusal }
 }
 
 fn reject(result: &mut PartitionProduceResponse, rejection: Rejection, version: i16) {

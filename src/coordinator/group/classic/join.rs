@@ -3,11 +3,11 @@
 use super::{Classic, Member, State};
 use crate::coordinator::group::state::{Group, Membership};
 use crate::coordinator::group::step::Step;
-use crate::coordinator::group::{Asked, GroupCoordinator};
+use crate::coordinator::group::{GroupCoordinator, GroupRequest};
 use crate::protocol::messages::join_group::{JoinGroupRequest, JoinGroupResponse};
 use crate::types::{ErrorCode, Handle, Outcome, Reply, Text, Timestamp};
 
-type Join = Asked<JoinGroupRequest>;
+type Join = GroupRequest<JoinGroupRequest>;
 
 /// A client that gave up on its first join never learns its id, so nothing else would remove it.
 const NEW_MEMBER_TIMEOUT_MS: i64 = 5 * 60_000;
@@ -15,7 +15,7 @@ const NEW_MEMBER_TIMEOUT_MS: i64 = 5 * 60_000;
 const ID_REQUIRED_SINCE: i16 = 4;
 const SKIP_ASSIGNMENT_SINCE: i16 = 9;
 
-impl Handle<Asked<JoinGroupRequest>> for GroupCoordinator {
+impl Handle<GroupRequest<JoinGroupRequest>> for GroupCoordinator {
     type Output = JoinGroupResponse;
 
     fn handle(&mut self, join: Join, reply: Reply<JoinGroupResponse>, now: Timestamp) {

@@ -41,7 +41,7 @@ pub struct Classic {
     /// When to stop waiting for members to join, or to fetch their assignments.
     phase_deadline: Option<Timestamp>,
     /// Set while a group that was empty waits for more members: how long it may do so.
-    gathering_until: Option<Timestamp>,
+    initial_delay_until: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

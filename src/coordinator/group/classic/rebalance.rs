@@ -25,7 +25,7 @@ impl Classic {
             let limit = self.rebalance_deadline(step.now);
             self.phase_deadline = Some(limit);
             if self.state == State::Empty && step.config.group_initial_rebalance_delay_ms > 0 {
-                self.gathering_until = Some(limit);
+                self.initial_delay_until = Some(limit);
                 self.wait_for_more_members(step);
             }
             self.state = State::PreparingRebalance;
@@ -35,7 +35,7 @@ impl Classic {
 
     /// Members that start together should not cause one rebalance each.
     pub(super) fn wait_for_more_members(&mut self, step: &Step) {
-        if let Some(limit) = self.gathering_until {
+        if let Some(limit) = self.initial_delay_until {
             let delay_ms = i64::from(step.config.group_initial_rebalance_delay_ms);
             self.phase_deadline = Some(limit.min(step.now + delay_ms));
         }
@@ -48,7 +48,7 @@ impl Classic {
 
     pub(super) fn end_join_phase_if_all_joined(&mut self, step: &mut Step) {
         if self.state == State::PreparingRebalance
-            && self.gathering_until.is_none()
+            && self.initial_delay_until.is_none()
             && self.promised_ids.is_empty()
             && self.members.values().all(|member| member.joining.is_some())
         {
@@ -60,7 +60,7 @@ impl Classic {
         let has_joined = |id: &&Text| self.members.get(*id).is_some_and(|m| m.joining.is_some());
         let mut candidates = self.leader.iter().chain(self.members.keys());
         let leader = candidates.find(has_joined).cloned();
-        self.gathering_until = None;
+        self.initial_delay_until = None;
         if leader.is_none() && !self.members.is_empty() {
             // Only absent static members are left. Wait until one returns or their sessions end.
             let shortest_wait = step.now + 1000;

@@ -3,7 +3,7 @@
 use super::{Classic, State};
 use crate::coordinator::group::state::{Group, Membership};
 use crate::coordinator::group::step::Step;
-use crate::coordinator::group::{Asked, GroupCoordinator};
+use crate::coordinator::group::{GroupCoordinator, GroupRequest};
 use crate::protocol::messages::heartbeat::{HeartbeatRequest, HeartbeatResponse};
 use crate::protocol::messages::leave_group::{
     LeaveGroupRequest, LeaveGroupResponse, MemberIdentity, MemberResponse,
@@ -20,12 +20,12 @@ impl Group {
     }
 }
 
-impl Handle<Asked<SyncGroupRequest>> for GroupCoordinator {
+impl Handle<GroupRequest<SyncGroupRequest>> for GroupCoordinator {
     type Output = SyncGroupResponse;
 
     fn handle(
         &mut self,
-        sync: Asked<SyncGroupRequest>,
+        sync: GroupRequest<SyncGroupRequest>,
         reply: Reply<Self::Output>,
         now: Timestamp,
     ) {
@@ -40,12 +40,12 @@ impl Handle<Asked<SyncGroupRequest>> for GroupCoordinator {
     }
 }
 
-impl Handle<Asked<HeartbeatRequest>> for GroupCoordinator {
+impl Handle<GroupRequest<HeartbeatRequest>> for GroupCoordinator {
     type Output = HeartbeatResponse;
 
     fn handle(
         &mut self,
-        beat: Asked<HeartbeatRequest>,
+        beat: GroupRequest<HeartbeatRequest>,
         reply: Reply<Self::Output>,
         now: Timestamp,
     ) {
@@ -62,12 +62,12 @@ impl Handle<Asked<HeartbeatRequest>> for GroupCoordinator {
 }
 
 /// The request must name its members as version 3 does.
-impl Handle<Asked<LeaveGroupRequest>> for GroupCoordinator {
+impl Handle<GroupRequest<LeaveGroupRequest>> for GroupCoordinator {
     type Output = LeaveGroupResponse;
 
     fn handle(
         &mut self,
-        ask: Asked<LeaveGroupRequest>,
+        ask: GroupRequest<LeaveGroupRequest>,
         reply: Reply<Self::Output>,
         now: Timestamp,
     ) {

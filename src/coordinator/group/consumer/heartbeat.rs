@@ -8,7 +8,7 @@ use crate::config::Config;
 use crate::coordinator::group::records::{MemberValue, Record};
 use crate::coordinator::group::state::{Group, Membership};
 use crate::coordinator::group::step::{Step, not_found};
-use crate::coordinator::group::{Asked, GroupCoordinator};
+use crate::coordinator::group::{GroupCoordinator, GroupRequest};
 use crate::protocol::messages::consumer_group_heartbeat::{
     Assignment, ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse as Response,
     TopicPartitions,
@@ -23,10 +23,10 @@ const AWAY: i32 = -2;
 
 type Request = ConsumerGroupHeartbeatRequest;
 
-impl Handle<Asked<ConsumerGroupHeartbeatRequest>> for GroupCoordinator {
+impl Handle<GroupRequest<ConsumerGroupHeartbeatRequest>> for GroupCoordinator {
     type Output = Response;
 
-    fn handle(&mut self, beat: Asked<Request>, reply: Reply<Response>, now: Timestamp) {
+    fn handle(&mut self, beat: GroupRequest<Request>, reply: Reply<Response>, now: Timestamp) {
         let request = &beat.request;
         if let Err(refusal) = check(request, beat.version, &self.config) {
             return reply.send(Err(refusal));
@@ -122,7 +122,7 @@ impl Group {
 }
 
 impl Consumer {
-    fn heartbeat(&mut self, beat: &Asked<Request>, step: &mut Step) -> Outcome<Response> {
+    fn heartbeat(&mut self, beat: &GroupRequest<Request>, step: &mut Step) -> Outcome<Response> {
         let request = &beat.request;
         let owned: Option<Partitions> = request.topic_partitions.as_ref().map(|topics| {
             let topics = topics.iter();
@@ -205,7 +205,7 @@ impl Consumer {
     fn update_member(
         &mut self,
         id: &Text,
-        beat: &Asked<Request>,
+        beat: &GroupRequest<Request>,
         access: &Access,
         step: &mut Step,
     ) {
@@ -319,7 +319,7 @@ fn check_epoch(claimed: i32, current: &Current, owned: Option<&Partitions>) -> O
     )))
 }
 
-fn updated(old: MemberValue, beat: &Asked<Request>) -> MemberValue {
+fn updated(old: MemberValue, beat: &GroupRequest<Request>) -> MemberValue {
     let request = &beat.request;
     let names = request.subscribed_topic_names.clone().map(|mut names| {
         names.sort();

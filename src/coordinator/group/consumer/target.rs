@@ -9,7 +9,7 @@ use super::{Consumer, stored};
 use crate::config::{Assignor, Config};
 use crate::coordinator::group::records::{EpochValue, Record, RegexValue};
 use crate::coordinator::group::step::Step;
-use crate::metadata::{Image, NAME_MAX_BYTES};
+use crate::metadata::{MetadataImage, NAME_MAX_BYTES};
 use crate::security::{Access, Target};
 use crate::types::{ErrorCode, Operation, Outcome, Pattern, Text};
 
@@ -37,7 +37,7 @@ impl Consumer {
     }
 
     /// Whether the target holds the partitions of the subscribed topics, and no others.
-    fn is_target_complete(&self, image: &Image) -> bool {
+    fn is_target_complete(&self, image: &MetadataImage) -> bool {
         let members = self.members.values();
         let topics: Topics = members.flat_map(|m| self.topics_of(m, image)).collect();
         let mut assigned = Topics::new();
@@ -79,7 +79,7 @@ impl Consumer {
         });
     }
 
-    fn topics_of(&self, member: &Member, image: &Image) -> Topics {
+    fn topics_of(&self, member: &Member, image: &MetadataImage) -> Topics {
         let matched = member.regex().and_then(|regex| self.matches.get(regex));
         let named = member.details.subscribed_topic_names.iter();
         let names = named.chain(matched.into_iter().flatten());

@@ -11,7 +11,7 @@ use crate::coordinator::group::*;
 use crate::coordinator::runtime::{self, Loaded, Records, Shard, Written};
 use crate::events::Events;
 use crate::metadata::records::{PartitionRecord, RemoveTopicRecord, TopicRecord};
-use crate::metadata::{Image, MetadataChanged, Record};
+use crate::metadata::{MetadataChanged, MetadataImage, Record};
 use crate::protocol::messages::consumer_group_heartbeat::*;
 use crate::protocol::messages::{heartbeat::*, join_group::*, leave_group::*, sync_group::*};
 use crate::record::{Batch, BatchBuilder};
@@ -31,12 +31,12 @@ struct Memory {
 }
 
 /// Gives a reply in words, once there is one.
-type Awaited = Box<dyn FnMut(&mut Memory, &Image) -> Option<String>>;
+type Awaited = Box<dyn FnMut(&mut Memory, &MetadataImage) -> Option<String>>;
 
 pub struct Bench {
     config: Arc<Config>,
     coordinator: GroupCoordinator,
-    image: Image,
+    image: MetadataImage,
     now: Timestamp,
     log: Vec<Batch>,
     is_stalled: bool,
@@ -50,7 +50,7 @@ impl Bench {
         let mut all = BTreeMap::from([("group.initial.rebalance.delay.ms", "0")]);
         all.extend(settings.iter().copied());
         let config = Arc::new(Config::from_pairs(&Vec::from_iter(all)).unwrap());
-        let image = Image::new(config.clone());
+        let image = MetadataImage::new(config.clone());
         let mut bench = Self {
             coordinator: load(&config, &image, &[], Timestamp(0)),
             config,
@@ -197,12 +197,12 @@ impl Bench {
         &mut self,
         who: Who,
         message: M,
-        word: impl Fn(T, &mut Memory, &Image) -> String + 'static,
+        word: impl Fn(T, &mut Memory, &MetadataImage) -> String + 'static,
     ) where
         GroupCoordinator: Handle<M, Output = T>,
     {
         let mut answer = send(&mut self.coordinator, message, self.now);
-        let poll = move |memory: &mut Memory, image: &Image| match answer.peek()? {
+        let poll = move |memory: &mut Memory, image: &MetadataImage| match answer.peek()? {
             Ok(output) => Some(word(output, memory, image)),
             Err(refusal) => Some(refusal.code.to_string()),
         };
@@ -381,7 +381,12 @@ where
     answer
 }
 
-fn load(config: &Arc<Config>, image: &Image, log: &[Batch], now: Timestamp) -> GroupCoordinator {
+fn load(
+    config: &Arc<Config>,
+    image: &MetadataImage,
+    log: &[Batch],
+    now: Timestamp,
+) -> GroupCoordinator {
     let (image, rng) = (
         Arc::new(image.clone()),
         fastrand::Rng::with_seed(log.len() as u64),
@@ -441,8 +446,8 @@ fn read_all() -> ReadOffsets {
     }
 }
 
-fn asked<R>(who: Who, version: i16, request: R) -> Asked<R> {
-    Asked {
+fn asked<R>(who: Who, version: i16, request: R) -> GroupRequest<R> {
+    GroupRequest {
         request: Arc::new(request),
         version,
         client: client(who),

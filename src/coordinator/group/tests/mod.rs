@@ -1,4 +1,5 @@
-//! Each test is a script: what happens, and the replies that leave the coordinator because of it.
+//! The `_requests` files go through the wire format, on a simulated broker. Each other test is a
+//! script: what happens, and the replies that leave the coordinator because of it.
 
 mod bench;
 mod classic;

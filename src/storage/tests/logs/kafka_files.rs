@@ -3,7 +3,7 @@
 use super::*;
 use crate::broker::Broker;
 use crate::partition::{Assignment, Flush, Reconfigure};
-use crate::storage::Trouble;
+use crate::storage::DiskFault;
 use crate::types::LeaderEpoch;
 
 const EPOCHS: &str = "/data/a-0/leader-epoch-checkpoint";
@@ -76,7 +76,7 @@ fn a_full_disk_only_puts_off_the_file_of_epochs() {
     sim.stop();
     sim.file_system.remove_file(EPOCHS.as_ref()).unwrap();
     sim.crash();
-    (sim.file_system).afflict(Trouble::FullDisk { percent: 100 }, sim.rng.fork());
+    (sim.file_system).inject(DiskFault::FullDisk { percent: 100 }, sim.rng.fork());
     let id = sim.broker.metadata().topic(A.0).unwrap().partition_id(0);
     let flushed = (sim.broker).ask_partition(id.unwrap(), Flush { replay_bytes: 0 });
     assert_eq!(sim.wait(sim.scheduler.spawn(flushed)), Ok(()));

@@ -45,7 +45,7 @@ fn start(topic_settings: &[(&str, &str)]) -> Sim {
 }
 
 fn set(sim: &Sim, key: &str, value: &str) {
-    super::settings::set(sim, (Resource::TOPIC, A.0), key, value);
+    crate::controller::tests::settings::set(sim, (Resource::TOPIC, A.0), key, value);
 }
 
 /// Lets retention and compaction do what is due.

@@ -1,4 +1,4 @@
-//! Random histories against a model, while the broker dies in the middle of its chores.
+//! Random histories against a model, while the broker dies in the middle of its tasks.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,7 +8,7 @@ use super::*;
 use crate::broker::recover;
 use crate::events::Events;
 use crate::sim::client::{TIMEOUT_MS, delivered, fetch_request};
-use crate::storage::{Disk, Trouble};
+use crate::storage::{Disk, DiskFault};
 use crate::types::Isolation::ReadCommitted;
 use crate::types::TxnResult;
 
@@ -172,17 +172,17 @@ impl World {
 
     fn halt_after(&mut self, calls_max: u32) {
         let after = self.rng.u32(..calls_max);
-        (self.sim.file_system).afflict(Trouble::Halt { after }, self.rng.fork());
+        (self.sim.file_system).inject(DiskFault::Halt { after }, self.rng.fork());
     }
 
     /// Service must return with no restart.
     fn run_short(&mut self) {
         let percent = self.rng.u8(1..30);
         let shortage = match self.rng.bool() {
-            true => Trouble::FullDisk { percent },
-            false => Trouble::NoDescriptors { percent },
+            true => DiskFault::FullDisk { percent },
+            false => DiskFault::NoDescriptors { percent },
         };
-        self.sim.file_system.afflict(shortage, self.rng.fork());
+        self.sim.file_system.inject(shortage, self.rng.fork());
         settle(&self.sim);
         self.sim.file_system.heal();
         settle(&self.sim);

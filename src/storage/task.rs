@@ -9,29 +9,29 @@ use crate::record::BatchError;
 use crate::types::Offset;
 
 /// Slow work on a log's closed segments. A log describes it; a pool runs it, one at a time per log.
-pub enum Chore {
+pub enum LogTask {
     Remove(Removal),
     Clean(Box<Cleaning>),
 }
 
-/// Why a chore stopped early.
+/// Why a task stopped early.
 #[derive(Debug, thiserror::Error)]
-pub enum Setback {
+pub enum LogTaskError {
     /// The files are still those that the log knows.
     #[error(transparent)]
     Storage(#[from] StorageError),
     /// Files were being renamed or removed. Only recovery can finish that.
     #[error(transparent)]
-    Halfway(StorageError),
+    PartlyDone(StorageError),
     #[error("the batch at offset {0} cannot be read: {1}")]
     Unreadable(Offset, BatchError),
     #[error("the log was closed")]
     Cancelled,
 }
 
-impl Chore {
-    /// Runs the next step, whose outcome must go to `Log::chore_stepped`.
-    pub fn run(&mut self, store: &Store) -> std::result::Result<(), Setback> {
+impl LogTask {
+    /// Runs the next step, whose outcome must go to `Log::task_stepped`.
+    pub fn run(&mut self, store: &Store) -> std::result::Result<(), LogTaskError> {
         match self {
             Self::Remove(removal) => removal.run(store),
             Self::Clean(cleaning) => cleaning.run(store),
@@ -39,7 +39,7 @@ impl Chore {
     }
 }
 
-impl std::fmt::Debug for Chore {
+impl std::fmt::Debug for LogTask {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.write_str(match self {
             Self::Remove(_) => "<removal>",
@@ -49,18 +49,18 @@ impl std::fmt::Debug for Chore {
 }
 
 /// The producer snapshot that stands in for the records before an offset.
-pub(super) struct Cover {
+pub(super) struct CoveringSnapshot {
     pub disk: Arc<Disk>,
     pub directory: PathBuf,
     until: Offset,
     snapshot: Offset,
 }
 
-impl Cover {
+impl CoveringSnapshot {
     /// Makes the snapshot durable, and the segment after the covered ones too.
     ///
     /// The directory is opened here so that no later step can fail for lack of a descriptor.
-    pub fn secure(&self) -> Result<Directory> {
+    pub fn make_durable(&self) -> Result<Directory> {
         let snapshot = names::path(&self.directory, self.snapshot, names::SNAPSHOT);
         match self.disk.sync(&snapshot) {
             // A newer one has replaced it.
@@ -86,9 +86,9 @@ impl Cover {
 
 impl Log {
     /// `until` must not be past `synced_snapshot_offset`. The log forgets the snapshots before it.
-    pub(super) fn cover(&mut self, until: Offset) -> Cover {
+    pub(super) fn cover(&mut self, until: Offset) -> CoveringSnapshot {
         self.snapshots.retain(|offset| *offset >= until);
-        Cover {
+        CoveringSnapshot {
             disk: self.disk.clone(),
             directory: self.directory.clone(),
             until,
@@ -100,14 +100,14 @@ impl Log {
         }
     }
 
-    /// Takes in what a step has done, even one that failed. Returns whether the chore has more steps.
-    pub fn chore_stepped(&mut self, chore: &mut Chore) -> bool {
-        match chore {
-            Chore::Remove(removal) => {
+    /// Takes in what a step has done, even one that failed. Returns whether the task has more steps.
+    pub fn task_stepped(&mut self, task: &mut LogTask) -> bool {
+        match task {
+            LogTask::Remove(removal) => {
                 self.segments.splice(..0, removal.take_remaining());
                 false
             }
-            Chore::Clean(cleaning) => self.take_cleaned(cleaning),
+            LogTask::Clean(cleaning) => self.take_cleaned(cleaning),
         }
     }
 }

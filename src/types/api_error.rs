@@ -4,31 +4,31 @@ use std::fmt;
 
 use super::{ErrorCode, Text};
 
-pub type Outcome<T> = Result<T, Refusal>;
+pub type Outcome<T> = Result<T, ApiError>;
 
 /// A Kafka error code, and the reason in words where there is more to say.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Refusal {
+pub struct ApiError {
     pub code: ErrorCode,
     pub reason: Option<Text>,
 }
 
 impl ErrorCode {
-    pub fn because(self, reason: impl Into<Text>) -> Refusal {
-        Refusal {
+    pub fn because(self, reason: impl Into<Text>) -> ApiError {
+        ApiError {
             code: self,
             reason: Some(reason.into()),
         }
     }
 }
 
-impl From<ErrorCode> for Refusal {
+impl From<ErrorCode> for ApiError {
     fn from(code: ErrorCode) -> Self {
         Self { code, reason: None }
     }
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for ApiError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.reason {
             Some(reason) => write!(formatter, "{}: {reason}", self.code),
