@@ -89,7 +89,7 @@ impl<S: Driven, B: Broker + Unpin> MachineActor<S, B> {
         while let Some(effect) = self.machine.next_effect() {
             self.machine.carry_out(effect, &self.broker);
         }
-        // A timer that fires early does no harm, so it is moved only forwards in time.
+        // A timer that fires early does no harm, so it is only ever moved to an earlier time.
         let deadline = self.machine.next_deadline();
         let Some(deadline) = deadline.filter(|it| self.timer.is_none_or(|(set, _)| *it < set))
         else {

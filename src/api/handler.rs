@@ -7,7 +7,7 @@ use crate::config::Config;
 use crate::protocol::Request;
 use crate::security::Access;
 use crate::types::{
-    ApiKey, Client, ErrorCode, Outcome, Principal, Text, TopicPartition, TxnResult,
+    ApiKey, ApiResult, Client, ErrorCode, Principal, Text, TopicPartition, TxnResult,
 };
 
 /// A request that the broker serves. `dispatch` lists them all.
@@ -16,7 +16,7 @@ pub trait Api: Request + Clone {
 
     /// What the client must be allowed for `serve` to be called at all. A request that can be
     /// denied in part asks `context.access` as it is served.
-    fn authorize(&self, _: &Context) -> Outcome<()> {
+    fn authorize(&self, _: &Context) -> ApiResult<()> {
         Ok(())
     }
 

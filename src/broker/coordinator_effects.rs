@@ -1,4 +1,5 @@
-//! Carries out the effects of the coordinators and the controller.
+//! Carries out the effects of the coordinators and the controller. An effect's completion goes back
+//! as a message, whose answer nobody waits for.
 
 use std::convert::Infallible;
 
@@ -18,7 +19,7 @@ use crate::coordinator::transaction::{
     FaultPointPassed, MarkersWritten, ProducerIdsAllocated, TxnEffect, TxnShard,
 };
 use crate::partition::{ReadLog, RetryOnNoSpace, WriteTxnMarker};
-use crate::types::{ErrorCode, Handle, Outcome, Reply};
+use crate::types::{ApiResult, ErrorCode, Handle, Reply};
 
 /// What a node must know of a coordinator beyond what the runtime asks for.
 pub trait Coordinator: Shard<Shared: Unpin, Pending: Unpin, Effect: Unpin> + Unpin {
@@ -39,16 +40,16 @@ impl Coordinator for TxnShard {
                 let written = write_markers(broker, marker, &partitions);
                 broker.spawn(async move {
                     let codes = written.await;
-                    owner.ask_transactions(MarkersWritten { transaction, codes });
+                    owner.ask_txn_coordinator(MarkersWritten { transaction, codes });
                 });
             }
             TxnEffect::PassFaultPoint(transaction, point, subject) => broker.spawn(async move {
                 pass_fault_point(&owner, point, &subject).await;
-                owner.ask_transactions(FaultPointPassed(transaction, point));
+                owner.ask_txn_coordinator(FaultPointPassed(transaction, point));
             }),
             TxnEffect::AllocateProducerIds => broker.spawn(async move {
                 let block = owner.ask_controller(AllocateProducerIds).await;
-                owner.ask_transactions(ProducerIdsAllocated(block));
+                owner.ask_txn_coordinator(ProducerIdsAllocated(block));
             }),
         }
     }
@@ -117,7 +118,7 @@ fn append<S: Shard, B: Broker>(
     broker: &B,
     shard: ShardId,
     records: Records,
-) -> impl Future<Output = Outcome<()>> + use<S, B> {
+) -> impl Future<Output = ApiResult<()>> + use<S, B> {
     let partition = shard.partition;
     match records {
         Records::Append(append) => {

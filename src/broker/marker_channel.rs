@@ -4,7 +4,7 @@
 use super::node::Broker;
 use crate::coordinator::group::EndTransaction;
 use crate::partition::WriteTxnMarker;
-use crate::types::{Answer, ErrorCode, Marker, Reply, TopicPartition, code_of, internal};
+use crate::types::{Answer, ErrorCode, Marker, TopicPartition, code_of, internal};
 
 /// Sends them all now. The future gives each partition's answer, in order.
 pub(super) fn write_markers<B: Broker>(
@@ -30,9 +30,9 @@ pub fn write_marker(
     marker: Marker,
 ) -> Answer<()> {
     match (broker.metadata().partition_id(partition), &*partition.topic) {
-        (None, _) => Reply::channel(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION).1,
+        (None, _) => Answer::error(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
         // The marker also commits or drops offsets, so it goes through their coordinator.
-        (Some(id), internal::OFFSETS) => broker.ask_groups(EndTransaction {
+        (Some(id), internal::OFFSETS) => broker.ask_group_coordinator(EndTransaction {
             partition: id.index,
             marker,
         }),

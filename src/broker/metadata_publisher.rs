@@ -8,7 +8,7 @@ use crate::controller::{Controller, Publish};
 use crate::metadata::{MetadataChanged, MetadataImage, Topic};
 use crate::partition::{Assignment, Close, Flush, Partition, Reconfigure, Trim};
 use crate::storage::StorageError;
-use crate::types::{ErrorCode, Handle, Outcome, PartitionId, Reply};
+use crate::types::{ApiResult, ErrorCode, Handle, PartitionId, Reply};
 
 /// A coordinator that takes longer to load a shard says COORDINATOR_LOAD_IN_PROGRESS meanwhile.
 const LOAD_WAIT_MS: i64 = 1000;
@@ -17,7 +17,7 @@ const LOAD_WAIT_MS: i64 = 1000;
 pub async fn change_metadata<M: Message>(
     broker: &impl Broker,
     message: M,
-) -> Outcome<<Controller as Handle<M>>::Output>
+) -> ApiResult<<Controller as Handle<M>>::Output>
 where
     Controller: Handle<M>,
 {
@@ -84,8 +84,8 @@ async fn apply(broker: &impl Broker, image: Arc<MetadataImage>) {
     }
     start_partitions(broker, open(broker, new_partitions).await);
     // Before the handlers, so that the first request to a new coordinator finds it loaded.
-    let groups = broker.ask_groups(MetadataChanged(image.clone()));
-    let transactions = broker.ask_transactions(MetadataChanged(image.clone()));
+    let groups = broker.ask_group_coordinator(MetadataChanged(image.clone()));
+    let transactions = broker.ask_txn_coordinator(MetadataChanged(image.clone()));
     let loaded = futures_util::future::join(groups, transactions);
     broker.within(LOAD_WAIT_MS, loaded).await;
     broker.node().set_metadata(image);

@@ -27,4 +27,4 @@ pub use marker_channel::write_marker;
 pub use metadata_publisher::change_metadata;
 pub use node::{Broker, Driven, Message, Node};
 pub use recovery::{RecoveryError, recover};
-pub use transactions::ask_transactions_with_retry;
+pub use transactions::ask_txn_coordinator_with_retry;

@@ -142,7 +142,7 @@ pub trait Broker: Clone + 'static {
         answer
     }
 
-    fn ask_transactions<M: Message>(
+    fn ask_txn_coordinator<M: Message>(
         &self,
         message: M,
     ) -> Answer<<TxnCoordinator as Handle<M>>::Output>
@@ -154,7 +154,10 @@ pub trait Broker: Clone + 'static {
         answer
     }
 
-    fn ask_groups<M: Message>(&self, message: M) -> Answer<<GroupCoordinator as Handle<M>>::Output>
+    fn ask_group_coordinator<M: Message>(
+        &self,
+        message: M,
+    ) -> Answer<<GroupCoordinator as Handle<M>>::Output>
     where
         GroupCoordinator: Handle<M>,
     {

@@ -5,10 +5,10 @@ use super::node::Broker;
 use crate::config::Config;
 use crate::controller::CreateTopics;
 use crate::protocol::messages::create_topics::{CreatableTopic, CreatableTopicConfig};
-use crate::types::{ErrorCode, Outcome, internal};
+use crate::types::{ApiResult, ErrorCode, internal};
 
 /// Returns once `name` is in the published image.
-pub async fn ensure_internal_topic(broker: &impl Broker, name: &str) -> Outcome<()> {
+pub async fn ensure_internal_topic(broker: &impl Broker, name: &str) -> ApiResult<()> {
     if broker.metadata().topic(name).is_none() {
         create_on_demand(broker, [name]).await;
     }
@@ -75,7 +75,7 @@ fn definition(config: &Config, name: &str) -> CreatableTopic {
 }
 
 /// An error if a new partition would find the disk full.
-pub fn disk_room(broker: &impl Broker) -> Outcome<()> {
+pub fn disk_room(broker: &impl Broker) -> ApiResult<()> {
     let room = broker.environment().store.check_room();
     room.map_err(|full| (&full).into())
 }

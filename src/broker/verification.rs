@@ -4,12 +4,13 @@
 //! A marker that lands in between voids it, so a late write cannot open a transaction that nobody ends.
 
 use super::node::Broker;
-use super::transactions::ask_transactions_with_retry;
+use super::transactions::ask_txn_coordinator_with_retry;
 use crate::coordinator::transaction::{AddPartitions, Caller, VerifyPartitions};
 use crate::events::Cause;
 use crate::partition::{BeginVerification, VerificationGuard};
 use crate::types::{
-    ApiError, Client, ErrorCode, Outcome, PartitionId, Producer, Text, TopicPartition, TxnProtocol,
+    ApiError, ApiResult, Client, ErrorCode, PartitionId, Producer, Text, TopicPartition,
+    TxnProtocol,
 };
 
 pub struct TxnWrite {
@@ -32,7 +33,7 @@ pub async fn verify(
     broker: &impl Broker,
     write: &TxnWrite,
     targets: Vec<Target>,
-) -> Vec<Outcome<Option<VerificationGuard>>> {
+) -> Vec<ApiResult<Option<VerificationGuard>>> {
     let (producer, protocol) = (write.producer, write.protocol);
     if protocol == TxnProtocol::V1 && !broker.config().transaction_partition_verification_enable {
         return vec![Ok(None); targets.len()];
@@ -50,7 +51,7 @@ pub async fn verify(
         guards.push(answer.await);
     }
 
-    let is_new = |guard: &Outcome<Option<VerificationGuard>>| matches!(guard, Ok(Some(_)));
+    let is_new = |guard: &ApiResult<Option<VerificationGuard>>| matches!(guard, Ok(Some(_)));
     let new = targets.into_iter().zip(&guards).filter(|it| is_new(it.1));
     let partitions: Vec<_> = new.map(|(target, _)| target.name).collect();
     if partitions.is_empty() {
@@ -70,7 +71,7 @@ pub async fn verify_one(
     broker: &impl Broker,
     write: &TxnWrite,
     partition: &TopicPartition,
-) -> Outcome<Option<VerificationGuard>> {
+) -> ApiResult<Option<VerificationGuard>> {
     let id = broker.metadata().partition_id(partition);
     let target = Target {
         id: id.ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)?,
@@ -84,7 +85,7 @@ async fn ask_coordinator(
     broker: &impl Broker,
     write: &TxnWrite,
     partitions: Vec<TopicPartition>,
-) -> Vec<Outcome<()>> {
+) -> Vec<ApiResult<()>> {
     let (id, count) = (&write.transactional_id, partitions.len());
     let caller = Caller {
         transactional_id: id.clone(),
@@ -94,7 +95,7 @@ async fn ask_coordinator(
     };
     let for_all = match write.protocol {
         TxnProtocol::V1 => {
-            match ask_transactions_with_retry(
+            match ask_txn_coordinator_with_retry(
                 broker,
                 Some(id),
                 VerifyPartitions { caller, partitions },
@@ -111,7 +112,7 @@ async fn ask_coordinator(
                 partitions,
                 protocol,
             };
-            ask_transactions_with_retry(broker, Some(id), add).await
+            ask_txn_coordinator_with_retry(broker, Some(id), add).await
         }
     };
     vec![for_all; count]
@@ -120,7 +121,7 @@ async fn ask_coordinator(
 /// A write is never told PRODUCER_FENCED: after a timeout its producer can still recover.
 fn as_partition_error(
     mut refusal: ApiError,
-    guard: &Outcome<Option<VerificationGuard>>,
+    guard: &ApiResult<Option<VerificationGuard>>,
 ) -> ApiError {
     if refusal.code == ErrorCode::PRODUCER_FENCED || *guard == Ok(Some(VerificationGuard::FENCED)) {
         refusal.code = ErrorCode::INVALID_PRODUCER_EPOCH;

@@ -7,7 +7,7 @@ use crate::metadata::records::{AccessControlEntryRecord, RemoveAccessControlEntr
 use crate::metadata::{Acl, Record, feature};
 use crate::security::{AclFilter, CLUSTER_NAME, hosts};
 use crate::types::{
-    ErrorCode, Handle, Outcome, Reply, ResourceType, Timestamp, UnknownAclCode, Uuid,
+    ApiResult, ErrorCode, Handle, Reply, ResourceType, Timestamp, UnknownAclCode, Uuid,
 };
 
 const ACLS_MAX: usize = 100_000;
@@ -21,10 +21,10 @@ pub struct CreateAcls(pub Vec<AccessControlEntryRecord>);
 
 /// The answer has what each filter matched, in order. A crash undoes all of it or none.
 #[derive(Debug)]
-pub struct DeleteAcls(pub Vec<Outcome<AclFilter>>);
+pub struct DeleteAcls(pub Vec<ApiResult<AclFilter>>);
 
 impl Handle<CreateAcls> for Controller {
-    type Output = Vec<Outcome<()>>;
+    type Output = Vec<ApiResult<()>>;
 
     fn handle(
         &mut self,
@@ -43,7 +43,7 @@ impl Handle<CreateAcls> for Controller {
 }
 
 impl Handle<DeleteAcls> for Controller {
-    type Output = Vec<Outcome<Vec<Acl>>>;
+    type Output = Vec<ApiResult<Vec<Acl>>>;
 
     fn handle(&mut self, request: DeleteAcls, reply: Reply<Self::Output>, now: Timestamp) {
         self.operate(false, reply, now, |controller| {
@@ -57,7 +57,7 @@ impl Handle<DeleteAcls> for Controller {
 }
 
 impl MetadataShard {
-    fn create_acl(&mut self, given: &AccessControlEntryRecord, now: Timestamp) -> Outcome<()> {
+    fn create_acl(&mut self, given: &AccessControlEntryRecord, now: Timestamp) -> ApiResult<()> {
         let acl = check(given).map_err(|it| ErrorCode::INVALID_REQUEST.because(it.to_string()))?;
         let level = self.head.feature_level(feature::METADATA);
         if acl.host.contains('/') && level < feature::ADDRESS_RANGES_LEVEL {
@@ -79,9 +79,9 @@ impl MetadataShard {
     /// `None`, with nothing deleted, if there are too many filters or matches.
     fn delete_acls(
         &mut self,
-        filters: Vec<Outcome<AclFilter>>,
+        filters: Vec<ApiResult<AclFilter>>,
         now: Timestamp,
-    ) -> Option<Vec<Outcome<Vec<Acl>>>> {
+    ) -> Option<Vec<ApiResult<Vec<Acl>>>> {
         if filters.len() > PER_REQUEST_MAX {
             return None;
         }

@@ -8,7 +8,7 @@ use crate::config::{
     list_items,
 };
 use crate::metadata::{Record, Resource, Settings, check_topic_name, feature};
-use crate::types::{ApiError, ErrorCode, Handle, Outcome, Reply, Text, Timestamp};
+use crate::types::{ApiError, ApiResult, ErrorCode, Handle, Reply, Text, Timestamp};
 
 const MIN_ISR: &str = "min.insync.replicas";
 /// Of one resource. A broker takes keys that nobody knows, so nothing else bounds it.
@@ -50,7 +50,7 @@ impl std::fmt::Debug for Edit {
 }
 
 impl Handle<AlterConfigs> for Controller {
-    type Output = Vec<Outcome<()>>;
+    type Output = Vec<ApiResult<()>>;
 
     fn handle(&mut self, request: AlterConfigs, reply: Reply<Self::Output>, now: Timestamp) {
         self.operate(request.validate_only, reply, now, |controller| {
@@ -61,7 +61,7 @@ impl Handle<AlterConfigs> for Controller {
 }
 
 impl MetadataShard {
-    fn alter(&mut self, alteration: &Alteration, now: Timestamp) -> Outcome<()> {
+    fn alter(&mut self, alteration: &Alteration, now: Timestamp) -> ApiResult<()> {
         let resource = &alteration.resource;
         self.check_resource(resource)?;
         let old = self.head.settings(resource);
@@ -88,7 +88,7 @@ impl MetadataShard {
         Ok(())
     }
 
-    fn check_resource(&self, resource: &Resource) -> Outcome<()> {
+    fn check_resource(&self, resource: &Resource) -> ApiResult<()> {
         let (name, node_id) = (&*resource.name, self.config.node_id);
         let reason = match resource.kind {
             Resource::TOPIC if name.is_empty() => {
@@ -109,7 +109,7 @@ impl MetadataShard {
         Err(ErrorCode::INVALID_REQUEST.because(reason))
     }
 
-    fn check_topic(&self, name: &str, settings: &Settings) -> Outcome<()> {
+    fn check_topic(&self, name: &str, settings: &Settings) -> ApiResult<()> {
         check_topic_settings(self.head.topic_defaults(), settings)?;
         if self.head.topic(name).is_none() {
             let reason = format!("there is no topic {name}");
@@ -118,7 +118,7 @@ impl MetadataShard {
         Ok(())
     }
 
-    fn check_group(&self, is_new: bool, settings: &Settings, changes: &[Change]) -> Outcome<()> {
+    fn check_group(&self, is_new: bool, settings: &Settings, changes: &[Change]) -> ApiResult<()> {
         for (key, value) in changes {
             if let Some(value) = value {
                 let checked = GroupConfig::check(&self.config, key, value);
@@ -139,7 +139,7 @@ impl MetadataShard {
         Ok(())
     }
 
-    fn check_broker(&self, name: &str, settings: &Settings, changes: &[Change]) -> Outcome<()> {
+    fn check_broker(&self, name: &str, settings: &Settings, changes: &[Change]) -> ApiResult<()> {
         let invalid = |reason: String| ErrorCode::INVALID_REQUEST.because(reason);
         let set = changes.iter().filter(|(_, value)| value.is_some());
         let fixed: Vec<&str> = set
@@ -198,7 +198,7 @@ fn invalid_config(reason: String) -> ApiError {
     ErrorCode::INVALID_CONFIG.because(reason)
 }
 
-fn edited(old: &Settings, alteration: &Alteration) -> Outcome<Settings> {
+fn edited(old: &Settings, alteration: &Alteration) -> ApiResult<Settings> {
     let mut settings = match alteration.replaces_all {
         true => Settings::new(),
         false => old.clone(),
@@ -239,7 +239,7 @@ fn edit_list(current: &str, items: &str, append: bool) -> String {
     kept.collect::<Vec<_>>().join(",")
 }
 
-pub(super) fn check_topic_settings(defaults: &TopicConfig, settings: &Settings) -> Outcome<()> {
+pub(super) fn check_topic_settings(defaults: &TopicConfig, settings: &Settings) -> ApiResult<()> {
     if let Some(key) = settings
         .keys()
         .find(|key| TopicConfig::setting(key).is_none())

@@ -11,7 +11,7 @@ use crate::protocol::messages::alter_user_scram_credentials::{
     ScramCredentialDeletion, ScramCredentialUpsertion,
 };
 use crate::security::scram::{Hash, ITERATIONS};
-use crate::types::{ErrorCode, Handle, Outcome, Reply, Text, Timestamp};
+use crate::types::{ApiResult, ErrorCode, Handle, Reply, Text, Timestamp};
 
 const EVENT: &str = "user.changed";
 const CREDENTIALS_MAX: usize = 100_000;
@@ -50,7 +50,7 @@ impl std::fmt::Debug for CredentialChange {
 }
 
 impl Handle<AlterCredentials> for Controller {
-    type Output = Vec<Outcome<()>>;
+    type Output = Vec<ApiResult<()>>;
 
     fn handle(&mut self, request: AlterCredentials, reply: Reply<Self::Output>, now: Timestamp) {
         self.operate(false, reply, now, |controller| {
@@ -95,7 +95,7 @@ impl MetadataShard {
         Ok(())
     }
 
-    fn upsertion(&self, given: ScramCredentialUpsertion) -> Outcome<Accepted> {
+    fn upsertion(&self, given: ScramCredentialUpsertion) -> ApiResult<Accepted> {
         if self.head.feature_level(feature::METADATA) < feature::SCRAM_LEVEL {
             let reason = "SCRAM users need a metadata.version of 3.5 or later";
             return Err(ErrorCode::UNSUPPORTED_VERSION.because(reason));
@@ -123,7 +123,7 @@ impl MetadataShard {
         Ok((Record::Credential(credential), line))
     }
 
-    fn removal(&self, given: ScramCredentialDeletion) -> Outcome<Accepted> {
+    fn removal(&self, given: ScramCredentialDeletion) -> ApiResult<Accepted> {
         let ScramCredentialDeletion { name, mechanism } = given;
         let hash = check(&name, mechanism)?.name();
         if self.head.credentials.get(&name, mechanism).is_none() {
@@ -136,7 +136,7 @@ impl MetadataShard {
     }
 }
 
-fn check(user: &str, mechanism: i8) -> Outcome<Hash> {
+fn check(user: &str, mechanism: i8) -> ApiResult<Hash> {
     if user.is_empty() || user.len() > i16::MAX as usize {
         return Err(ErrorCode::UNACCEPTABLE_CREDENTIAL.because("a name takes 1 to 32,767 bytes"));
     }

@@ -6,7 +6,7 @@ use super::shard::{Controller, MetadataShard};
 use crate::metadata::Record;
 use crate::metadata::records::PartitionRecord;
 use crate::protocol::messages::create_partitions::CreatePartitionsTopic;
-use crate::types::{ErrorCode, Handle, Outcome, Reply, Timestamp, TopicId, internal};
+use crate::types::{ApiResult, ErrorCode, Handle, Reply, Timestamp, TopicId, internal};
 
 /// Kafka's limit.
 pub(super) const PARTITIONS_PER_REQUEST_MAX: i64 = 10_000;
@@ -17,11 +17,11 @@ pub struct CreatePartitions {
     pub topics: Vec<CreatePartitionsTopic>,
     pub validate_only: bool,
     /// An error if the disk has no room for new partitions.
-    pub disk_room: Outcome<()>,
+    pub disk_room: ApiResult<()>,
 }
 
 impl Handle<CreatePartitions> for Controller {
-    type Output = Vec<Outcome<()>>;
+    type Output = Vec<ApiResult<()>>;
 
     fn handle(&mut self, request: CreatePartitions, reply: Reply<Self::Output>, now: Timestamp) {
         self.operate(request.validate_only, reply, now, |controller| {
@@ -43,9 +43,9 @@ impl MetadataShard {
     fn grow_topic(
         &mut self,
         wanted: &CreatePartitionsTopic,
-        disk_room: &Outcome<()>,
+        disk_room: &ApiResult<()>,
         now: Timestamp,
-    ) -> Outcome<()> {
+    ) -> ApiResult<()> {
         let (name, count) = (&wanted.name, wanted.count);
         let topic = self.head.topic(name);
         let topic = topic.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
@@ -84,7 +84,7 @@ impl MetadataShard {
         Ok(())
     }
 
-    pub(super) fn check_room_for(&self, added: i32) -> Outcome<()> {
+    pub(super) fn check_room_for(&self, added: i32) -> ApiResult<()> {
         let counts = self.head.topics().map(|topic| topic.partition_count());
         let (existing, limit) = (counts.sum::<i32>(), self.config.max_partitions);
         match added <= limit - existing {
@@ -107,7 +107,7 @@ impl MetadataShard {
 }
 
 /// The only list of replicas that one node can take is itself.
-pub fn check_replicas(replicas: &[i32], node_id: i32) -> Outcome<()> {
+pub fn check_replicas(replicas: &[i32], node_id: i32) -> ApiResult<()> {
     let fault = match replicas.iter().find(|id| **id != node_id) {
         Some(other) => format!("node {other}, and the only node is {node_id}"),
         None if replicas.is_empty() => "no node".into(),

@@ -7,7 +7,7 @@ use crate::coordinator::runtime::{Context, ReplayError, Runtime, Shard, ShardId}
 use crate::events::Events;
 use crate::metadata::{MetadataImage, Record, Replay};
 use crate::record::Batch;
-use crate::types::{ApiError, ErrorCode, Outcome, PartitionId, Reply, Timestamp, internal};
+use crate::types::{ApiError, ApiResult, ErrorCode, PartitionId, Reply, Timestamp, internal};
 
 const ACTOR: &str = "controller";
 /// Kafka's tools and admin clients give a request 30 s, and must learn why it takes that long.
@@ -60,7 +60,7 @@ impl Controller {
         validate_only: bool,
         reply: Reply<T>,
         now: Timestamp,
-        operation: impl FnOnce(&mut MetadataShard) -> Outcome<T>,
+        operation: impl FnOnce(&mut MetadataShard) -> ApiResult<T>,
     ) {
         self.execute(PartitionId::METADATA.index, reply, now, |shard, context| {
             let before = validate_only.then(|| shard.head.clone());
@@ -149,7 +149,7 @@ impl Shard for MetadataShard {
         self.append_changes(context);
     }
 
-    fn on_written(&mut self, change: Change, _: &Outcome<()>, context: &mut Context<Self>) {
+    fn on_written(&mut self, change: Change, _: &ApiResult<()>, context: &mut Context<Self>) {
         tracing::info!(actor = ACTOR, event = change.event, "{}", change.line);
         self.bytes_since_snapshot += change.size_bytes as i64;
         if let Some(image) = change.image {

@@ -9,7 +9,7 @@ use super::shard::{Controller, MetadataShard};
 use crate::metadata::records::{RemoveTopicRecord, TopicRecord};
 use crate::metadata::{Record, Resource, Settings, Topic, check_topic_name};
 use crate::protocol::messages::create_topics::CreatableTopic;
-use crate::types::{ErrorCode, Handle, Outcome, Reply, Timestamp, TopicId, Uuid, internal};
+use crate::types::{ApiResult, ErrorCode, Handle, Reply, Timestamp, TopicId, Uuid, internal};
 
 /// In a count of partitions or replicas: the broker decides.
 const DEFAULT: i32 = -1;
@@ -20,11 +20,11 @@ pub struct CreateTopics {
     pub topics: Vec<CreatableTopic>,
     pub validate_only: bool,
     /// An error if the disk has no room for new partitions.
-    pub disk_room: Outcome<()>,
+    pub disk_room: ApiResult<()>,
 }
 
 impl Handle<CreateTopics> for Controller {
-    type Output = Vec<Outcome<Arc<Topic>>>;
+    type Output = Vec<ApiResult<Arc<Topic>>>;
 
     fn handle(&mut self, request: CreateTopics, reply: Reply<Self::Output>, now: Timestamp) {
         self.operate(request.validate_only, reply, now, |controller| {
@@ -47,7 +47,7 @@ impl Handle<CreateTopics> for Controller {
 pub struct DeleteTopics(pub Vec<TopicId>);
 
 impl Handle<DeleteTopics> for Controller {
-    type Output = Vec<Outcome<()>>;
+    type Output = Vec<ApiResult<()>>;
 
     fn handle(&mut self, request: DeleteTopics, reply: Reply<Self::Output>, now: Timestamp) {
         self.operate(false, reply, now, |controller| {
@@ -61,9 +61,9 @@ impl MetadataShard {
     fn create_topic(
         &mut self,
         topic: &CreatableTopic,
-        disk_room: &Outcome<()>,
+        disk_room: &ApiResult<()>,
         now: Timestamp,
-    ) -> Outcome<Arc<Topic>> {
+    ) -> ApiResult<Arc<Topic>> {
         let name = &topic.name;
         self.check_name_is_free(name)?;
         let settings = settings_of(topic)?;
@@ -112,7 +112,7 @@ impl MetadataShard {
         }
     }
 
-    fn check_name_is_free(&self, name: &str) -> Outcome<()> {
+    fn check_name_is_free(&self, name: &str) -> ApiResult<()> {
         check_topic_name(name)?;
         if name == internal::METADATA {
             let reason = format!("the name {name} is reserved for the metadata log");
@@ -137,7 +137,7 @@ impl MetadataShard {
         Ok(())
     }
 
-    fn delete_topic(&mut self, topic_id: TopicId, now: Timestamp) -> Outcome<()> {
+    fn delete_topic(&mut self, topic_id: TopicId, now: Timestamp) -> ApiResult<()> {
         let topic = self.head.topic_by_id(topic_id);
         let name = &topic.ok_or(ErrorCode::UNKNOWN_TOPIC_ID)?.name;
         if matches!(&**name, internal::TRANSACTIONS | internal::OFFSETS) {
@@ -152,7 +152,7 @@ impl MetadataShard {
     }
 }
 
-fn settings_of(topic: &CreatableTopic) -> Outcome<Settings> {
+fn settings_of(topic: &CreatableTopic) -> ApiResult<Settings> {
     let setting = topic.configs.iter().map(|config| {
         let value = config.value.clone().ok_or_else(|| {
             let reason = format!("the setting {} has no value", config.name);
@@ -163,7 +163,7 @@ fn settings_of(topic: &CreatableTopic) -> Outcome<Settings> {
     setting.collect()
 }
 
-fn check_counts(topic: &CreatableTopic) -> Outcome<()> {
+fn check_counts(topic: &CreatableTopic) -> ApiResult<()> {
     let factor = i32::from(topic.replication_factor);
     if !matches!(factor, DEFAULT | 1..) {
         let reason = "the replication factor must be 1, or -1 for the default";
@@ -181,7 +181,7 @@ fn check_counts(topic: &CreatableTopic) -> Outcome<()> {
     Ok(())
 }
 
-fn check_assignments(topic: &CreatableTopic, node_id: i32) -> Outcome<()> {
+fn check_assignments(topic: &CreatableTopic, node_id: i32) -> ApiResult<()> {
     let counts = [
         ("replication factor", i32::from(topic.replication_factor)),
         ("partition count", topic.num_partitions),

@@ -7,7 +7,7 @@ use super::problem::{Checked, Problem};
 use super::views::{Transaction, TransactionDetail};
 use super::{Inspector, steps};
 use crate::actors::{ActorBroker, system_time};
-use crate::broker::{Broker, ask_transactions_with_retry};
+use crate::broker::{Broker, ask_txn_coordinator_with_retry};
 use crate::coordinator::transaction::{
     AbortTransaction, AwaitCompletion, DescribeTransaction, ListTransactions, TRANSITIONS,
     TxnDescription,
@@ -40,14 +40,16 @@ impl Inspector {
         };
         let listed = self
             .remote
-            .run(async |broker| broker.ask_transactions(list).await);
+            .run(async |broker| broker.ask_txn_coordinator(list).await);
         listed.await.map_err(Problem::unavailable)
     }
 
     pub async fn transaction(&self, id: Text) -> Checked<TransactionDetail> {
         let asked = id.clone();
         let described = self.remote.run(async |broker| {
-            let described = broker.ask_transactions(DescribeTransaction(asked)).await?;
+            let described = broker
+                .ask_txn_coordinator(DescribeTransaction(asked))
+                .await?;
             let holds = held_by(broker, &described).await;
             Ok((described, holds))
         });
@@ -67,11 +69,11 @@ impl Inspector {
     pub async fn abort(&self, id: Text) -> Checked<Transaction> {
         let asked = id.clone();
         let aborted = self.remote.run(async move |broker| {
-            ask_transactions_with_retry(broker, Some(&asked), AbortTransaction(asked.clone()))
+            ask_txn_coordinator_with_retry(broker, Some(&asked), AbortTransaction(asked.clone()))
                 .await?;
-            let settled = broker.ask_transactions(AwaitCompletion(asked.clone()));
+            let settled = broker.ask_txn_coordinator(AwaitCompletion(asked.clone()));
             broker.within(ABORT_LIMIT_MS, settled).await;
-            broker.ask_transactions(DescribeTransaction(asked)).await
+            broker.ask_txn_coordinator(DescribeTransaction(asked)).await
         });
         Ok(self.view(&aborted.await.map_err(|it| problem_with(&id, it))?))
     }

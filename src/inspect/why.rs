@@ -151,7 +151,7 @@ impl Inspector {
         };
         let read = self.remote.run(async |broker| {
             match broker.metadata().topic(internal::OFFSETS) {
-                Some(_) => broker.ask_groups(message).await,
+                Some(_) => broker.ask_group_coordinator(message).await,
                 // Without a coordinator's log, no group has committed anything.
                 None => Ok(GroupOffsets::default()),
             }

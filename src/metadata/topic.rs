@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Settings;
 use crate::config::TopicConfig;
-use crate::types::{ErrorCode, LeaderEpoch, Outcome, PartitionId, Text, TopicId};
+use crate::types::{ApiResult, ErrorCode, LeaderEpoch, PartitionId, Text, TopicId};
 
 pub const NAME_MAX_BYTES: usize = 249;
 
@@ -55,7 +55,7 @@ impl Topic {
 }
 
 /// Kafka's rule, which also makes a name safe as part of a path.
-pub fn check_topic_name(name: &str) -> Outcome<()> {
+pub fn check_topic_name(name: &str) -> ApiResult<()> {
     let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
     let reason = match name {
         "" => "be empty".into(),

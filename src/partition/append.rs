@@ -12,11 +12,11 @@ use crate::types::{
 
 impl Handle<Append> for Partition {
     type Output = Appended;
-    const MAY_FOLLOW_PENDING: bool = true;
+    const ALLOWS_PENDING_WRITES: bool = true;
 
     fn handle(&mut self, append: Append, reply: Reply<Appended>, now: Timestamp) {
         let append = PendingAppend::of_records(append, reply);
-        self.lead(append, PendingAppend::refuse, now, Leader::append);
+        self.with_leader(append, PendingAppend::refuse, now, Leader::append);
     }
 }
 
@@ -26,11 +26,11 @@ pub struct WriteTxnMarker(pub Marker);
 
 impl Handle<WriteTxnMarker> for Partition {
     type Output = ();
-    const MAY_FOLLOW_PENDING: bool = true;
+    const ALLOWS_PENDING_WRITES: bool = true;
 
     fn handle(&mut self, marker: WriteTxnMarker, reply: Reply<()>, now: Timestamp) {
         let append = PendingAppend::of_marker(marker.0, reply, now);
-        self.lead(append, PendingAppend::refuse, now, Leader::append);
+        self.with_leader(append, PendingAppend::refuse, now, Leader::append);
     }
 }
 
@@ -46,7 +46,7 @@ impl Handle<RetryOnNoSpace<Append>> for Partition {
 
     fn handle(&mut self, append: RetryOnNoSpace<Append>, reply: Reply<Appended>, now: Timestamp) {
         let append = PendingAppend::of_records(append.0, reply);
-        self.lead(append, PendingAppend::refuse, now, Leader::append_or_block);
+        self.with_leader(append, PendingAppend::refuse, now, Leader::append_or_block);
     }
 }
 
@@ -55,7 +55,7 @@ impl Handle<RetryOnNoSpace<WriteTxnMarker>> for Partition {
 
     fn handle(&mut self, write: RetryOnNoSpace<WriteTxnMarker>, reply: Reply<()>, now: Timestamp) {
         let append = PendingAppend::of_marker(write.0.0, reply, now);
-        self.lead(append, PendingAppend::refuse, now, Leader::append_or_block);
+        self.with_leader(append, PendingAppend::refuse, now, Leader::append_or_block);
     }
 }
 
@@ -69,7 +69,7 @@ pub struct BeginVerification {
 
 impl Handle<BeginVerification> for Partition {
     type Output = Option<VerificationGuard>;
-    const MAY_FOLLOW_PENDING: bool = true;
+    const ALLOWS_PENDING_WRITES: bool = true;
 
     fn handle(
         &mut self,
@@ -82,7 +82,7 @@ impl Handle<BeginVerification> for Partition {
             sequence,
             protocol,
         } = begin;
-        self.lead(reply, refuse, now, |leader, reply, log, info, now| {
+        self.with_leader(reply, refuse, now, |leader, reply, log, info, now| {
             let written = leader.write_pending_of(producer.id, log, info, now);
             let (producers, limit) = (
                 &mut log.producers,
@@ -106,7 +106,7 @@ impl Handle<ReadLog> for Partition {
     type Output = Vec<Cursor>;
 
     fn handle(&mut self, ReadLog(epoch): ReadLog, reply: Reply<Vec<Cursor>>, now: Timestamp) {
-        self.lead(reply, refuse, now, |leader, reply, log, info, _| {
+        self.with_leader(reply, refuse, now, |leader, reply, log, info, _| {
             if epoch != info.assignment.leader_epoch {
                 refuse(reply, ErrorCode::NOT_LEADER_OR_FOLLOWER.into());
             } else if leader.has_blocked() {

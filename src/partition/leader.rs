@@ -38,6 +38,7 @@ struct DeferredSync {
 
 /// Each method answers the appends that it fails, and leaves the storage error to its caller.
 impl Leader {
+    /// Only queues it. `Handle::receive` calls `write_pending` as soon as the mailbox is empty.
     pub fn append(
         &mut self,
         append: PendingAppend,

@@ -13,13 +13,13 @@ use crate::config::Config;
 use crate::events::Events;
 use crate::storage::{Log, LogTask, LogTaskError, StorageError, Store, SyncJob};
 use crate::types::{
-    ApiError, ErrorCode, Handle, Machine, Offset, Outcome, PartitionId, Reply, Timestamp,
+    ApiError, ApiResult, ErrorCode, Handle, Machine, Offset, PartitionId, Reply, Timestamp,
 };
 
 pub struct Partition {
     info: PartitionInfo,
     /// Or why the partition is not served.
-    log: Outcome<UnifiedLog>,
+    log: ApiResult<UnifiedLog>,
     role: Role,
     syncs: SyncScheduler,
     maintenance: Maintenance,
@@ -87,7 +87,7 @@ impl Partition {
     }
 
     /// For start-up, which replays the internal logs before any actor runs.
-    pub fn log(&self) -> Outcome<&Log> {
+    pub fn log(&self) -> ApiResult<&Log> {
         self.log
             .as_ref()
             .map(|it| &it.local)
@@ -98,7 +98,7 @@ impl Partition {
     pub(super) fn with_log<T>(
         &mut self,
         operation: impl FnOnce(&mut UnifiedLog, &PartitionInfo) -> Result<T, LogError>,
-    ) -> Outcome<T> {
+    ) -> ApiResult<T> {
         let log = self.log.as_mut().map_err(|it| it.clone())?;
         operation(log, &self.info).map_err(|error| self.fail(error))
     }
@@ -107,13 +107,13 @@ impl Partition {
     pub(super) fn with_leader_log<T>(
         &mut self,
         operation: impl FnOnce(&mut UnifiedLog, &PartitionInfo) -> Result<T, LogError>,
-    ) -> Outcome<T> {
+    ) -> ApiResult<T> {
         self.role.leader()?;
         self.with_log(operation)
     }
 
     /// Runs an operation of the leader. `refuse` gets `input` back if it cannot be run.
-    pub(super) fn lead<I>(
+    pub(super) fn with_leader<I>(
         &mut self,
         input: I,
         refuse: impl FnOnce(I, ApiError),
@@ -143,7 +143,7 @@ impl Partition {
         &mut self,
         now: Timestamp,
         operation: impl FnOnce(&mut Maintenance, &mut UnifiedLog, &PartitionInfo) -> Result<T, LogError>,
-    ) -> Outcome<T> {
+    ) -> ApiResult<T> {
         let log = self.log.as_mut().map_err(|it| it.clone())?;
         let outcome = operation(&mut self.maintenance, log, &self.info);
         let outcome = outcome.map_err(|error| self.fail(error));
@@ -243,7 +243,7 @@ impl Partition {
     }
 }
 
-fn local(log: &mut Outcome<UnifiedLog>) -> Option<&mut Log> {
+fn local(log: &mut ApiResult<UnifiedLog>) -> Option<&mut Log> {
     log.as_mut().ok().map(|it| &mut it.local)
 }
 
@@ -281,7 +281,7 @@ impl Machine for Partition {
         self.write_pending(now);
         self.syncs.retry();
         self.reopening.on_deadline(now);
-        self.lead(
+        self.with_leader(
             (),
             |(), _| (),
             now,
@@ -292,7 +292,7 @@ impl Machine for Partition {
 
     fn write_pending(&mut self, now: Timestamp) {
         if matches!(&self.role, Role::Leader(leader) if leader.has_pending()) {
-            self.lead(
+            self.with_leader(
                 (),
                 |(), _| (),
                 now,

@@ -14,8 +14,8 @@ const PENDING_MAX_BYTES: usize = 64 << 10;
 /// When an append is answered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Acks {
-    /// As soon as it is written, before any sync.
-    None,
+    /// As soon as it is written, before any sync: for `acks=0`, and for CompleteCommit.
+    Written,
     /// Once the leader has stored it. With no other replica, that is when it is committed.
     Leader,
     /// Once it is committed: the high watermark has passed it.
@@ -34,7 +34,7 @@ pub struct Append {
     pub batch: Batch,
     pub origin: Origin,
     pub acks: Acks,
-    /// With `Acks::None`: its sync waits a moment for a later write to share it with.
+    /// With `Acks::Written`: its sync waits a moment for a later write to share it with.
     pub defers_sync: bool,
     /// Needed by the first batch of a transaction.
     pub guard: Option<VerificationGuard>,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use crate::record::{Batch, BatchHeader};
 use crate::storage::{AbortedTxn, ProducerEntry, Replayer};
 use crate::types::{
-    ErrorCode, Marker, Offset, Outcome, Producer, ProducerEpoch, ProducerId, Timestamp,
+    ApiResult, ErrorCode, Marker, Offset, Producer, ProducerEpoch, ProducerId, Timestamp,
     TxnProtocol, TxnResult,
 };
 
@@ -105,7 +105,7 @@ impl ProducerStateManager {
     }
 
     /// Clients choose the ids that they write under, so there is no other bound on them.
-    pub fn check_room_for(&self, id: ProducerId, limit: i32) -> Outcome<()> {
+    pub fn check_room_for(&self, id: ProducerId, limit: i32) -> ApiResult<()> {
         let is_known = self.has_written(id) || self.verifications.contains_key(&id);
         match is_known || self.states.len() + self.verifications.len() < limit as usize {
             true => Ok(()),
@@ -175,7 +175,7 @@ impl ProducerStateManager {
         }
     }
 
-    pub fn check_epoch(&self, producer: Producer) -> Outcome<()> {
+    pub fn check_epoch(&self, producer: Producer) -> ApiResult<()> {
         match self.states.get(&producer.id) {
             Some(state) if producer.epoch < state.epoch => Err(ErrorCode::INVALID_PRODUCER_EPOCH
                 .because(format!(
@@ -192,7 +192,7 @@ impl ProducerStateManager {
         &self,
         header: &BatchHeader,
         guard: Option<Option<VerificationGuard>>,
-    ) -> Outcome<()> {
+    ) -> ApiResult<()> {
         let id = header.producer.id;
         let open_since = self.states.get(&id).and_then(|it| it.txn_first_offset);
         let expected = self.verifications.get(&id).map(|it| it.guard);
@@ -212,7 +212,7 @@ impl ProducerStateManager {
         Err(ErrorCode::INVALID_TXN_STATE.because(reason))
     }
 
-    pub fn check_sequence(&self, header: &BatchHeader) -> Outcome<()> {
+    pub fn check_sequence(&self, header: &BatchHeader) -> ApiResult<()> {
         let (producer, sequence) = (header.producer, header.base_sequence);
         let verification = self.verifications.get(&producer.id);
         let (expected, why) = match (self.states.get(&producer.id), verification) {
@@ -235,7 +235,7 @@ impl ProducerStateManager {
         }
     }
 
-    pub fn check_marker(&self, marker: &Marker) -> Outcome<()> {
+    pub fn check_marker(&self, marker: &Marker) -> ApiResult<()> {
         self.check_epoch(marker.producer)?;
         let Some(state) = self.states.get(&marker.producer.id) else {
             return Ok(());

@@ -6,7 +6,7 @@ use super::info::Assignment;
 use super::syncs::SHORTAGE_RETRY_MS;
 use super::unified_log::UnifiedLog;
 use crate::storage::{Log, StorageError, Store};
-use crate::types::{LeaderEpoch, Offset, Outcome, Reply, Timestamp};
+use crate::types::{ApiResult, LeaderEpoch, Offset, Reply, Timestamp};
 
 /// Has a follower of this epoch remove the batch that holds `offset`, and all later ones.
 ///
@@ -85,7 +85,7 @@ impl Reopening {
     }
 
     /// Whoever asked for a truncation that has not begun gets `outcome`.
-    pub fn cancel_truncation(&mut self, outcome: Outcome<()>) {
+    pub fn cancel_truncation(&mut self, outcome: ApiResult<()>) {
         match std::mem::take(&mut self.state) {
             State::Waiting(_, reply) => reply.send(outcome),
             other => self.state = other,

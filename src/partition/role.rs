@@ -2,7 +2,7 @@
 
 use super::info::Assignment;
 use super::leader::Leader;
-use crate::types::{ErrorCode, Offset, Outcome};
+use crate::types::{ApiResult, ErrorCode, Offset};
 
 pub(super) enum Role {
     Leader(Leader),
@@ -18,7 +18,7 @@ impl Role {
         }
     }
 
-    pub fn leader(&mut self) -> Outcome<&mut Leader> {
+    pub fn leader(&mut self) -> ApiResult<&mut Leader> {
         match self {
             Self::Leader(leader) => Ok(leader),
             Self::Follower => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.into()),

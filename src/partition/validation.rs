@@ -8,7 +8,7 @@ use crate::config::Config;
 use crate::events::Event;
 use crate::record::BatchHeader;
 use crate::storage::{Log, StorageError};
-use crate::types::{ErrorCode, Offset, Outcome, Producer, Timestamp};
+use crate::types::{ApiResult, ErrorCode, Offset, Producer, Timestamp};
 
 /// How far back to look for the batches that a producer snapshot leaves out.
 const DUPLICATE_SEARCH_BYTES: u64 = 16 << 20;
@@ -50,7 +50,7 @@ pub(super) fn validate(
         checked.map_err(|refusal| info.refuse(sent.producer, refusal, now))?;
     }
     let segment_bytes = info.assignment.config.segment_bytes;
-    // A coordinator has changed its state already, so its batch gets a segment of its own.
+    // A coordinator may have changed its state already, so its batch gets a segment of its own.
     if origin == Origin::Client && sent.size_bytes > segment_bytes as usize {
         let reason = format!("the batch is larger than segment.bytes ({segment_bytes})");
         return Err(ErrorCode::RECORD_LIST_TOO_LARGE.because(reason).into());
@@ -65,7 +65,7 @@ fn check_producer(
     guard: Option<VerificationGuard>,
     producers: &ProducerStateManager,
     config: &Config,
-) -> Outcome<()> {
+) -> ApiResult<()> {
     let verifies = config.transaction_partition_verification_enable;
     producers.check_room_for(header.producer.id, config.max_partition_producers)?;
     producers.check_epoch(header.producer)?;

@@ -12,7 +12,7 @@ use super::hosts;
 use crate::config::Config;
 use crate::metadata::{Acl, Acls};
 use crate::types::{
-    Client, ErrorCode, Operation, Outcome, PatternType, PermissionType, Principal, ResourceType,
+    ApiResult, Client, ErrorCode, Operation, PatternType, PermissionType, Principal, ResourceType,
 };
 
 pub const CLUSTER_NAME: &str = "kafka-cluster";
@@ -74,7 +74,7 @@ impl Access {
 
     /// A denial is logged, and is Kafka's error for the type of `target`.
     #[inline]
-    pub fn require(&self, operation: Operation, target: Target<'_>) -> Outcome<()> {
+    pub fn require(&self, operation: Operation, target: Target<'_>) -> ApiResult<()> {
         match &self.0 {
             Some(it) if !it.allows(operation, target) => it.deny(operation, target),
             _ => Ok(()),
@@ -87,7 +87,7 @@ impl Access {
         on_cluster: Operation,
         operation: Operation,
         target: Target<'_>,
-    ) -> Outcome<()> {
+    ) -> ApiResult<()> {
         match self.allows(on_cluster, Target::Cluster) {
             true => Ok(()),
             false => self.require(operation, target),
@@ -161,7 +161,7 @@ impl Restricted {
     }
 
     #[cold]
-    fn deny(&self, operation: Operation, target: Target<'_>) -> Outcome<()> {
+    fn deny(&self, operation: Operation, target: Target<'_>) -> ApiResult<()> {
         let (kind, name, code) = target.parts();
         if !self.has_logged.replace(true) {
             let (principal, address) = (self.principal.as_str(), self.address);

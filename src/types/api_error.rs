@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{ErrorCode, Text};
 
-pub type Outcome<T> = Result<T, ApiError>;
+pub type ApiResult<T> = Result<T, ApiError>;
 
 /// A Kafka error code, and the reason in words where there is more to say.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,7 +38,7 @@ impl fmt::Display for ApiError {
 }
 
 /// The code that goes on the wire for `outcome`.
-pub fn code_of<T>(outcome: &Outcome<T>) -> ErrorCode {
+pub fn code_of<T>(outcome: &ApiResult<T>) -> ErrorCode {
     match outcome {
         Ok(_) => ErrorCode::NONE,
         Err(refusal) => refusal.code,

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use tokio::sync::oneshot;
 
-use super::{ErrorCode, Outcome, Timestamp};
+use super::{ApiResult, ErrorCode, Timestamp};
 
 pub trait Machine: 'static {
     type Effect;
@@ -34,7 +34,7 @@ pub trait Handle<Message>: Machine {
     type Output: Send + 'static;
 
     /// Whether `handle` copes with writes that are still pending.
-    const MAY_FOLLOW_PENDING: bool = false;
+    const ALLOWS_PENDING_WRITES: bool = false;
 
     /// Answers at once, or keeps `reply` until an effect has completed.
     fn handle(&mut self, message: Message, reply: Reply<Self::Output>, now: Timestamp);
@@ -47,7 +47,7 @@ pub trait Handle<Message>: Machine {
         more_follow: bool,
         now: Timestamp,
     ) {
-        if !Self::MAY_FOLLOW_PENDING {
+        if !Self::ALLOWS_PENDING_WRITES {
             self.write_pending(now);
         }
         self.handle(message, reply, now);
@@ -59,7 +59,7 @@ pub trait Handle<Message>: Machine {
 
 /// The way back to the sender of a message.
 #[derive(Debug)]
-pub struct Reply<T>(oneshot::Sender<Outcome<T>>);
+pub struct Reply<T>(oneshot::Sender<ApiResult<T>>);
 
 impl<T> Reply<T> {
     /// If the reply is dropped unsent, as when its actor is gone, the answer is the error `if_dropped`.
@@ -72,7 +72,7 @@ impl<T> Reply<T> {
         (Self(sender), answer)
     }
 
-    pub fn send(self, outcome: Outcome<T>) {
+    pub fn send(self, outcome: ApiResult<T>) {
         // A sender that stopped listening changes nothing: the work is done.
         let _ = self.0.send(outcome);
     }
@@ -90,14 +90,21 @@ impl<T> Reply<T> {
 /// The future reply to a message that is already in its mailbox. Dropping it cancels nothing.
 #[derive(Debug)]
 pub struct Answer<T> {
-    receiver: oneshot::Receiver<Outcome<T>>,
+    receiver: oneshot::Receiver<ApiResult<T>>,
     if_dropped: ErrorCode,
 }
 
-impl<T> Future for Answer<T> {
-    type Output = Outcome<T>;
+impl<T> Answer<T> {
+    /// For a message that has no mailbox to go to.
+    pub fn error(code: ErrorCode) -> Self {
+        Reply::channel(code).1
+    }
+}
 
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Outcome<T>> {
+impl<T> Future for Answer<T> {
+    type Output = ApiResult<T>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<ApiResult<T>> {
         let received = Pin::new(&mut self.receiver).poll(context);
         received.map(|sent| sent.unwrap_or_else(|_| Err(self.if_dropped.into())))
     }
@@ -106,7 +113,7 @@ impl<T> Future for Answer<T> {
 #[cfg(test)]
 impl<T> Answer<T> {
     /// The outcome, if the machine has replied by now.
-    pub fn peek(&mut self) -> Option<Outcome<T>> {
+    pub fn peek(&mut self) -> Option<ApiResult<T>> {
         let mut context = Context::from_waker(std::task::Waker::noop());
         match Pin::new(self).poll(&mut context) {
             Poll::Ready(outcome) => Some(outcome),

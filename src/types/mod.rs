@@ -13,7 +13,7 @@ mod re2;
 mod transaction;
 
 pub use acl::{Operation, PatternType, PermissionType, ResourceType, UnknownAclCode};
-pub use api_error::{ApiError, Outcome, code_of};
+pub use api_error::{ApiError, ApiResult, code_of};
 pub use api_key::ApiKey;
 pub use error_code::ErrorCode;
 pub use ids::{Client, PartitionId, TopicId, TopicPartition, Uuid, internal};

@@ -10,7 +10,7 @@ use crate::metadata::Resource;
 use crate::protocol::messages::alter_configs::{
     AlterConfigsRequest, AlterConfigsResourceResponse, AlterConfigsResponse,
 };
-use crate::types::{ErrorCode, Operation, Outcome, Text};
+use crate::types::{ApiResult, ErrorCode, Operation, Text};
 
 /// The numbers of the operations in IncrementalAlterConfigs.
 const SET: i8 = 0;
@@ -94,7 +94,7 @@ pub(super) async fn alter(
     response(outcomes)
 }
 
-fn edits(mut configs: Vec<(Text, i8, Option<Text>)>) -> Outcome<Vec<(Text, Edit)>> {
+fn edits(mut configs: Vec<(Text, i8, Option<Text>)>) -> ApiResult<Vec<(Text, Edit)>> {
     let invalid = |reason: String| Err(ErrorCode::INVALID_REQUEST.because(reason));
     if !take_repeated(&mut configs, |(key, ..)| key.clone()).is_empty() {
         return Err(ErrorCode::INVALID_REQUEST.because("the request names one setting twice"));
@@ -118,8 +118,8 @@ pub(super) fn refuse_all(requested: Vec<Requested>, code: ErrorCode) -> AlterCon
     )
 }
 
-fn response(outcomes: impl IntoIterator<Item = (Resource, Outcome<()>)>) -> AlterConfigsResponse {
-    let result = |(resource, outcome): (Resource, Outcome<()>)| {
+fn response(outcomes: impl IntoIterator<Item = (Resource, ApiResult<()>)>) -> AlterConfigsResponse {
+    let result = |(resource, outcome): (Resource, ApiResult<()>)| {
         let (error_code, error_message) = error_fields(&outcome);
         AlterConfigsResourceResponse {
             error_code,

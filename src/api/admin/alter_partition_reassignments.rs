@@ -11,12 +11,12 @@ use crate::protocol::messages::alter_partition_reassignments::{
     ReassignablePartitionResponse, ReassignableTopic, ReassignableTopicResponse,
 };
 use crate::security::Target;
-use crate::types::{ErrorCode, Operation, Outcome};
+use crate::types::{ApiResult, ErrorCode, Operation};
 
 impl Api for AlterPartitionReassignmentsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=1;
 
-    fn authorize(&self, context: &Context) -> Outcome<()> {
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
         context.access.require(Operation::Alter, Target::Cluster)
     }
 
@@ -46,7 +46,7 @@ impl Api for AlterPartitionReassignmentsRequest {
 
 fn response(
     request: &AlterPartitionReassignmentsRequest,
-    answer: impl Fn(&str, &ReassignablePartition) -> Outcome<()>,
+    answer: impl Fn(&str, &ReassignablePartition) -> ApiResult<()>,
 ) -> AlterPartitionReassignmentsResponse {
     let topic = |topic: &ReassignableTopic| {
         let partition = |partition: &ReassignablePartition| {

@@ -9,12 +9,12 @@ use crate::broker::Broker;
 use crate::controller::{AlterCredentials, CredentialChange};
 use crate::protocol::messages::alter_user_scram_credentials::*;
 use crate::security::Target;
-use crate::types::{ErrorCode, Operation, Outcome, Text};
+use crate::types::{ApiResult, ErrorCode, Operation, Text};
 
 impl Api for AlterUserScramCredentialsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
 
-    fn authorize(&self, context: &Context) -> Outcome<()> {
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
         context.access.require(Operation::Alter, Target::Cluster)
     }
 
@@ -45,7 +45,7 @@ impl Api for AlterUserScramCredentialsRequest {
 }
 
 fn response(
-    outcomes: impl Iterator<Item = (Text, Outcome<()>)>,
+    outcomes: impl Iterator<Item = (Text, ApiResult<()>)>,
 ) -> AlterUserScramCredentialsResponse {
     let result = |(user, outcome)| {
         let (error_code, error_message) = error_fields(&outcome);

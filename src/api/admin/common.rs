@@ -6,7 +6,7 @@ use crate::broker::{Broker, Message, change_metadata};
 use crate::controller::Controller;
 use crate::metadata::Resource;
 use crate::security::Target;
-use crate::types::{ApiError, ErrorCode, Handle, Outcome, Text};
+use crate::types::{ApiError, ApiResult, ErrorCode, Handle, Text};
 
 /// What guards the settings of a resource.
 pub fn settings_target(kind: i8, name: &str) -> Target<'_> {
@@ -18,7 +18,7 @@ pub fn settings_target(kind: i8, name: &str) -> Target<'_> {
 }
 
 /// The `error_code` and `error_message` of a reply.
-pub fn error_fields<T>(outcome: &Outcome<T>) -> (ErrorCode, Option<Text>) {
+pub fn error_fields<T>(outcome: &ApiResult<T>) -> (ErrorCode, Option<Text>) {
     match outcome {
         Ok(_) => (ErrorCode::NONE, None),
         Err(refusal) => (refusal.code, refusal.reason.clone()),
@@ -40,9 +40,9 @@ pub async fn ask_for_each<M: Message, T: Clone>(
     broker: &impl Broker,
     count: usize,
     message: M,
-) -> Vec<Outcome<T>>
+) -> Vec<ApiResult<T>>
 where
-    Controller: Handle<M, Output = Vec<Outcome<T>>>,
+    Controller: Handle<M, Output = Vec<ApiResult<T>>>,
 {
     let answer = change_metadata(broker, message).await;
     answer.unwrap_or_else(|refusal| vec![Err(refusal); count])

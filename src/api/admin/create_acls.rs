@@ -10,12 +10,12 @@ use crate::metadata::records::AccessControlEntryRecord;
 use crate::protocol::messages::create_acls::*;
 use crate::security::Target::Cluster;
 use crate::types::Operation::Alter;
-use crate::types::{ErrorCode, Outcome, Uuid};
+use crate::types::{ApiResult, ErrorCode, Uuid};
 
 impl Api for CreateAclsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=3;
 
-    fn authorize(&self, context: &Context) -> Outcome<()> {
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
         context.access.require(Alter, Cluster)
     }
 
@@ -42,7 +42,7 @@ impl Api for CreateAclsRequest {
     }
 }
 
-fn created(outcomes: Vec<Outcome<()>>) -> CreateAclsResponse {
+fn created(outcomes: Vec<ApiResult<()>>) -> CreateAclsResponse {
     let result = |(error_code, error_message)| AclCreationResult {
         error_code,
         error_message,

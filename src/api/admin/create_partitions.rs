@@ -12,7 +12,7 @@ use crate::protocol::messages::create_partitions::{
     CreatePartitionsRequest, CreatePartitionsResponse, CreatePartitionsTopicResult,
 };
 use crate::security::Target;
-use crate::types::{ErrorCode, Operation, Outcome, Text};
+use crate::types::{ApiResult, ErrorCode, Operation, Text};
 
 impl Api for CreatePartitionsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=3;
@@ -57,7 +57,7 @@ impl Api for CreatePartitionsRequest {
     }
 }
 
-fn response(outcomes: impl Iterator<Item = (Text, Outcome<()>)>) -> CreatePartitionsResponse {
+fn response(outcomes: impl Iterator<Item = (Text, ApiResult<()>)>) -> CreatePartitionsResponse {
     let result = |(name, outcome)| {
         let (error_code, error_message) = error_fields(&outcome);
         CreatePartitionsTopicResult {

@@ -15,7 +15,7 @@ use crate::protocol::messages::create_topics::{
     CreatableTopicConfigs, CreatableTopicResult, CreateTopicsRequest, CreateTopicsResponse,
 };
 use crate::security::Target;
-use crate::types::{ErrorCode, Operation, Outcome, Text};
+use crate::types::{ApiResult, ErrorCode, Operation, Text};
 
 impl Api for CreateTopicsRequest {
     const VERSIONS: RangeInclusive<i16> = 2..=7;
@@ -60,7 +60,7 @@ impl Api for CreateTopicsRequest {
             .zip(outcomes)
             .chain(repeated)
             .chain(denied);
-        let result = |(name, outcome): (Text, Outcome<Arc<Topic>>)| match &outcome {
+        let result = |(name, outcome): (Text, ApiResult<Arc<Topic>>)| match &outcome {
             Ok(topic) if access.allows(Operation::DescribeConfigs, Target::Topic(&name)) => {
                 created(topic, &describer)
             }

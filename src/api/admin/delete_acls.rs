@@ -11,12 +11,12 @@ use crate::protocol::messages::delete_acls::*;
 use crate::security::AclFilter;
 use crate::security::Target::Cluster;
 use crate::types::Operation::Alter;
-use crate::types::{ErrorCode, Outcome};
+use crate::types::{ApiResult, ErrorCode};
 
 impl Api for DeleteAclsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=3;
 
-    fn authorize(&self, context: &Context) -> Outcome<()> {
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
         context.access.require(Alter, Cluster)
     }
 
@@ -33,7 +33,7 @@ impl Api for DeleteAclsRequest {
     }
 }
 
-fn deleted(outcomes: Vec<Outcome<Vec<Acl>>>) -> DeleteAclsResponse {
+fn deleted(outcomes: Vec<ApiResult<Vec<Acl>>>) -> DeleteAclsResponse {
     let matching = |acl: Acl| DeleteAclsMatchingAcl {
         error_code: ErrorCode::NONE,
         error_message: None,
@@ -45,7 +45,7 @@ fn deleted(outcomes: Vec<Outcome<Vec<Acl>>>) -> DeleteAclsResponse {
         operation: acl.operation as i8,
         permission_type: acl.permission as i8,
     };
-    let result = |outcome: Outcome<Vec<Acl>>| {
+    let result = |outcome: ApiResult<Vec<Acl>>| {
         let (error_code, error_message) = error_fields(&outcome);
         DeleteAclsFilterResult {
             error_code,

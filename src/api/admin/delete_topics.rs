@@ -12,7 +12,7 @@ use crate::protocol::messages::delete_topics::{
     DeletableTopicResult, DeleteTopicsRequest, DeleteTopicsResponse,
 };
 use crate::security::{Access, Target};
-use crate::types::{ErrorCode, Operation, Outcome, Text, TopicId};
+use crate::types::{ApiResult, ErrorCode, Operation, Text, TopicId};
 
 const DELETION_DISABLED_SINCE: i16 = 3;
 
@@ -130,7 +130,7 @@ fn denial(topic: &Named, image: &MetadataImage, access: &Access) -> Option<Delet
     denial.is_err().then(|| result((shown, topic.1), denial))
 }
 
-fn result((name, topic_id): Named, outcome: Outcome<()>) -> DeletableTopicResult {
+fn result((name, topic_id): Named, outcome: ApiResult<()>) -> DeletableTopicResult {
     let (error_code, error_message) = error_fields(&outcome);
     DeletableTopicResult {
         name,

@@ -11,12 +11,12 @@ use crate::protocol::messages::describe_acls::*;
 use crate::security::AclFilter;
 use crate::security::Target::Cluster;
 use crate::types::Operation::Describe;
-use crate::types::{ErrorCode, Outcome};
+use crate::types::{ApiResult, ErrorCode};
 
 impl Api for DescribeAclsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=3;
 
-    fn authorize(&self, context: &Context) -> Outcome<()> {
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
         context.access.require(Describe, Cluster)
     }
 
@@ -45,7 +45,7 @@ impl Api for DescribeAclsRequest {
     }
 }
 
-fn described(outcome: Outcome<Vec<&Acl>>) -> DescribeAclsResponse {
+fn described(outcome: ApiResult<Vec<&Acl>>) -> DescribeAclsResponse {
     let entry = |acl: &&Acl| AclDescription {
         principal: acl.principal.clone(),
         host: acl.host.clone(),

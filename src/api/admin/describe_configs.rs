@@ -11,7 +11,7 @@ use crate::protocol::messages::describe_configs::{
     DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResourceResult as Described,
     DescribeConfigsResponse, DescribeConfigsResult,
 };
-use crate::types::{ErrorCode, Operation, Outcome};
+use crate::types::{ApiResult, ErrorCode, Operation};
 
 /// A request may name one resource any number of times, and each answer is far larger than that
 /// name. This is room for about 25,000 topics.
@@ -61,7 +61,7 @@ fn describe(
     describer: &Describer,
     image: &MetadataImage,
     node_id: i32,
-) -> Outcome<Vec<Described>> {
+) -> ApiResult<Vec<Described>> {
     let name = &*resource.resource_name;
     let is_this_broker = name.parse() == Ok(node_id);
     let reason = match resource.resource_type {
@@ -109,7 +109,7 @@ fn trim(
 
 fn result(
     resource: &DescribeConfigsResource,
-    outcome: Outcome<Vec<Described>>,
+    outcome: ApiResult<Vec<Described>>,
 ) -> DescribeConfigsResult {
     let (error_code, error_message) = error_fields(&outcome);
     DescribeConfigsResult {

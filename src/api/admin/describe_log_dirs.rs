@@ -10,12 +10,12 @@ use crate::partition::DescribePartition;
 use crate::protocol::messages::describe_log_dirs::*;
 use crate::security::Target;
 use crate::storage::DirectoryDescription;
-use crate::types::{ErrorCode, Operation, Outcome, TopicPartition};
+use crate::types::{ApiResult, ErrorCode, Operation, TopicPartition};
 
 impl Api for DescribeLogDirsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=5;
 
-    fn authorize(&self, context: &Context) -> Outcome<()> {
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
         context.access.require(Operation::Describe, Target::Cluster)
     }
 

@@ -11,12 +11,12 @@ use crate::protocol::messages::describe_user_scram_credentials::{
     DescribeUserScramCredentialsResult as Described,
 };
 use crate::security::Target;
-use crate::types::{ApiError, ErrorCode, Operation, Outcome, Text};
+use crate::types::{ApiError, ApiResult, ErrorCode, Operation, Text};
 
 impl Api for DescribeUserScramCredentialsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
 
-    fn authorize(&self, context: &Context) -> Outcome<()> {
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
         context.access.require(Operation::Describe, Target::Cluster)
     }
 

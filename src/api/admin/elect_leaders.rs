@@ -9,7 +9,7 @@ use crate::protocol::messages::elect_leaders::{
     TopicPartitions,
 };
 use crate::security::Target;
-use crate::types::{ApiError, ErrorCode, Operation, Outcome};
+use crate::types::{ApiError, ApiResult, ErrorCode, Operation};
 
 const PREFERRED: i8 = 0;
 const UNCLEAN: i8 = 1;
@@ -17,7 +17,7 @@ const UNCLEAN: i8 = 1;
 impl Api for ElectLeadersRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
 
-    fn authorize(&self, context: &Context) -> Outcome<()> {
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
         context.access.require(Operation::Alter, Target::Cluster)
     }
 

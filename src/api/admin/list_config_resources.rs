@@ -11,12 +11,12 @@ use crate::protocol::messages::list_config_resources::{
     ConfigResource, ListConfigResourcesRequest, ListConfigResourcesResponse,
 };
 use crate::security::Target;
-use crate::types::{ErrorCode, Operation, Outcome, Text};
+use crate::types::{ApiResult, ErrorCode, Operation, Text};
 
 impl Api for ListConfigResourcesRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=1;
 
-    fn authorize(&self, context: &Context) -> Outcome<()> {
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
         context
             .access
             .require(Operation::DescribeConfigs, Target::Cluster)

@@ -9,12 +9,12 @@ use crate::protocol::messages::list_partition_reassignments::{
     ListPartitionReassignmentsTopics, OngoingPartitionReassignment, OngoingTopicReassignment,
 };
 use crate::security::Target;
-use crate::types::{ErrorCode, Operation, Outcome};
+use crate::types::{ApiResult, ErrorCode, Operation};
 
 impl Api for ListPartitionReassignmentsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
 
-    fn authorize(&self, context: &Context) -> Outcome<()> {
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
         context.access.require(Operation::Describe, Target::Cluster)
     }
 

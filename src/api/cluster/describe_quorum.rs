@@ -9,12 +9,12 @@ use crate::protocol::messages::describe_quorum::{
     ReplicaState, TopicData, TopicDataResult,
 };
 use crate::security::Target;
-use crate::types::{ErrorCode, Operation, Outcome, Text, internal};
+use crate::types::{ApiResult, ErrorCode, Operation, Text, internal};
 
 impl Api for DescribeQuorumRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
 
-    fn authorize(&self, context: &Context) -> Outcome<()> {
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
         context.access.require(Operation::Describe, Target::Cluster)
     }
 

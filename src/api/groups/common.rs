@@ -11,18 +11,18 @@ use crate::broker::{Broker, Message};
 use crate::coordinator::group::{GroupCoordinator, GroupRequest};
 use crate::metadata::MetadataImage;
 use crate::types::{
-    ErrorCode, Handle, LeaderEpoch, Operation, Outcome, PartitionId, Text, internal,
+    ApiResult, ErrorCode, Handle, LeaderEpoch, Operation, PartitionId, Text, internal,
 };
 
 pub async fn ask<M: Message>(
     broker: &impl Broker,
     message: M,
-) -> Outcome<<GroupCoordinator as Handle<M>>::Output>
+) -> ApiResult<<GroupCoordinator as Handle<M>>::Output>
 where
     GroupCoordinator: Handle<M>,
 {
     ensure_internal_topic(broker, internal::OFFSETS).await?;
-    broker.ask_groups(message).await
+    broker.ask_group_coordinator(message).await
 }
 
 pub fn asked<R>(request: Arc<R>, context: &Context) -> GroupRequest<R> {

@@ -11,7 +11,7 @@ use crate::protocol::messages::consumer_group_describe::{
     ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, DescribedGroup,
 };
 use crate::security::{Access, Target};
-use crate::types::{ApiError, ErrorCode, Operation, Outcome, Text};
+use crate::types::{ApiError, ApiResult, ErrorCode, Operation, Text};
 
 impl Api for ConsumerGroupDescribeRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=1;
@@ -56,7 +56,7 @@ impl Api for ConsumerGroupDescribeRequest {
 }
 
 /// A group shows only to a client that may describe every topic assigned in it.
-fn if_visible(group: DescribedGroup, access: &Access) -> Outcome<DescribedGroup> {
+fn if_visible(group: DescribedGroup, access: &Access) -> ApiResult<DescribedGroup> {
     let members = group.members.iter();
     let assignments = members.flat_map(|it| [&it.assignment, &it.target_assignment]);
     for topic in assignments.flat_map(|it| &it.topic_partitions) {

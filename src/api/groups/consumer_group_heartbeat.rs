@@ -10,12 +10,12 @@ use crate::protocol::messages::consumer_group_heartbeat::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse,
 };
 use crate::security::Target;
-use crate::types::{ApiError, ErrorCode, Operation, Outcome};
+use crate::types::{ApiError, ApiResult, ErrorCode, Operation};
 
 impl Api for ConsumerGroupHeartbeatRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=1;
 
-    fn authorize(&self, context: &Context) -> Outcome<()> {
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
         let access = &context.access;
         access.require(Operation::Read, Target::Group(&self.group_id))?;
         let mut topics = self.subscribed_topic_names.iter().flatten();

@@ -7,12 +7,12 @@ use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::protocol::messages::heartbeat::{HeartbeatRequest, HeartbeatResponse};
 use crate::security::Target;
-use crate::types::{ErrorCode, Operation, Outcome};
+use crate::types::{ApiResult, ErrorCode, Operation};
 
 impl Api for HeartbeatRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=4;
 
-    fn authorize(&self, context: &Context) -> Outcome<()> {
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
         context
             .access
             .require(Operation::Read, Target::Group(&self.group_id))

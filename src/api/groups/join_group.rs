@@ -7,14 +7,14 @@ use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::protocol::messages::join_group::{JoinGroupRequest, JoinGroupResponse};
 use crate::security::Target;
-use crate::types::{ErrorCode, Operation, Outcome};
+use crate::types::{ApiResult, ErrorCode, Operation};
 
 const NULL_PROTOCOL_SINCE: i16 = 7;
 
 impl Api for JoinGroupRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=9;
 
-    fn authorize(&self, context: &Context) -> Outcome<()> {
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
         context
             .access
             .require(Operation::Read, Target::Group(&self.group_id))

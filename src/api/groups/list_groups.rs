@@ -14,7 +14,7 @@ impl Api for ListGroupsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> ListGroupsResponse {
-        let mut groups = match broker.ask_groups(ListGroups).await {
+        let mut groups = match broker.ask_group_coordinator(ListGroups).await {
             Ok(groups) => groups,
             Err(refusal) => return self.refuse(context, refusal.code),
         };

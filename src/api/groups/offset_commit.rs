@@ -12,7 +12,7 @@ use crate::protocol::messages::offset_commit::{
     OffsetCommitResponseTopic,
 };
 use crate::security::Target;
-use crate::types::{ErrorCode, Operation, Outcome};
+use crate::types::{ApiResult, ErrorCode, Operation};
 
 const MEMBER_EPOCHS_SINCE: i16 = 9;
 const TOPIC_IDS_SINCE: i16 = 10;
@@ -20,7 +20,7 @@ const TOPIC_IDS_SINCE: i16 = 10;
 impl Api for OffsetCommitRequest {
     const VERSIONS: RangeInclusive<i16> = 2..=10;
 
-    fn authorize(&self, context: &Context) -> Outcome<()> {
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
         context
             .access
             .require(Operation::Read, Target::Group(&self.group_id))

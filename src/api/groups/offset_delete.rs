@@ -12,12 +12,12 @@ use crate::protocol::messages::offset_delete::{
     OffsetDeleteResponseTopic,
 };
 use crate::security::Target;
-use crate::types::{ErrorCode, Operation, Outcome, TopicPartition};
+use crate::types::{ApiResult, ErrorCode, Operation, TopicPartition};
 
 impl Api for OffsetDeleteRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
 
-    fn authorize(&self, context: &Context) -> Outcome<()> {
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
         context
             .access
             .require(Operation::Delete, Target::Group(&self.group_id))

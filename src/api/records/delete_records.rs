@@ -9,7 +9,7 @@ use crate::broker::lookup::{TopicKey, find_partition};
 use crate::partition::DeleteRecords;
 use crate::protocol::messages::delete_records::*;
 use crate::security::Target;
-use crate::types::{ErrorCode, LeaderEpoch, Offset, Operation, Outcome, Text, internal};
+use crate::types::{ApiResult, ErrorCode, LeaderEpoch, Offset, Operation, Text, internal};
 
 /// Stands for the high watermark.
 const ALL_RECORDS: Offset = Offset(-1);
@@ -57,7 +57,7 @@ async fn delete(
     topic: &str,
     index: i32,
     offset: Offset,
-) -> Outcome<Offset> {
+) -> ApiResult<Offset> {
     context
         .access
         .require(Operation::Delete, Target::Topic(topic))?;

@@ -9,7 +9,7 @@ use crate::broker::lookup::{TopicKey, find_partition};
 use crate::partition::{Found, ListOffset, Seek};
 use crate::protocol::messages::list_offsets::*;
 use crate::security::Target;
-use crate::types::{ErrorCode, Isolation, LeaderEpoch, Offset, Operation, Outcome, Timestamp};
+use crate::types::{ApiResult, ErrorCode, Isolation, LeaderEpoch, Offset, Operation, Timestamp};
 
 /// The replica id of a client that is no broker or debugging tool.
 const CONSUMER: i32 = -1;
@@ -76,7 +76,7 @@ impl Api for ListOffsetsRequest {
 }
 
 /// Negative timestamps name places. `None` is a place in tiered storage, of which there is none.
-fn seek_for(timestamp: Timestamp, version: i16) -> Outcome<Option<Seek>> {
+fn seek_for(timestamp: Timestamp, version: i16) -> ApiResult<Option<Seek>> {
     match (timestamp.0, version) {
         (0.., _) => Ok(Some(Seek::Time(timestamp))),
         (-1, _) => Ok(Some(Seek::Latest)),
@@ -93,7 +93,7 @@ async fn list(
     asked: &ListOffsetsPartition,
     isolation: Isolation,
     version: i16,
-) -> Outcome<Option<Listed>> {
+) -> ApiResult<Option<Listed>> {
     let seek = seek_for(asked.timestamp, version)?;
     let (image, key) = (broker.metadata(), TopicKey::Name(topic));
     let (_, id) = find_partition(

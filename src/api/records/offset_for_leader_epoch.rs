@@ -8,7 +8,7 @@ use crate::broker::lookup::{TopicKey, find_partition};
 use crate::partition::EndOfEpoch;
 use crate::protocol::messages::offset_for_leader_epoch::*;
 use crate::security::{Access, Target};
-use crate::types::{ErrorCode, LeaderEpoch, Offset, Operation, Outcome};
+use crate::types::{ApiResult, ErrorCode, LeaderEpoch, Offset, Operation};
 
 impl Api for OffsetForLeaderEpochRequest {
     const VERSIONS: RangeInclusive<i16> = 2..=4;
@@ -52,7 +52,7 @@ async fn end_of_epoch(
     access: &Access,
     topic: &str,
     asked: &OffsetForLeaderPartition,
-) -> Outcome<Option<(LeaderEpoch, Offset)>> {
+) -> ApiResult<Option<(LeaderEpoch, Offset)>> {
     access.require_either(
         Operation::ClusterAction,
         Operation::Describe,

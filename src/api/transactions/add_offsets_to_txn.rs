@@ -4,19 +4,19 @@ use std::ops::RangeInclusive;
 
 use super::common::{caller, code_for};
 use crate::api::{Api, Context};
-use crate::broker::{Broker, ask_transactions_with_retry};
+use crate::broker::{Broker, ask_txn_coordinator_with_retry};
 use crate::coordinator::transaction::AddPartitions;
 use crate::events::Cause;
 use crate::protocol::messages::add_offsets_to_txn::*;
 use crate::security::Target;
 use crate::types::{
-    ErrorCode, Operation, Outcome, Producer, Text, TopicPartition, TxnProtocol, internal,
+    ApiResult, ErrorCode, Operation, Producer, Text, TopicPartition, TxnProtocol, internal,
 };
 
 impl Api for AddOffsetsToTxnRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=4;
 
-    fn authorize(&self, context: &Context) -> Outcome<()> {
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
         context.access.require(
             Operation::Write,
             Target::TransactionalId(&self.transactional_id),
@@ -42,7 +42,7 @@ impl Api for AddOffsetsToTxnRequest {
             partitions: vec![TopicPartition::new(internal::OFFSETS, index)],
             protocol: TxnProtocol::V1,
         };
-        let outcome = ask_transactions_with_retry(broker, Some(id), add).await;
+        let outcome = ask_txn_coordinator_with_retry(broker, Some(id), add).await;
         self.refuse(context, code_for(&outcome, context, 2))
     }
 

@@ -5,13 +5,13 @@ use std::ops::RangeInclusive;
 
 use super::common::{caller, code_for};
 use crate::api::{Api, Context};
-use crate::broker::{Broker, ask_transactions_with_retry};
+use crate::broker::{Broker, ask_txn_coordinator_with_retry};
 use crate::coordinator::transaction::{AddPartitions, VerifyPartitions};
 use crate::events::Cause;
 use crate::protocol::messages::add_partitions_to_txn::*;
 use crate::security::Target;
 use crate::types::{
-    ErrorCode, Operation, Outcome, Producer, Text, TopicPartition, TxnProtocol, code_of, internal,
+    ApiResult, ErrorCode, Operation, Producer, Text, TopicPartition, TxnProtocol, code_of, internal,
 };
 
 const BATCHED_SINCE: i16 = 4;
@@ -19,7 +19,7 @@ const BATCHED_SINCE: i16 = 4;
 impl Api for AddPartitionsToTxnRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;
 
-    fn authorize(&self, context: &Context) -> Outcome<()> {
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
         let id = Target::TransactionalId(&self.v3_and_below_transactional_id);
         match context.version {
             BATCHED_SINCE.. => (context.access).require(Operation::ClusterAction, Target::Cluster),
@@ -105,8 +105,12 @@ async fn add(
     let producer = Producer::new(transaction.producer_id, transaction.producer_epoch);
     let caller = caller(context, Cause::AddPartitionsToTxn, id, producer);
     let outcome = if transaction.verify_only {
-        match ask_transactions_with_retry(broker, Some(id), VerifyPartitions { caller, partitions })
-            .await
+        match ask_txn_coordinator_with_retry(
+            broker,
+            Some(id),
+            VerifyPartitions { caller, partitions },
+        )
+        .await
         {
             Ok(each) => return each.iter().map(code_of).collect(),
             Err(refusal) => Err(refusal),
@@ -117,7 +121,7 @@ async fn add(
             partitions,
             protocol: TxnProtocol::of_request(context.version, BATCHED_SINCE),
         };
-        ask_transactions_with_retry(broker, Some(id), add).await
+        ask_txn_coordinator_with_retry(broker, Some(id), add).await
     };
     vec![code_for(&outcome, context, 2); count]
 }

@@ -3,7 +3,7 @@
 use crate::api::Context;
 use crate::coordinator::transaction::Caller;
 use crate::events::Cause;
-use crate::types::{ErrorCode, Outcome, Producer, Text, code_of};
+use crate::types::{ApiResult, ErrorCode, Producer, Text, code_of};
 
 pub fn caller(context: &Context, request: Cause, id: &Text, producer: Producer) -> Caller {
     Caller {
@@ -15,7 +15,7 @@ pub fn caller(context: &Context, request: Cause, id: &Text, producer: Producer) 
 }
 
 /// The code for `outcome`, for an API whose clients know PRODUCER_FENCED from `fenced_since` on.
-pub fn code_for<T>(outcome: &Outcome<T>, context: &Context, fenced_since: i16) -> ErrorCode {
+pub fn code_for<T>(outcome: &ApiResult<T>, context: &Context, fenced_since: i16) -> ErrorCode {
     match code_of(outcome) {
         ErrorCode::PRODUCER_FENCED if context.version < fenced_since => {
             ErrorCode::INVALID_PRODUCER_EPOCH

@@ -9,7 +9,7 @@ use crate::partition::DescribeProducers;
 use crate::protocol::messages::describe_producers::*;
 use crate::security::Target;
 use crate::storage::ProducerEntry;
-use crate::types::{ErrorCode, Operation, Outcome};
+use crate::types::{ApiResult, ErrorCode, Operation};
 
 impl Api for DescribeProducersRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
@@ -55,7 +55,11 @@ impl Api for DescribeProducersRequest {
     }
 }
 
-async fn producers(broker: &impl Broker, topic: &Topic, index: i32) -> Outcome<Vec<ProducerState>> {
+async fn producers(
+    broker: &impl Broker,
+    topic: &Topic,
+    index: i32,
+) -> ApiResult<Vec<ProducerState>> {
     let id = topic.partition_id(index);
     let id = id.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
     let state = |entry: ProducerEntry| ProducerState {

@@ -7,7 +7,7 @@ use crate::broker::Broker;
 use crate::coordinator::transaction::{DescribeTransaction, TxnDescription};
 use crate::protocol::messages::describe_transactions::*;
 use crate::security::{Access, Target};
-use crate::types::{ErrorCode, Operation, Outcome, Text, TopicPartition};
+use crate::types::{ApiResult, ErrorCode, Operation, Text, TopicPartition};
 
 impl Api for DescribeTransactionsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
@@ -37,10 +37,10 @@ impl Api for DescribeTransactionsRequest {
 }
 
 /// Leaves out the topics that the client may not describe.
-async fn describe(id: &Text, broker: &impl Broker, access: &Access) -> Outcome<TxnDescription> {
+async fn describe(id: &Text, broker: &impl Broker, access: &Access) -> ApiResult<TxnDescription> {
     access.require(Operation::Describe, Target::TransactionalId(id))?;
     let mut described = broker
-        .ask_transactions(DescribeTransaction(id.clone()))
+        .ask_txn_coordinator(DescribeTransaction(id.clone()))
         .await?;
     (described.partitions)
         .retain(|it| access.allows(Operation::Describe, Target::Topic(&it.topic)));

@@ -4,17 +4,21 @@ use std::ops::RangeInclusive;
 
 use super::common::{caller, code_for};
 use crate::api::{Api, Context};
-use crate::broker::{Broker, ask_transactions_with_retry};
+use crate::broker::{Broker, ask_txn_coordinator_with_retry};
 use crate::coordinator::transaction::EndTxn;
 use crate::events::Cause;
 use crate::protocol::messages::end_txn::*;
 use crate::security::Target;
-use crate::types::{ErrorCode, Operation, Outcome, Producer, Text, TxnProtocol, TxnResult};
+use crate::types::{ApiResult, ErrorCode, Operation, Producer, Text, TxnProtocol, TxnResult};
+
+const PRODUCER_FENCED_SINCE: i16 = 2;
+/// Of transaction protocol V2 (KIP-890).
+const V2_SINCE: i16 = 5;
 
 impl Api for EndTxnRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;
 
-    fn authorize(&self, context: &Context) -> Outcome<()> {
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
         context.access.require(
             Operation::Write,
             Target::TransactionalId(&self.transactional_id),
@@ -26,15 +30,15 @@ impl Api for EndTxnRequest {
         let end = EndTxn {
             caller: caller(context, Cause::EndTxn, &self.transactional_id, producer),
             result: TxnResult::from_committed(self.committed),
-            protocol: TxnProtocol::of_request(context.version, 5),
+            protocol: TxnProtocol::of_request(context.version, V2_SINCE),
         };
-        match ask_transactions_with_retry(broker, Some(&self.transactional_id), end).await {
+        match ask_txn_coordinator_with_retry(broker, Some(&self.transactional_id), end).await {
             Ok(next) => EndTxnResponse {
                 producer_id: next.id,
                 producer_epoch: next.epoch,
                 ..Default::default()
             },
-            refused => self.refuse(context, code_for(&refused, context, 2)),
+            refused => self.refuse(context, code_for(&refused, context, PRODUCER_FENCED_SINCE)),
         }
     }
 

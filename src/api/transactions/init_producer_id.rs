@@ -5,19 +5,19 @@ use std::ops::RangeInclusive;
 use super::common::{caller, code_for};
 use crate::api::{Api, Context};
 use crate::broker::topic_creation::ensure_internal_topic;
-use crate::broker::{Broker, ask_transactions_with_retry};
+use crate::broker::{Broker, ask_txn_coordinator_with_retry};
 use crate::coordinator::transaction::{InitProducerId, NewProducerId};
 use crate::events::Cause;
 use crate::protocol::messages::init_producer_id::*;
 use crate::security::Target;
 use crate::types::{
-    ErrorCode, Operation, Outcome, Producer, ProducerEpoch, ProducerId, Text, internal,
+    ApiResult, ErrorCode, Operation, Producer, ProducerEpoch, ProducerId, Text, internal,
 };
 
 impl Api for InitProducerIdRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;
 
-    fn authorize(&self, context: &Context) -> Outcome<()> {
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
         let access = &context.access;
         match &self.transactional_id {
             Some(id) => access.require(Operation::Write, Target::TransactionalId(id)),
@@ -51,13 +51,13 @@ async fn init(
     request: &InitProducerIdRequest,
     broker: &impl Broker,
     context: &Context,
-) -> Outcome<Producer> {
+) -> ApiResult<Producer> {
     let claim = Producer::new(request.producer_id, request.producer_epoch);
     if (claim.id == ProducerId::NONE) != (claim.epoch == ProducerEpoch::NONE) {
         return Err(ErrorCode::INVALID_REQUEST.into());
     }
     let Some(id) = &request.transactional_id else {
-        let id = ask_transactions_with_retry(broker, None, NewProducerId).await?;
+        let id = ask_txn_coordinator_with_retry(broker, None, NewProducerId).await?;
         return Ok(Producer::new(id, ProducerEpoch(0)));
     };
     ensure_internal_topic(broker, internal::TRANSACTIONS).await?;
@@ -65,7 +65,7 @@ async fn init(
         caller: caller(context, Cause::InitProducerId, id, claim),
         timeout_ms: request.transaction_timeout_ms,
     };
-    ask_transactions_with_retry(broker, Some(id), init).await
+    ask_txn_coordinator_with_retry(broker, Some(id), init).await
 }
 
 fn reply(error_code: ErrorCode, producer: Producer) -> InitProducerIdResponse {

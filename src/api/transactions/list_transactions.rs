@@ -8,7 +8,7 @@ use crate::broker::Broker;
 use crate::coordinator::transaction::{ListTransactions, TxnDescription};
 use crate::protocol::messages::list_transactions::*;
 use crate::security::{Access, Target};
-use crate::types::{ErrorCode, Operation, Outcome, Pattern, Text, Timestamp, TxnState};
+use crate::types::{ApiResult, ErrorCode, Operation, Pattern, Text, Timestamp, TxnState};
 
 /// A state that Kafka passes through in memory. It is a valid filter that matches nothing.
 const PREPARE_EPOCH_FENCE: &str = "PrepareEpochFence";
@@ -44,12 +44,14 @@ async fn list(
     broker: &impl Broker,
     request: &ListTransactionsRequest,
     access: &Access,
-) -> Outcome<Vec<TransactionState>> {
+) -> ApiResult<Vec<TransactionState>> {
     let names = &request.state_filters;
     let is_wanted =
         |it: &TxnState| names.is_empty() || names.iter().any(|name| **name == *it.name());
     let states = TxnState::ALL.into_iter().filter(is_wanted).collect();
-    let mut listed = broker.ask_transactions(ListTransactions { states }).await?;
+    let mut listed = broker
+        .ask_txn_coordinator(ListTransactions { states })
+        .await?;
     listed.retain(|it| {
         access.allows(
             Operation::Describe,
@@ -65,7 +67,7 @@ fn filter(
     listed: Vec<TxnDescription>,
     request: &ListTransactionsRequest,
     now: Timestamp,
-) -> Outcome<Vec<TransactionState>> {
+) -> ApiResult<Vec<TransactionState>> {
     let pattern = request.transactional_id_pattern.as_deref();
     let ids = listed.iter().map(|it| &*it.transactional_id);
     let pattern = (pattern.filter(|it| !it.is_empty())).map(|it| Pattern::for_names(it, ids));

@@ -19,7 +19,7 @@ use crate::protocol::messages::txn_offset_commit::{
 };
 use crate::security::Target;
 use crate::types::{
-    ErrorCode, Operation, Outcome, Producer, Text, TopicPartition, TxnProtocol, internal,
+    ApiResult, ErrorCode, Operation, Producer, Text, TopicPartition, TxnProtocol, internal,
 };
 
 const ABORTABLE_SINCE: i16 = 4;
@@ -29,7 +29,7 @@ const TOPIC_IDS_SINCE: i16 = 6;
 impl Api for TxnOffsetCommitRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=6;
 
-    fn authorize(&self, context: &Context) -> Outcome<()> {
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
         context.access.require(
             Operation::Write,
             Target::TransactionalId(&self.transactional_id),
@@ -81,7 +81,7 @@ async fn commit(
     offsets: Vec<OffsetToCommit>,
     broker: &impl Broker,
     context: &Context,
-) -> Outcome<Vec<ErrorCode>> {
+) -> ApiResult<Vec<ErrorCode>> {
     ensure_internal_topic(broker, internal::OFFSETS).await?;
     let image = broker.metadata();
     let topic = (image.topic(internal::OFFSETS)).ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)?;
@@ -112,7 +112,7 @@ async fn commit(
             client: context.client.clone(),
         }),
     };
-    broker.ask_groups(commit).await
+    broker.ask_group_coordinator(commit).await
 }
 
 /// The nearest error that a client of `version` handles.

@@ -8,14 +8,14 @@ use crate::broker::{Broker, write_marker};
 use crate::protocol::messages::write_txn_markers::*;
 use crate::security::Target;
 use crate::types::{
-    ErrorCode, Marker, Operation, Outcome, Producer, TopicPartition, TxnProtocol, TxnResult,
+    ApiResult, ErrorCode, Marker, Operation, Producer, TopicPartition, TxnProtocol, TxnResult,
     code_of,
 };
 
 impl Api for WriteTxnMarkersRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
 
-    fn authorize(&self, context: &Context) -> Outcome<()> {
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
         (context.access).require_either(Operation::ClusterAction, Operation::Alter, Target::Cluster)
     }
 

@@ -15,7 +15,7 @@ use crate::protocol::messages::create_topics::{
 };
 use crate::record::Batch;
 use crate::types::{Answer, ErrorCode, LeaderEpoch, Offset, TopicId, code_of};
-use crate::types::{ApiError, Handle, Machine, Outcome, Reply, Timestamp};
+use crate::types::{ApiError, ApiResult, Handle, Machine, Reply, Timestamp};
 
 const NOW: Timestamp = Timestamp(1_700_000_000_000);
 
@@ -70,7 +70,7 @@ impl Bench {
     }
 
     /// Returns whether there was one.
-    fn end_next_write(&mut self, outcome: Outcome<()>) -> bool {
+    fn end_next_write(&mut self, outcome: ApiResult<()>) -> bool {
         while let Some(effect) = self.controller.next_effect() {
             match effect {
                 Effect::Other(publish) => self.snapshots += usize::from(publish.needs_snapshot),
@@ -96,16 +96,16 @@ impl Bench {
     }
 
     /// Sends a message about one item, and commits what follows from it.
-    fn ask<M, T>(&mut self, message: M) -> Outcome<T>
+    fn ask<M, T>(&mut self, message: M) -> ApiResult<T>
     where
-        Controller: Handle<M, Output = Vec<Outcome<T>>>,
+        Controller: Handle<M, Output = Vec<ApiResult<T>>>,
     {
         let mut answer = self.send(message);
         self.commit();
         answer.peek().expect("an answer")?.remove(0)
     }
 
-    fn create(&mut self, topic: CreatableTopic) -> Outcome<Arc<Topic>> {
+    fn create(&mut self, topic: CreatableTopic) -> ApiResult<Arc<Topic>> {
         self.ask(create(topic))
     }
 

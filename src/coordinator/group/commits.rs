@@ -7,7 +7,9 @@ use super::shard::GroupCoordinator;
 use super::state::{Group, Membership};
 use super::step::{ACTOR, InTransaction, Step};
 use crate::events::{Cause, Event};
-use crate::types::{ErrorCode, Handle, Outcome, Reply, Text, Timestamp, TopicPartition, internal};
+use crate::types::{
+    ApiResult, ErrorCode, Handle, Reply, Text, Timestamp, TopicPartition, internal,
+};
 
 impl Handle<CommitOffsets> for GroupCoordinator {
     type Output = Vec<ErrorCode>;
@@ -35,7 +37,7 @@ impl Handle<CommitOffsets> for GroupCoordinator {
 }
 
 /// Every record repeats the group's and the topic's name, so a small request can make a vast batch.
-fn check_size(commit: &CommitOffsets, step: &Step) -> Outcome<()> {
+fn check_size(commit: &CommitOffsets, step: &Step) -> ApiResult<()> {
     const FIXED_FIELDS_BYTES: usize = 60;
     let record_bytes = |offset: &OffsetToCommit| {
         let topic = step.image.topic_by_id(offset.partition.topic);
@@ -53,7 +55,7 @@ fn check_size(commit: &CommitOffsets, step: &Step) -> Outcome<()> {
 }
 
 impl Group {
-    fn check_committer(&mut self, commit: &CommitOffsets, step: &Step) -> Outcome<()> {
+    fn check_committer(&mut self, commit: &CommitOffsets, step: &Step) -> ApiResult<()> {
         check_size(commit, step)?;
         self.check_has_offsets(step)?;
         if commit.claim.epoch >= 0 {

@@ -12,7 +12,7 @@ use crate::coordinator::runtime::{ReplayError, Shard, ShardId};
 use crate::events::Events;
 use crate::metadata::MetadataImage;
 use crate::record::Batch;
-use crate::types::{ApiError, ErrorCode, Outcome, Text, Timestamp, internal};
+use crate::types::{ApiError, ApiResult, ErrorCode, Text, Timestamp, internal};
 
 impl Shard for GroupShard {
     const ACTOR: &str = ACTOR;
@@ -47,7 +47,7 @@ impl Shard for GroupShard {
     fn on_written(
         &mut self,
         write: PendingWrite,
-        outcome: &Outcome<()>,
+        outcome: &ApiResult<()>,
         context: &mut GroupContext,
     ) {
         self.end_write(write, outcome.is_ok(), context);

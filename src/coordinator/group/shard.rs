@@ -8,7 +8,7 @@ use super::state::Group;
 use super::step::{Output, Step};
 use crate::config::Config;
 use crate::coordinator::runtime::{Context, Runtime};
-use crate::types::{Outcome, ProducerId, Reply, Text, Timestamp};
+use crate::types::{ApiResult, ProducerId, Reply, Text, Timestamp};
 
 pub type GroupCoordinator = Runtime<GroupShard>;
 pub(super) type GroupContext<'a> = Context<'a, GroupShard>;
@@ -49,7 +49,7 @@ impl GroupCoordinator {
         group_id: &Text,
         reply: Reply<T>,
         now: Timestamp,
-        operation: impl FnOnce(&mut Group, &mut Step) -> Outcome<T>,
+        operation: impl FnOnce(&mut Group, &mut Step) -> ApiResult<T>,
     ) {
         self.answer_later(group_id, reply, now, |group, step, reply| {
             let outcome = operation(group, step);

@@ -6,7 +6,7 @@ use super::offsets::Offsets;
 use super::records::Record;
 use super::step::{Step, not_found};
 use super::unserved::Unserved;
-use crate::types::{ApiError, Outcome, Timestamp};
+use crate::types::{ApiError, ApiResult, Timestamp};
 
 #[derive(Default)]
 pub struct Group {
@@ -48,7 +48,7 @@ impl Membership {
 }
 
 impl Group {
-    pub fn consumer(&mut self, step: &Step) -> Outcome<&mut Consumer> {
+    pub fn consumer(&mut self, step: &Step) -> ApiResult<&mut Consumer> {
         match &mut self.membership {
             Membership::Consumer(consumer) => Ok(consumer),
             other => Err(other.wrong_type(step)),
@@ -64,21 +64,21 @@ impl Group {
         !is_stored && self.offsets.is_empty()
     }
 
-    pub fn check_exists(&self, step: &Step) -> Outcome<()> {
+    pub fn check_exists(&self, step: &Step) -> ApiResult<()> {
         match self.is_vacant() {
             true => Err(not_found(format!("there is no group {}", step.group_id))),
             false => Ok(()),
         }
     }
 
-    pub fn check_admitted(&self, step: &Step) -> Outcome<()> {
+    pub fn check_admitted(&self, step: &Step) -> ApiResult<()> {
         match self.is_vacant() {
             true => step.admit_group(),
             false => Ok(()),
         }
     }
 
-    pub fn check_has_offsets(&self, step: &Step) -> Outcome<()> {
+    pub fn check_has_offsets(&self, step: &Step) -> ApiResult<()> {
         match &self.membership {
             Membership::Unserved(unserved) => unserved.check_has_offsets(step),
             _ => Ok(()),

@@ -11,7 +11,7 @@ use crate::coordinator::runtime::{DeferredReply, defer};
 use crate::events::Events;
 use crate::metadata::MetadataImage;
 use crate::partition::VerificationGuard;
-use crate::types::{ApiError, Client, ErrorCode, Outcome, Producer, Reply, Text, Timestamp};
+use crate::types::{ApiError, ApiResult, Client, ErrorCode, Producer, Reply, Text, Timestamp};
 
 pub const ACTOR: &str = "group-coordinator";
 
@@ -51,7 +51,7 @@ impl Step<'_> {
     }
 
     /// The reply leaves once this step's records, and all before them, are committed.
-    pub fn reply<T: Send + 'static>(&mut self, reply: Reply<T>, outcome: Outcome<T>) {
+    pub fn reply<T: Send + 'static>(&mut self, reply: Reply<T>, outcome: ApiResult<T>) {
         self.output.replies.push(defer(reply, outcome));
     }
 
@@ -61,7 +61,7 @@ impl Step<'_> {
     }
 
     /// Must precede the change that makes a vacant group exist.
-    pub fn admit_group(&self) -> Outcome<()> {
+    pub fn admit_group(&self) -> ApiResult<()> {
         let max = self.config.max_groups;
         if self.group_count < max as usize {
             return Ok(());

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::records::{Record, UnservedKey, UnservedType};
 use super::step::{Step, not_found};
-use crate::types::{Outcome, Timestamp};
+use crate::types::{ApiResult, Timestamp};
 
 /// Kafka's default for both types.
 const SESSION_TIMEOUT_MS: i64 = 45_000;
@@ -50,7 +50,7 @@ impl Unserved {
     }
 
     /// A streams group commits offsets as consumers do. A share group's progress is in another log.
-    pub fn check_has_offsets(&self, step: &Step) -> Outcome<()> {
+    pub fn check_has_offsets(&self, step: &Step) -> ApiResult<()> {
         match self.group_type {
             UnservedType::Streams => Ok(()),
             UnservedType::Share => Err(not_found(format!(

@@ -7,7 +7,7 @@ use super::shard::{Effect, ReplayError, Shard};
 use super::write::ShardId;
 use crate::metadata::{MetadataChanged, MetadataImage};
 use crate::storage::{Cursor, StorageError};
-use crate::types::{ApiError, ErrorCode, Handle, Outcome, Reply, Timestamp};
+use crate::types::{ApiError, ApiResult, ErrorCode, Handle, Reply, Timestamp};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -32,7 +32,7 @@ impl LoadError {
 /// Replays a whole log, which reads the disk.
 pub fn load<S: Shard>(
     mut shard: S,
-    log: Outcome<Vec<Cursor>>,
+    log: ApiResult<Vec<Cursor>>,
     now: Timestamp,
 ) -> Result<S, LoadError> {
     for mut segment in log.map_err(LoadError::Partition)? {

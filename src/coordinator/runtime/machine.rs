@@ -11,7 +11,7 @@ use super::write::ShardId;
 use crate::config::Config;
 use crate::events::Events;
 use crate::metadata::MetadataImage;
-use crate::types::{ApiError, ErrorCode, Handle, Machine, Outcome, Reply, Timestamp, internal};
+use crate::types::{ApiError, ApiResult, ErrorCode, Handle, Machine, Reply, Timestamp, internal};
 
 pub(super) const RELOAD_MS: i64 = 250;
 
@@ -83,7 +83,7 @@ impl<S: Shard> Runtime<S> {
         partition: i32,
         reply: Reply<T>,
         now: Timestamp,
-        operation: impl FnOnce(&mut S, &mut Context<S>) -> Outcome<T>,
+        operation: impl FnOnce(&mut S, &mut Context<S>) -> ApiResult<T>,
     ) {
         self.execute_with_reply(partition, reply, now, |shard, context, reply| {
             let outcome = operation(shard, context);
@@ -150,7 +150,7 @@ impl<S: Shard> Runtime<S> {
         self.effects.push_back(Effect::Other(effect));
     }
 
-    pub fn check_available(&self, partition: i32) -> Outcome<()> {
+    pub fn check_available(&self, partition: i32) -> ApiResult<()> {
         let error = match self.shards.get(&partition).map(|(_, state)| state) {
             // More changes would only pile up behind that write.
             Some(ShardState::Active(_, writes))
@@ -269,11 +269,11 @@ fn timed_out<S: Shard>(partition: i32) -> ApiError {
 /// The answer to `Runtime::collect`, which is sent by whoever adds the last part.
 struct Collected<T, V> {
     reply: Reply<Vec<V>>,
-    items: Mutex<Outcome<BTreeMap<T, V>>>,
+    items: Mutex<ApiResult<BTreeMap<T, V>>>,
 }
 
 impl<T: Ord, V> Collected<T, V> {
-    fn add(self: Arc<Self>, part: Outcome<Vec<(T, V)>>) {
+    fn add(self: Arc<Self>, part: ApiResult<Vec<(T, V)>>) {
         match (&mut *self.items.lock(), part) {
             (Ok(items), Ok(part)) => items.extend(part),
             (items, Err(error)) => *items = Err(error),
@@ -327,7 +327,7 @@ impl<S: Shard> Machine for Runtime<S> {
 pub struct Written {
     pub shard: ShardId,
     pub sequence: u64,
-    pub outcome: Outcome<()>,
+    pub outcome: ApiResult<()>,
 }
 
 impl<S: Shard> Handle<Written> for Runtime<S> {

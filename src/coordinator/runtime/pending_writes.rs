@@ -2,12 +2,12 @@
 
 use std::collections::VecDeque;
 
-use crate::types::{ApiError, Outcome, Reply, Timestamp};
+use crate::types::{ApiError, ApiResult, Reply, Timestamp};
 
 /// Is called with the outcome of the write that it waited for.
-pub type DeferredReply = Box<dyn FnOnce(Outcome<()>) + Send>;
+pub type DeferredReply = Box<dyn FnOnce(ApiResult<()>) + Send>;
 
-pub fn defer<T: Send + 'static>(reply: Reply<T>, outcome: Outcome<T>) -> DeferredReply {
+pub fn defer<T: Send + 'static>(reply: Reply<T>, outcome: ApiResult<T>) -> DeferredReply {
     Box::new(|written| reply.send(written.and(outcome)))
 }
 
@@ -18,7 +18,7 @@ pub(super) struct PendingWrite<P> {
     pub times_out_at: Timestamp,
     /// A fault rule may hold it, and then for as long as its user wants.
     pub is_exempt_from_timeout: bool,
-    pub outcome: Option<Outcome<()>>,
+    pub outcome: Option<ApiResult<()>>,
     /// Of the operation that wrote it.
     pub replies: Vec<DeferredReply>,
     /// Of later operations that wrote nothing, but may have read what this one changed.
@@ -77,7 +77,7 @@ impl<P> PendingWrites<P> {
     }
 
     /// Returns the write's position, unless it belongs to a shard that has been dropped.
-    pub fn set_outcome(&mut self, sequence: u64, outcome: Outcome<()>) -> Option<usize> {
+    pub fn set_outcome(&mut self, sequence: u64, outcome: ApiResult<()>) -> Option<usize> {
         let found = self
             .writes
             .binary_search_by_key(&sequence, |it| it.sequence);
@@ -86,7 +86,7 @@ impl<P> PendingWrites<P> {
         Some(position)
     }
 
-    pub fn take_if_ended(&mut self, position: usize) -> Option<(PendingWrite<P>, Outcome<()>)> {
+    pub fn take_if_ended(&mut self, position: usize) -> Option<(PendingWrite<P>, ApiResult<()>)> {
         let outcome = self.writes.get_mut(position)?.outcome.take()?;
         self.overdue_count -= usize::from(position < self.overdue_count);
         Some((self.writes.remove(position)?, outcome))

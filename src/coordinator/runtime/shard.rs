@@ -11,7 +11,7 @@ use crate::metadata::{MetadataError, MetadataImage};
 use crate::partition::Append;
 use crate::protocol::DecodeError;
 use crate::record::{Batch, BatchError};
-use crate::types::{ApiError, ErrorCode, Offset, Outcome, Reply, Timestamp};
+use crate::types::{ApiError, ApiResult, ErrorCode, Offset, Reply, Timestamp};
 
 /// The state that one partition of a coordinator's topic holds.
 pub trait Shard: Sized + Send + 'static {
@@ -48,7 +48,7 @@ pub trait Shard: Sized + Send + 'static {
     fn on_written(
         &mut self,
         pending: Self::Pending,
-        outcome: &Outcome<()>,
+        outcome: &ApiResult<()>,
         context: &mut Context<Self>,
     );
 
@@ -157,7 +157,7 @@ impl<S: Shard> Context<'_, S> {
     }
 
     /// Sends `outcome` once what this operation has written so far is committed.
-    pub fn reply<T: Send + 'static>(&mut self, reply: Reply<T>, outcome: Outcome<T>) {
+    pub fn reply<T: Send + 'static>(&mut self, reply: Reply<T>, outcome: ApiResult<T>) {
         match self.waiting_replies() {
             Some(waiting) => waiting.push(defer(reply, outcome)),
             None => reply.send(outcome),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::state::{Caller, Entry, TxnCoordinator};
 use super::state_log::PendingTransition;
 use crate::types::{
-    ErrorCode, Handle, Outcome, Reply, Timestamp, TopicPartition, TxnProtocol, TxnState,
+    ApiResult, ErrorCode, Handle, Reply, Timestamp, TopicPartition, TxnProtocol, TxnState,
 };
 
 #[derive(Clone, Debug)]
@@ -53,7 +53,7 @@ pub struct VerifyPartitions {
 }
 
 impl Handle<VerifyPartitions> for TxnCoordinator {
-    type Output = Vec<Outcome<()>>;
+    type Output = Vec<ApiResult<()>>;
 
     fn handle(&mut self, verify: VerifyPartitions, reply: Reply<Self::Output>, now: Timestamp) {
         self.serve(&verify.caller, reply, now, |shard, context| {
@@ -73,7 +73,7 @@ impl Handle<VerifyPartitions> for TxnCoordinator {
 }
 
 impl Entry {
-    fn check_writable(&self, caller: &Caller) -> Outcome<()> {
+    fn check_writable(&self, caller: &Caller) -> ApiResult<()> {
         let transaction = &self.metadata;
         // A V2 producer learns its new id from the reply to EndTxn, which precedes Complete.
         if caller.producer != transaction.next_producer() || transaction.prepared().is_none() {

@@ -1,5 +1,5 @@
 //! Phase one of EndTxn: the decision is written as PrepareCommit or PrepareAbort, and the client is
-//! answered once that is committed. `markers.rs` has phase two.
+//! answered once the high watermark has passed that record. `markers.rs` has phase two.
 
 use super::metadata::TransactionMetadata;
 use super::producer_ids::take_producer_id;
@@ -9,7 +9,7 @@ use crate::metadata::feature;
 use crate::types::TxnResult::{Abort, Commit};
 use crate::types::TxnState::{CompleteAbort, CompleteCommit, Ongoing, PrepareAbort, PrepareCommit};
 use crate::types::{
-    ErrorCode, Handle, Outcome, Producer, ProducerEpoch, Reply, Timestamp, TxnProtocol, TxnResult,
+    ApiResult, ErrorCode, Handle, Producer, ProducerEpoch, Reply, Timestamp, TxnProtocol, TxnResult,
 };
 
 /// The answer is the producer's identity for its next transaction.
@@ -33,7 +33,7 @@ impl Handle<EndTxn> for TxnCoordinator {
         self.serve(&end.caller, reply, now, |shard, context| {
             let entry = shard.entry_of(&end.caller)?;
             let current = &entry.metadata;
-            let is_retry = check_sender(current, &end)?;
+            let is_retry = check_epoch_and_detect_retry(current, &end)?;
             entry.check_no_pending_transition()?;
             if let Action::AlreadyDone = check_state(current, &end, is_retry)? {
                 return Ok(current.producer);
@@ -41,6 +41,7 @@ impl Handle<EndTxn> for TxnCoordinator {
             let next = prepare(current, end.result, end.protocol, context)?;
             let next_producer = next.next_producer();
             shard.begin_transition(PendingTransition::requested_by(&end.caller, next), context);
+            // The runtime holds this reply until the transition is applied.
             Ok(next_producer)
         });
     }
@@ -49,8 +50,8 @@ impl Handle<EndTxn> for TxnCoordinator {
 /// Returns whether the request is about the transaction that ended last.
 ///
 /// V2 can tell, because ending a transaction bumps the epoch. V1 has to assume so when none is
-/// open, and takes a late EndTxn for the open one's.
-fn check_sender(current: &TransactionMetadata, end: &EndTxn) -> Outcome<bool> {
+/// open, and applies a delayed EndTxn to the current transaction.
+fn check_epoch_and_detect_retry(current: &TransactionMetadata, end: &EndTxn) -> ApiResult<bool> {
     let sender = end.caller.producer;
     let has_ended = current.prepared().is_some() || is_complete(current);
     if end.protocol == TxnProtocol::V1 {
@@ -76,7 +77,7 @@ fn is_complete(transaction: &TransactionMetadata) -> bool {
     matches!(transaction.state, CompleteCommit | CompleteAbort)
 }
 
-fn check_state(current: &TransactionMetadata, end: &EndTxn, is_retry: bool) -> Outcome<Action> {
+fn check_state(current: &TransactionMetadata, end: &EndTxn, is_retry: bool) -> ApiResult<Action> {
     match (current.state, end.result, is_retry) {
         (Ongoing, _, _) => Ok(Action::Prepare),
         (CompleteCommit, Commit, true) | (CompleteAbort, Abort, true) => Ok(Action::AlreadyDone),
@@ -95,7 +96,7 @@ fn prepare(
     result: TxnResult,
     protocol: TxnProtocol,
     context: &mut TxnContext,
-) -> Outcome<TransactionMetadata> {
+) -> ApiResult<TransactionMetadata> {
     let state = match result {
         Commit => PrepareCommit,
         Abort => PrepareAbort,
@@ -120,7 +121,7 @@ fn prepare(
 pub(super) fn forced_abort(
     current: &TransactionMetadata,
     context: &mut TxnContext,
-) -> Outcome<TransactionMetadata> {
+) -> ApiResult<TransactionMetadata> {
     let finalized = context.image.feature_level(feature::TRANSACTIONS);
     let protocol = TxnProtocol::from_level(finalized.min(context.config.transaction_version));
     let mut next = prepare(current, Abort, protocol, context)?;

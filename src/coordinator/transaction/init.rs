@@ -7,7 +7,7 @@ use super::state::{Caller, TxnContext, TxnCoordinator, TxnShard};
 use super::state_log::PendingTransition;
 use crate::events::Cause;
 use crate::types::{
-    ErrorCode, Handle, Outcome, Producer, ProducerEpoch, ProducerId, Reply, Timestamp, TxnState,
+    ApiResult, ErrorCode, Handle, Producer, ProducerEpoch, ProducerId, Reply, Timestamp, TxnState,
 };
 
 /// The caller's producer is `Producer::NONE`, unless it wants to bump its own epoch (KIP-360).
@@ -42,7 +42,7 @@ impl TxnShard {
         &self,
         init: &InitProducerId,
         context: &mut TxnContext,
-    ) -> Outcome<TransactionMetadata> {
+    ) -> ApiResult<TransactionMetadata> {
         let entry = self.entries.get(&init.caller.transactional_id);
         let (timeout_ms, max_ms) = (init.timeout_ms, context.config.transaction_max_timeout_ms);
         if !(1..=max_ms).contains(&timeout_ms) {
@@ -77,7 +77,7 @@ impl TxnShard {
         }
     }
 
-    fn check_room_for_id(&self, context: &TxnContext) -> Outcome<()> {
+    fn check_room_for_id(&self, context: &TxnContext) -> ApiResult<()> {
         let limit = context.config.max_transactional_ids;
         match context.other_key_count + self.entries.len() < limit as usize {
             true => Ok(()),
@@ -93,7 +93,7 @@ fn next_incarnation(
     current: &TransactionMetadata,
     claim: Option<Producer>,
     context: &mut TxnContext,
-) -> Outcome<TransactionMetadata> {
+) -> ApiResult<TransactionMetadata> {
     let mut next = current.moved_to(TxnState::Empty, context.now);
     (next.started, next.was_forced) = (Timestamp::NONE, false);
     next.last_epoch = claim.map_or(ProducerEpoch::NONE, |claim| claim.epoch);

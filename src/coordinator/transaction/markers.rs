@@ -15,9 +15,9 @@ use crate::types::{
 };
 
 impl TxnShard {
-    /// Prepare has just been committed.
+    /// Prepare has just been applied.
     pub(super) fn begin_phase_two(&mut self, id: &Text, context: &mut TxnContext) {
-        let partitions = self.list_markers(id, false, context);
+        let partitions = self.init_pending_markers(id, false, context);
         if context.shared.faults.is_armed() && !partitions.is_empty() {
             let subject = Subject::of_transaction(id, partitions);
             return pass_fault_point(id, Point::AfterPrepare, subject, context);
@@ -28,11 +28,11 @@ impl TxnShard {
     /// The shard was loaded with Prepare as the id's last record. Nobody knows which markers the
     /// coordinator before it wrote, and a second marker does no harm, so all are sent.
     pub(super) fn resume_phase_two(&mut self, id: &Text, context: &mut TxnContext) {
-        self.list_markers(id, true, context);
+        self.init_pending_markers(id, true, context);
         self.send_markers(id, context);
     }
 
-    fn list_markers(
+    fn init_pending_markers(
         &mut self,
         id: &Text,
         resumed: bool,

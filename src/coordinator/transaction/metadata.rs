@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::types::{
-    ApiError, ErrorCode, Outcome, Producer, ProducerEpoch, ProducerId, Timestamp, TopicPartition,
+    ApiError, ApiResult, ErrorCode, Producer, ProducerEpoch, ProducerId, Timestamp, TopicPartition,
     TxnProtocol, TxnResult, TxnState,
 };
 
@@ -81,7 +81,7 @@ impl TransactionMetadata {
     }
 
     /// Checks that `producer` is the current incarnation.
-    pub fn check_owner(&self, producer: Producer) -> Outcome<()> {
+    pub fn check_owner(&self, producer: Producer) -> ApiResult<()> {
         if producer.id != self.producer.id {
             let reason = format!("the id belongs to {}, not to {producer}", self.producer);
             return Err(ErrorCode::INVALID_PRODUCER_ID_MAPPING.because(reason));

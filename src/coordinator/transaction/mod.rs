@@ -2,7 +2,7 @@
 //!
 //! `transitions.rs` has the table of states. To follow a commit, read `init.rs`, `add.rs`, `end.rs`
 //! and `markers.rs` in that order. Each step there checks a request and chooses the next state.
-//! `state_log.rs` writes that to `__transaction_state`, and applies it once it is committed.
+//! `state_log.rs` writes that to `__transaction_state`, and applies it once the write has succeeded.
 
 mod abort;
 mod add;

@@ -1,11 +1,11 @@
 //! Hands out producer ids from blocks that the controller has durably reserved.
 
 use super::state::{Shared, TxnContext, TxnCoordinator, TxnEffect};
-use crate::types::{ApiError, ErrorCode, Handle, Outcome, ProducerId, Reply, Text, Timestamp};
+use crate::types::{ApiError, ApiResult, ErrorCode, Handle, ProducerId, Reply, Text, Timestamp};
 
 impl Shared {
     /// Also returns the effect that gets the next block, when that is first needed.
-    fn take_producer_id(&mut self) -> (Outcome<ProducerId>, Option<TxnEffect>) {
+    fn take_producer_id(&mut self) -> (ApiResult<ProducerId>, Option<TxnEffect>) {
         let id = self.producer_ids.next();
         let is_needed = id.is_none() && self.producer_id_waiters.is_none();
         if is_needed {
@@ -17,7 +17,7 @@ impl Shared {
 }
 
 /// When the block is used up this fails, and the caller should send `AwaitProducerIds` and retry.
-pub(super) fn take_producer_id(context: &mut TxnContext) -> Outcome<ProducerId> {
+pub(super) fn take_producer_id(context: &mut TxnContext) -> ApiResult<ProducerId> {
     let (id, effect) = context.shared.take_producer_id();
     effect.into_iter().for_each(|it| context.request(it));
     id
@@ -58,7 +58,7 @@ impl Handle<AwaitProducerIds> for TxnCoordinator {
 
 /// The completion of `TxnEffect::AllocateProducerIds`.
 #[derive(Debug)]
-pub struct ProducerIdsAllocated(pub Outcome<std::ops::Range<i64>>);
+pub struct ProducerIdsAllocated(pub ApiResult<std::ops::Range<i64>>);
 
 impl Handle<ProducerIdsAllocated> for TxnCoordinator {
     type Output = ();

@@ -8,7 +8,7 @@ use crate::config::Config;
 use crate::coordinator::runtime::{ReplayError, Shard};
 use crate::events::Events;
 use crate::record::Batch;
-use crate::types::{Outcome, Timestamp, internal};
+use crate::types::{ApiResult, Timestamp, internal};
 
 /// The time for which Kafka's clients wait for a reply.
 const WRITE_TIMEOUT_MS: i64 = 30_000;
@@ -41,7 +41,7 @@ impl Shard for TxnShard {
     fn on_written(
         &mut self,
         transition: PendingTransition,
-        outcome: &Outcome<()>,
+        outcome: &ApiResult<()>,
         context: &mut TxnContext,
     ) {
         self.end_transition(transition, outcome, context);

@@ -9,7 +9,8 @@ use crate::coordinator::runtime::{Context, Runtime, ShardId};
 use crate::events::{Cause, Event, Events};
 use crate::faults::{Faults, Point, Subject};
 use crate::types::{
-    ApiError, Client, ErrorCode, Marker, Outcome, Producer, Reply, Text, Timestamp, TopicPartition,
+    ApiError, ApiResult, Client, ErrorCode, Marker, Producer, Reply, Text, Timestamp,
+    TopicPartition,
 };
 
 pub(super) const ACTOR: &str = "txn-coordinator";
@@ -28,7 +29,7 @@ pub struct TxnShard {
 
 /// One transactional id.
 pub(super) struct Entry {
-    /// As last committed.
+    /// As `__transaction_state` has it.
     pub metadata: TransactionMetadata,
     /// The record of its next state is being written.
     pub has_pending_transition: bool,
@@ -43,7 +44,7 @@ pub(super) struct Entry {
 pub(super) struct PendingMarkers {
     /// The partitions that lacked their marker when this attempt began.
     pub partitions: Vec<TopicPartition>,
-    /// So many of the first have answered since.
+    /// How many of `partitions`, from the first, have answered in this attempt.
     pub answered_count: usize,
     /// Those of them that still lack it.
     pub failed: Vec<TopicPartition>,
@@ -114,7 +115,7 @@ impl Caller {
 
 impl TxnCoordinator {
     /// The partition of `__transaction_state` that holds this id, if its shard takes requests.
-    pub(super) fn partition_of(&self, transactional_id: &str) -> Outcome<i32> {
+    pub(super) fn partition_of(&self, transactional_id: &str) -> ApiResult<i32> {
         if transactional_id.is_empty() {
             return Err(ErrorCode::INVALID_REQUEST.because("the transactional id is empty"));
         }
@@ -122,13 +123,14 @@ impl TxnCoordinator {
         self.check_available(partition).map(|()| partition)
     }
 
-    /// Runs a producer's request on the shard that holds its id.
+    /// Runs a producer's request on the shard that holds its id. If `operation` begins a transition,
+    /// its result is sent only when that has been applied.
     pub(super) fn serve<T: Send + 'static>(
         &mut self,
         caller: &Caller,
         reply: Reply<T>,
         now: Timestamp,
-        operation: impl FnOnce(&mut TxnShard, &mut TxnContext) -> Outcome<T>,
+        operation: impl FnOnce(&mut TxnShard, &mut TxnContext) -> ApiResult<T>,
     ) {
         match self.partition_of(&caller.transactional_id) {
             Ok(partition) => self.execute(partition, reply, now, |shard, context| {
@@ -140,7 +142,7 @@ impl TxnCoordinator {
 }
 
 impl TxnShard {
-    pub(super) fn entry_of(&self, caller: &Caller) -> Outcome<&Entry> {
+    pub(super) fn entry_of(&self, caller: &Caller) -> ApiResult<&Entry> {
         self.entries.get(&caller.transactional_id).ok_or_else(|| {
             let reason = "the id is unknown: it was never initialised, or it has expired";
             ErrorCode::INVALID_PRODUCER_ID_MAPPING.because(reason)
@@ -159,8 +161,8 @@ impl Entry {
         }
     }
 
-    /// One change at a time: the next is checked against a state that is known to be committed.
-    pub fn check_no_pending_transition(&self) -> Outcome<()> {
+    /// One change at a time: the next is checked against a state that is known to be in the log.
+    pub fn check_no_pending_transition(&self) -> ApiResult<()> {
         match self.has_pending_transition {
             true => Err(ErrorCode::CONCURRENT_TRANSACTIONS.into()),
             false => Ok(()),

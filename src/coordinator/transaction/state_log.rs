@@ -1,5 +1,6 @@
 //! The one way in which a transactional id changes: its next state is written to
-//! `__transaction_state`, and applied once that record is committed.
+//! `__transaction_state`, and applied once the high watermark has passed that record. Complete,
+//! which can be done again, is applied as soon as it is written.
 
 use super::metadata::TransactionMetadata;
 use super::state::{ACTOR, Caller, Entry, TxnContext, TxnCoordinator, TxnShard};
@@ -9,7 +10,7 @@ use crate::events::{Cause, Event, Transition};
 use crate::faults::{Point, Subject};
 use crate::partition::Acks;
 use crate::types::TxnState::{CompleteAbort, CompleteCommit, Dead, PrepareAbort, PrepareCommit};
-use crate::types::{Client, Handle, Outcome, Producer, Reply, Text, Timestamp, TopicPartition};
+use crate::types::{ApiResult, Client, Handle, Producer, Reply, Text, Timestamp, TopicPartition};
 
 /// A next state whose record is being written.
 pub struct PendingTransition {
@@ -63,9 +64,9 @@ impl TxnShard {
 
         let mut append = context.append_of(record::encode(id, &transition.next, context.now));
         if matches!(to, CompleteCommit | CompleteAbort) {
-            // If Complete is lost, the markers are written again. They cannot land in a later
-            // transaction, since the sync of that one's first record covers this one too.
-            (append.acks, append.defers_sync) = (Acks::None, true);
+            // If a crash loses Complete, the markers are written again. They cannot land in the next
+            // transaction, since syncing that one's Ongoing record also syncs this record.
+            (append.acks, append.defers_sync) = (Acks::Written, true);
         }
         let point = match to {
             _ if !context.shared.faults.is_armed() => None,
@@ -85,7 +86,7 @@ impl TxnShard {
     pub(super) fn end_transition(
         &mut self,
         transition: PendingTransition,
-        written: &Outcome<()>,
+        written: &ApiResult<()>,
         context: &mut TxnContext,
     ) {
         let id = &transition.transactional_id.clone();

@@ -127,15 +127,19 @@ async fn recovering(world: &World) -> Option<String> {
         }
     }
     let codes = [
-        code_of(&broker.ask_groups(DescribeClassicGroup("any".into())).await),
         code_of(
             &broker
-                .ask_transactions(DescribeTransaction("first".into()))
+                .ask_group_coordinator(DescribeClassicGroup("any".into()))
                 .await,
         ),
         code_of(
             &broker
-                .ask_transactions(DescribeTransaction("second".into()))
+                .ask_txn_coordinator(DescribeTransaction("first".into()))
+                .await,
+        ),
+        code_of(
+            &broker
+                .ask_txn_coordinator(DescribeTransaction("second".into()))
                 .await,
         ),
     ];

@@ -186,3 +186,14 @@ fn each_actor_lists_the_messages_that_it_handles() {
         assert!(is_listed, "no actor's file lists {message} for {machine}");
     }
 }
+
+#[test]
+fn the_architecture_page_names_files_that_exist() {
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    let page = std::fs::read_to_string(root.join("docs/architecture.md")).unwrap();
+    let paths = Vec::from_iter(page.split('`').filter(|it| it.starts_with("src/")));
+    assert!(paths.len() > 10, "the walk through a commit is gone");
+    for path in paths {
+        assert!(root.join(path).exists(), "{path} does not exist");
+    }
+}

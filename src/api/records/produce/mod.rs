@@ -15,7 +15,7 @@ use crate::protocol::messages::produce::*;
 use crate::record::{Batch, Rejection};
 use crate::security;
 use crate::types::{
-    Answer, ApiError, ErrorCode, LeaderEpoch, Offset, Operation, Outcome, PartitionId, Text,
+    Answer, ApiError, ApiResult, ErrorCode, LeaderEpoch, Offset, Operation, PartitionId, Text,
     TopicId, TopicPartition, TxnProtocol,
 };
 
@@ -28,7 +28,7 @@ const V2_SINCE: i16 = 12;
 impl Api for ProduceRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=13;
 
-    fn authorize(&self, context: &Context) -> Outcome<()> {
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
         let id = self.transactional_id.as_deref();
         match id.filter(|_| context.access.is_restricted() && has_transactional_batch(self)) {
             Some(id) => {
@@ -123,7 +123,7 @@ pub async fn start(request: ProduceRequest, broker: &impl Broker, context: &Cont
                 batch,
                 origin: Origin::Client,
                 acks: match request.acks {
-                    0 => Acks::None,
+                    0 => Acks::Written,
                     1 => Acks::Leader,
                     _ => Acks::All,
                 },

@@ -5,7 +5,7 @@ use crate::coordinator::group::state::{Group, Membership};
 use crate::coordinator::group::step::Step;
 use crate::coordinator::group::{GroupCoordinator, GroupRequest};
 use crate::protocol::messages::join_group::{JoinGroupRequest, JoinGroupResponse};
-use crate::types::{ErrorCode, Handle, Outcome, Reply, Text, Timestamp};
+use crate::types::{ApiResult, ErrorCode, Handle, Reply, Text, Timestamp};
 
 type Join = GroupRequest<JoinGroupRequest>;
 
@@ -38,7 +38,7 @@ impl Handle<GroupRequest<JoinGroupRequest>> for GroupCoordinator {
 
 impl Group {
     /// Checks a join, and makes an empty KIP-848 or streams group a classic one.
-    fn open_to(&mut self, request: &JoinGroupRequest, step: &mut Step) -> Outcome<&mut Classic> {
+    fn open_to(&mut self, request: &JoinGroupRequest, step: &mut Step) -> ApiResult<&mut Classic> {
         let config = step.config;
         let (min, max) = (
             config.group_min_session_timeout_ms,
@@ -75,7 +75,7 @@ impl Group {
 }
 
 impl Classic {
-    fn check_join(&mut self, request: &JoinGroupRequest, step: &Step) -> Outcome<()> {
+    fn check_join(&mut self, request: &JoinGroupRequest, step: &Step) -> ApiResult<()> {
         let (member_id, instance_id) = (&request.member_id, &request.group_instance_id);
         let replaced = instance_id.as_ref().and_then(|id| self.owner_of(id));
         let own_id = replaced.unwrap_or(member_id);

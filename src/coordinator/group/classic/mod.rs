@@ -19,7 +19,7 @@ use super::step::Step;
 use crate::protocol::messages::describe_groups::{DescribedGroup, DescribedGroupMember};
 use crate::protocol::messages::join_group::{JoinGroupRequestProtocol, JoinGroupResponse};
 use crate::protocol::messages::sync_group::SyncGroupResponse;
-use crate::types::{ErrorCode, Outcome, Reply, Text, Timestamp};
+use crate::types::{ApiResult, ErrorCode, Reply, Text, Timestamp};
 
 #[derive(Default)]
 pub struct Classic {
@@ -137,7 +137,7 @@ impl Classic {
         }
     }
 
-    pub fn check_committer(&mut self, commit: &CommitOffsets, step: &Step) -> Outcome<()> {
+    pub fn check_committer(&mut self, commit: &CommitOffsets, step: &Step) -> ApiResult<()> {
         let (claim, state) = (&commit.claim, self.state);
         let member = self.current_member(&claim.member_id, &claim.instance_id, claim.epoch)?;
         match (&commit.transaction, state) {
@@ -190,7 +190,7 @@ impl Classic {
         owner.map(|(member_id, _)| member_id)
     }
 
-    fn member(&mut self, member_id: &Text, instance_id: &Option<Text>) -> Outcome<&mut Member> {
+    fn member(&mut self, member_id: &Text, instance_id: &Option<Text>) -> ApiResult<&mut Member> {
         let member = self.members.get(member_id);
         if let Some(claimed) = instance_id
             && member.is_none_or(|member| member.instance_id != *instance_id)
@@ -211,7 +211,7 @@ impl Classic {
         member_id: &Text,
         instance_id: &Option<Text>,
         generation: i32,
-    ) -> Outcome<&mut Member> {
+    ) -> ApiResult<&mut Member> {
         let current = self.generation;
         let member = self.member(member_id, instance_id)?;
         if generation != current {

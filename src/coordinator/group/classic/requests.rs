@@ -9,10 +9,10 @@ use crate::protocol::messages::leave_group::{
     LeaveGroupRequest, LeaveGroupResponse, MemberIdentity, MemberResponse,
 };
 use crate::protocol::messages::sync_group::{SyncGroupRequest, SyncGroupResponse};
-use crate::types::{ErrorCode, Handle, Outcome, Reply, Text, Timestamp, code_of};
+use crate::types::{ApiResult, ErrorCode, Handle, Reply, Text, Timestamp, code_of};
 
 impl Group {
-    fn classic(&mut self) -> Outcome<&mut Classic> {
+    fn classic(&mut self) -> ApiResult<&mut Classic> {
         match &mut self.membership {
             Membership::Classic(classic) => Ok(classic),
             _ => Err(ErrorCode::UNKNOWN_MEMBER_ID.into()),
@@ -93,14 +93,14 @@ impl Handle<GroupRequest<LeaveGroupRequest>> for GroupCoordinator {
 }
 
 impl Classic {
-    fn check_not_preparing(&self) -> Outcome<()> {
+    fn check_not_preparing(&self) -> ApiResult<()> {
         match self.state {
             State::PreparingRebalance => Err(ErrorCode::REBALANCE_IN_PROGRESS.into()),
             _ => Ok(()),
         }
     }
 
-    fn check_sync(&mut self, request: &SyncGroupRequest) -> Outcome<()> {
+    fn check_sync(&mut self, request: &SyncGroupRequest) -> ApiResult<()> {
         let (member_id, instance_id) = (&request.member_id, &request.group_instance_id);
         self.current_member(member_id, instance_id, request.generation_id)?;
         let differs = |claimed: &Option<Text>, own| claimed.is_some() && claimed.as_ref() != own;
@@ -156,7 +156,7 @@ impl Classic {
         step.tell("group.stable", what);
     }
 
-    fn leave(&mut self, leaver: &MemberIdentity, step: &mut Step) -> Outcome<()> {
+    fn leave(&mut self, leaver: &MemberIdentity, step: &mut Step) -> ApiResult<()> {
         if self.promised_ids.remove(&leaver.member_id).is_some() {
             match self.state {
                 State::Stable | State::CompletingRebalance => {

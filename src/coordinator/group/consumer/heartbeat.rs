@@ -14,7 +14,7 @@ use crate::protocol::messages::consumer_group_heartbeat::{
     TopicPartitions,
 };
 use crate::security::Access;
-use crate::types::{ErrorCode, Handle, Outcome, Reply, Text, Timestamp, Uuid};
+use crate::types::{ApiResult, ErrorCode, Handle, Reply, Text, Timestamp, Uuid};
 
 const JOINING: i32 = 0;
 const LEAVING: i32 = -1;
@@ -49,7 +49,7 @@ impl Handle<GroupRequest<ConsumerGroupHeartbeatRequest>> for GroupCoordinator {
     }
 }
 
-fn check(request: &Request, version: i16, config: &Config) -> Outcome<()> {
+fn check(request: &Request, version: i16, config: &Config) -> ApiResult<()> {
     let is_blank = |text: &Text| text.trim().is_empty();
     let (epoch, regex) = (request.member_epoch, &request.subscribed_topic_regex);
     let is_joining = epoch == JOINING;
@@ -102,7 +102,7 @@ fn check(request: &Request, version: i16, config: &Config) -> Outcome<()> {
 }
 
 impl Group {
-    fn become_consumer(&mut self, step: &mut Step) -> Outcome<()> {
+    fn become_consumer(&mut self, step: &mut Step) -> ApiResult<()> {
         self.check_admitted(step)?;
         let Membership::Classic(classic) = &self.membership else {
             return Ok(());
@@ -122,7 +122,7 @@ impl Group {
 }
 
 impl Consumer {
-    fn heartbeat(&mut self, beat: &GroupRequest<Request>, step: &mut Step) -> Outcome<Response> {
+    fn heartbeat(&mut self, beat: &GroupRequest<Request>, step: &mut Step) -> ApiResult<Response> {
         let request = &beat.request;
         let owned: Option<Partitions> = request.topic_partitions.as_ref().map(|topics| {
             let topics = topics.iter();
@@ -165,7 +165,12 @@ impl Consumer {
     }
 
     /// Checks that a member may join, and hands it what its instance had before.
-    fn make_room(&mut self, id: &Text, instance_id: &Option<Text>, step: &mut Step) -> Outcome<()> {
+    fn make_room(
+        &mut self,
+        id: &Text,
+        instance_id: &Option<Text>,
+        step: &mut Step,
+    ) -> ApiResult<()> {
         let Some((instance_id, (old_id, old))) =
             (instance_id.as_ref()).and_then(|instance| Some((instance, self.owner_of(instance)?)))
         else {
@@ -271,7 +276,7 @@ impl Consumer {
         has_changed
     }
 
-    fn leave(&mut self, request: &Request, step: &mut Step) -> Outcome<Response> {
+    fn leave(&mut self, request: &Request, step: &mut Step) -> ApiResult<Response> {
         let member_id = &request.member_id;
         self.identify(member_id, &request.instance_id, step)?;
         match self.members.get_mut(member_id) {
@@ -303,7 +308,7 @@ impl Member {
 }
 
 /// The previous epoch is accepted from a member that may only have lost the last reply.
-fn check_epoch(claimed: i32, current: &Current, owned: Option<&Partitions>) -> Outcome<()> {
+fn check_epoch(claimed: i32, current: &Current, owned: Option<&Partitions>) -> ApiResult<()> {
     let is_assigned = |partition| current.assigned.contains_key(partition);
     let is_retry = || {
         claimed == current.previous_epoch && owned.is_some_and(|all| all.iter().all(is_assigned))

@@ -19,7 +19,7 @@ use super::records::{EpochValue, Record};
 use super::step::Step;
 use crate::protocol::messages::consumer_group_describe as describe;
 use crate::protocol::messages::leave_group::MemberIdentity;
-use crate::types::{ErrorCode, Outcome, PartitionId, Text, Timestamp, TopicId};
+use crate::types::{ApiResult, ErrorCode, PartitionId, Text, Timestamp, TopicId};
 
 /// Members join with epoch 0, and Kafka keeps 1 for a group that has no assignment yet.
 const FIRST_EPOCH: i32 = 1;
@@ -74,7 +74,7 @@ impl Consumer {
             || self.members.values().any(|member| member.names(topic))
     }
 
-    fn member(&self, member_id: &Text, step: &Step) -> Outcome<&Member> {
+    fn member(&self, member_id: &Text, step: &Step) -> ApiResult<&Member> {
         self.members.get(member_id).ok_or_else(|| {
             let group_id = step.group_id;
             let reason = format!("group {group_id} has no member {member_id}");
@@ -87,7 +87,7 @@ impl Consumer {
         members.find(|(_, member)| member.details.instance_id.as_ref() == Some(instance_id))
     }
 
-    fn identify(&self, id: &Text, instance_id: &Option<Text>, step: &Step) -> Outcome<&Member> {
+    fn identify(&self, id: &Text, instance_id: &Option<Text>, step: &Step) -> ApiResult<&Member> {
         let member = self.members.get(id);
         if let Some(claimed) = instance_id
             && member.is_none_or(|member| member.details.instance_id != *instance_id)
@@ -104,7 +104,7 @@ impl Consumer {
     }
 
     /// An older epoch will do for partitions that the member has held ever since (KIP-1251).
-    pub fn check_committer(&self, commit: &CommitOffsets, step: &Step) -> Outcome<()> {
+    pub fn check_committer(&self, commit: &CommitOffsets, step: &Step) -> ApiResult<()> {
         let (claimed, member_id) = (commit.claim.epoch, &commit.claim.member_id);
         let current = &self.member(member_id, step)?.current;
         if !commit.knows_member_epochs {
@@ -119,7 +119,7 @@ impl Consumer {
         Err(ErrorCode::STALE_MEMBER_EPOCH.because(reason))
     }
 
-    pub fn check_reader(&self, claim: &Claim, step: &Step) -> Outcome<()> {
+    pub fn check_reader(&self, claim: &Claim, step: &Step) -> ApiResult<()> {
         match self.member(&claim.member_id, step)?.current.epoch == claim.epoch {
             true => Ok(()),
             false => Err(ErrorCode::STALE_MEMBER_EPOCH.into()),
@@ -127,7 +127,7 @@ impl Consumer {
     }
 
     /// Admin tools remove members with the classic LeaveGroup.
-    pub fn expel(&mut self, leaver: &MemberIdentity, step: &mut Step) -> Outcome<()> {
+    pub fn expel(&mut self, leaver: &MemberIdentity, step: &mut Step) -> ApiResult<()> {
         let instance_id = &leaver.group_instance_id;
         let owner = instance_id.as_ref().and_then(|id| self.owner_of(id));
         let owner = owner.filter(|_| leaver.member_id.is_empty());

@@ -11,9 +11,9 @@ use crate::coordinator::group::records::{EpochValue, Record, RegexValue};
 use crate::coordinator::group::step::Step;
 use crate::metadata::{MetadataImage, NAME_MAX_BYTES};
 use crate::security::{Access, Target};
-use crate::types::{ErrorCode, Operation, Outcome, Pattern, Text};
+use crate::types::{ApiResult, ErrorCode, Operation, Pattern, Text};
 
-pub fn compile(regex: &str) -> Outcome<Pattern> {
+pub fn compile(regex: &str) -> ApiResult<Pattern> {
     Pattern::for_ascii(regex, NAME_MAX_BYTES).map_err(|why| {
         ErrorCode::INVALID_REGULAR_EXPRESSION.because(format!(
             "the subscription `{regex}` does not compile: {why}"
