@@ -73,17 +73,16 @@ class Contender:
 
 KAFKA_TUNING = {"add.partitions.to.txn.retry.backoff.ms": "1", "log.segment.delete.delay.ms": "0"}
 PROCESS_MODE = {"klamm.durability": "process"}
+PAGE = {"klamm.http.listener": "127.0.0.1:0"}
 
 CONTENDERS = {
     "klamm-process": Contender("Klamm, `process`", QuietKlamm, PROCESS_MODE),
     "klamm-story": Contender("Klamm, `process`, story log", StoryKlamm, PROCESS_MODE, only_transactions=True),
     "klamm-timeline": Contender(
-        "Klamm, `process`, story log and page",
-        StoryKlamm,
-        PROCESS_MODE | {"klamm.http.listener": "127.0.0.1:0"},
-        only_transactions=True,
+        "Klamm, `process`, story log and page", StoryKlamm, PROCESS_MODE | PAGE, only_transactions=True
     ),
     "klamm-sync": Contender("Klamm, `sync`", QuietKlamm, {}),
+    "klamm-default": Contender("Klamm, `sync`, story log and page", StoryKlamm, PAGE, only_transactions=True),
     "kfake": Contender("kfake", Kfake, {}),
     "kfake-sync": Contender("kfake, syncing", Kfake, {"sync": "true"}),
     "kafka": Contender("Kafka, tuned", TunedKafka, KAFKA_TUNING, warm_up_seconds=20),
