@@ -5,10 +5,10 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::ExperimentError;
-use super::client::{Client, Cluster, Target};
 use super::output::note;
 use crate::network::ClientError;
 use crate::protocol::messages::metadata::MetadataResponse;
+use crate::tools::client::{Client, Cluster, Target};
 use crate::types::{Text, TopicPartition, TxnProtocol};
 
 /// How long a new topic may take to reach the other brokers of its cluster.

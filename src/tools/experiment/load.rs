@@ -8,11 +8,11 @@ use futures_util::future::try_join_all;
 use indicatif::ProgressBar;
 
 use super::check::{Ending, RecordName, Sent, TxnName, View, check};
-use super::client::{Client, Cluster, Reader, Target, TxnProducer};
 use super::measure::{Phase, PhaseSummary, Report, Stopwatch};
 use super::payload::Payloads;
 use super::plan::Plan;
 use crate::network::ClientError;
+use crate::tools::client::{Client, Cluster, Reader, Target, TxnProducer};
 use crate::types::{ErrorCode, Isolation, Text, TopicPartition, TxnProtocol, TxnResult};
 
 /// A round of Produce requests carries about this much, and so stays under `message.max.bytes`.

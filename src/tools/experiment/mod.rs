@@ -4,7 +4,6 @@
 
 mod bootstrap;
 mod check;
-mod client;
 mod error;
 mod load;
 mod measure;

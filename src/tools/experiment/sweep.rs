@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::client::Cluster;
 use super::load::Load;
 use super::output::{self, Format, note, pass_on_warning};
 use super::temporary::{TemporaryBroker, is_fault_rules};
 use super::{ExperimentError, Options, Stop, Verdict, bootstrap};
+use crate::tools::client::Cluster;
 use crate::types::{Text, TxnProtocol};
 
 /// How long an experiment that is cut short tries to delete its topics.

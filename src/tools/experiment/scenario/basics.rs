@@ -1,7 +1,7 @@
 //! A commit and an abort.
 
 use super::stage::{ORDERS, PAYMENTS, Played, Stage, partition};
-use crate::tools::experiment::client::Reader;
+use crate::tools::client::Reader;
 use crate::types::Isolation::{ReadCommitted, ReadUncommitted};
 use crate::types::Offset;
 use crate::types::TxnResult::{Abort, Commit};

@@ -2,7 +2,7 @@
 
 use super::stage::{ORDERS, Played, SHIPMENTS, Stage, partition};
 use crate::network::ClientError;
-use crate::tools::experiment::client::TxnProducer;
+use crate::tools::client::TxnProducer;
 use crate::types::Isolation::{ReadCommitted, ReadUncommitted};
 use crate::types::TxnResult::{Abort, Commit};
 use crate::types::{ErrorCode, Offset};

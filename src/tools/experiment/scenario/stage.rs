@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use crate::events::escape;
 use crate::network::ClientError;
+use crate::tools::client::{Client, Cluster, Reader, TxnProducer, Write as Batch};
 use crate::tools::dump::{self, Fate, Line};
-use crate::tools::experiment::client::{Client, Cluster, Reader, TxnProducer, Write as Batch};
 use crate::tools::experiment::output::pass_on_warning;
 use crate::tools::experiment::temporary::TemporaryBroker;
 use crate::tools::experiment::{ExperimentError, Options, Stop};

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::stage::{Cut, ORDERS, PAYMENTS, Played, Stage, TIMEOUT_MAX_MS, batch, write};
-use crate::tools::experiment::client::TxnProducer;
+use crate::tools::client::TxnProducer;
 use crate::types::Isolation::{ReadCommitted, ReadUncommitted};
 use crate::types::TxnResult::{Abort, Commit};
 use crate::types::{ErrorCode, TxnProtocol};
