@@ -11,6 +11,8 @@ pub enum Place {
     },
     Variable(String),
     Override,
+    /// A property of a client, on its command line.
+    ClientFlag,
     /// Given by a program.
     Pair,
     /// Set at run time, by an admin request.
@@ -24,6 +26,7 @@ impl fmt::Display for Place {
             Self::File { name, line } => write!(out, "{name} line {line}"),
             Self::Variable(name) => write!(out, "the variable {}", name.escape_debug()),
             Self::Override => out.write_str("--override"),
+            Self::ClientFlag => out.write_str("-X"),
             Self::Pair => out.write_str("settings"),
             Self::MetadataLog => out.write_str("the metadata log"),
         }

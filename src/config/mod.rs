@@ -7,6 +7,7 @@ mod address;
 mod advertised;
 mod authorizer;
 mod broker;
+mod client;
 mod contradictions;
 mod dynamic;
 mod entry;
@@ -40,6 +41,7 @@ mod tests;
 pub use address::resolve;
 pub use advertised::{ADVERTISED_LISTENERS, advertised_in, check_advertised};
 pub use broker::{Assignor, Config, Durability, LogFormat};
+pub use client::{ClientSettings, Login};
 pub use environment::key_of;
 pub use error::ConfigError;
 pub use group::GroupConfig;
@@ -48,6 +50,8 @@ pub use listeners::Listener;
 pub use principal_rules::PrincipalRules;
 pub use sasl::{Mechanism, SaslSettings};
 pub use sources::Sources;
-pub use tls::{ClientAuth, Store, StoreSource, TlsSettings, TlsVersion};
+pub use tls::{
+    ClientAuth, ClientTlsSettings, KeyStore, Store, StoreSource, TlsSettings, TlsVersion,
+};
 pub use topic::{CompressionType, TimestampType, TopicConfig};
 pub use value::{Kind, Problem, Secret, list_items};

@@ -51,7 +51,7 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Property>, SyntaxError> {
 }
 
 /// A byte-order mark overrules the encoding chosen here. Kafka reads a file without one as Latin-1.
-pub(super) fn decode(bytes: &[u8]) -> Cow<'_, str> {
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     let encoding = match bytes {
         [1..=255, 0, ..] => UTF_16LE,
         [0, 1..=255, ..] => UTF_16BE,

@@ -1,4 +1,4 @@
-//! One listener's TLS settings.
+//! The TLS settings of one listener, and those of a client.
 
 use std::path::PathBuf;
 
@@ -28,9 +28,7 @@ choice! {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct TlsSettings {
-    pub key: Store,
-    pub key_password: Option<Secret>,
-    pub chain: Store,
+    pub identity: KeyStore,
     /// `None` if no client is asked for a certificate.
     pub trusted: Option<Store>,
     pub client_auth: ClientAuth,
@@ -56,52 +54,99 @@ pub enum StoreSource {
     JavaFile(PathBuf, Option<Secret>),
 }
 
+/// A private key and its certificate chain.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct KeyStore {
+    pub key: Store,
+    pub key_password: Option<Secret>,
+    pub chain: Store,
+}
+
+/// The TLS of a connection that is made to a broker.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ClientTlsSettings {
+    pub identity: Option<KeyStore>,
+    /// `None` for the authorities that the system trusts.
+    pub trusted: Option<Store>,
+    pub checks_certificate: bool,
+    pub checks_host_name: bool,
+    pub versions: Vec<TlsVersion>,
+    /// Empty for all.
+    pub cipher_suites: Vec<String>,
+}
+
 impl TlsSettings {
     pub(super) fn new(scope: &Scope) -> Result<Self, InvalidSetting> {
         let (config, listener) = (&scope.config, &scope.listener);
-        let (kind, password) = (&config.ssl_keystore_type, &config.ssl_keystore_password);
-        let store = file(
-            scope,
-            "keystore",
-            kind,
-            &config.ssl_keystore_location,
-            password,
-        )?;
-        let key = either(
-            scope,
-            store.clone(),
-            "ssl.keystore.key",
-            &config.ssl_keystore_key,
-        )?;
-        let chain = &config.ssl_keystore_certificate_chain;
-        let chain = either(scope, store, "ssl.keystore.certificate.chain", chain)?;
-        let (key, chain) = key.zip(chain).ok_or_else(|| {
+        let identity = key_store(scope)?.ok_or_else(|| {
             let cure = format!(
                 "{listener} uses TLS, so set ssl.keystore.location, or ssl.keystore.key and \
                  ssl.keystore.certificate.chain"
             );
             scope.invalid("listeners", cure)
         })?;
+        let cure = "clients are asked for certificates, so set ssl.truststore.location or \
+                    ssl.truststore.certificates, to say who signs them";
+        let trusted = || trust_store(scope)?.ok_or_else(|| scope.invalid("ssl.client.auth", cure));
         let asks_clients = config.ssl_client_auth != ClientAuth::None;
-        let trusted = asks_clients.then(|| trust_store(scope)).transpose()?;
-        let versions = config.ssl_enabled_protocols.clone();
-        if !versions.contains(&TlsVersion::V12) && !versions.contains(&TlsVersion::V13) {
-            return Err(scope.invalid("ssl.enabled.protocols", "name TLSv1.2, TLSv1.3 or both"));
-        }
         Ok(Self {
-            key,
-            key_password: config.ssl_key_password.clone(),
-            chain,
-            trusted,
+            identity,
+            trusted: asks_clients.then(trusted).transpose()?,
             client_auth: config.ssl_client_auth,
-            versions,
+            versions: versions(scope)?,
             cipher_suites: config.ssl_cipher_suites.clone(),
             principal_rules: config.ssl_principal_mapping_rules.clone(),
         })
     }
 }
 
-fn trust_store(scope: &Scope) -> Result<Store, InvalidSetting> {
+impl ClientTlsSettings {
+    pub(super) fn new(scope: &Scope, checks_host_name: bool) -> Result<Self, InvalidSetting> {
+        Ok(Self {
+            identity: key_store(scope)?,
+            trusted: trust_store(scope)?,
+            checks_certificate: true,
+            checks_host_name,
+            versions: versions(scope)?,
+            cipher_suites: scope.config.ssl_cipher_suites.clone(),
+        })
+    }
+}
+
+fn versions(scope: &Scope) -> Result<Vec<TlsVersion>, InvalidSetting> {
+    let versions = scope.config.ssl_enabled_protocols.clone();
+    match versions.contains(&TlsVersion::V12) || versions.contains(&TlsVersion::V13) {
+        true => Ok(versions),
+        false => Err(scope.invalid("ssl.enabled.protocols", "name TLSv1.2, TLSv1.3 or both")),
+    }
+}
+
+fn key_store(scope: &Scope) -> Result<Option<KeyStore>, InvalidSetting> {
+    let config = &scope.config;
+    let (kind, password) = (&config.ssl_keystore_type, &config.ssl_keystore_password);
+    let store = file(
+        scope,
+        "keystore",
+        kind,
+        &config.ssl_keystore_location,
+        password,
+    )?;
+    let key = either(
+        scope,
+        store.clone(),
+        "ssl.keystore.key",
+        &config.ssl_keystore_key,
+    )?;
+    let chain = &config.ssl_keystore_certificate_chain;
+    let chain = either(scope, store, "ssl.keystore.certificate.chain", chain)?;
+    Ok(key.zip(chain).map(|(key, chain)| KeyStore {
+        key,
+        key_password: config.ssl_key_password.clone(),
+        chain,
+    }))
+}
+
+fn trust_store(scope: &Scope) -> Result<Option<Store>, InvalidSetting> {
     let config = &scope.config;
     let (kind, password) = (&config.ssl_truststore_type, &config.ssl_truststore_password);
     let store = file(
@@ -112,10 +157,7 @@ fn trust_store(scope: &Scope) -> Result<Store, InvalidSetting> {
         password,
     )?;
     let text = &config.ssl_truststore_certificates;
-    let cure = "clients are asked for certificates, so set ssl.truststore.location or \
-                ssl.truststore.certificates, to say who signs them";
-    either(scope, store, "ssl.truststore.certificates", text)?
-        .ok_or_else(|| scope.invalid("ssl.client.auth", cure))
+    either(scope, store, "ssl.truststore.certificates", text)
 }
 
 fn file(

@@ -1,29 +1,35 @@
 //! One connection to one broker, with the versions that the two have agreed on.
 
-use std::io;
 use std::ops::RangeInclusive;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
-use tokio::time::timeout;
+use bytes::Bytes;
 
 use super::client_error::ClientError;
+use super::client_stream::{ClientStream, not_admitted};
+use crate::config::Login;
 use crate::protocol::messages::api_versions::{ApiVersionsRequest, ApiVersionsResponse};
+use crate::protocol::messages::sasl_authenticate::SaslAuthenticateRequest;
+use crate::protocol::messages::sasl_handshake::SaslHandshakeRequest;
 use crate::protocol::{Request, decode_response, encode_request};
+use crate::security::{ClientSecurity, LoginExchange, random_nonce};
 use crate::types::{ErrorCode, Text, TxnProtocol};
 
-const REPLY_MAX_BYTES: u32 = 256 << 20;
 /// The first version of ApiVersions whose reply lists features.
 const FEATURES_SINCE: i16 = 3;
+/// The part of a SASL session after which the client logs in again.
+const SESSION_USED_MAX: f64 = 0.8;
 
+/// After a call that fails or is cancelled, a reply may be on its way, so drop the connection.
 pub struct Connection {
-    address: String,
+    stream: ClientStream,
     client_id: Text,
-    request_timeout: Duration,
-    stream: BufReader<TcpStream>,
+    pub request_timeout: Duration,
     correlation_id: i32,
     offer: ApiVersionsResponse,
+    /// With the time from which it is due.
+    next_login: Option<(Arc<Login>, Instant)>,
 }
 
 impl Connection {
@@ -32,43 +38,86 @@ impl Connection {
         software_name: &str,
         client_id: Text,
         request_timeout: Duration,
+        security: &ClientSecurity,
     ) -> Result<Self, ClientError> {
-        let connect = async {
-            let stream = TcpStream::connect(address).await?;
-            stream.set_nodelay(true).map(|()| stream)
-        };
         let mut connection = Self {
-            stream: BufReader::new(within(request_timeout, address, connect).await?),
-            address: address.to_owned(),
+            stream: ClientStream::open(address, security, request_timeout).await?,
             client_id,
             request_timeout,
             correlation_id: 0,
             offer: ApiVersionsResponse::default(),
+            next_login: None,
         };
-        connection.negotiate(software_name).await?;
+        // Every broker answers version 0 in a layout that we can read. Before a login, Kafka
+        // answers only one such request.
+        connection.negotiate(software_name, 0).await?;
+        if let Some(login) = &security.login {
+            connection.log_in(login.clone()).await?;
+        }
+        let with_features = FEATURES_SINCE..=FEATURES_SINCE;
+        if let Ok(version) = connection.version_of::<ApiVersionsRequest>(with_features) {
+            connection.negotiate(software_name, version).await?;
+        }
         Ok(connection)
     }
 
-    /// Version 0 comes first, because every broker answers it in a layout that we can read.
-    async fn negotiate(&mut self, software_name: &str) -> Result<(), ClientError> {
+    async fn negotiate(&mut self, software_name: &str, version: i16) -> Result<(), ClientError> {
         let request = ApiVersionsRequest {
             client_software_name: software_name.into(),
             client_software_version: env!("CARGO_PKG_VERSION").into(),
             ..ApiVersionsRequest::default()
         };
-        self.offer = self.exchange(&request, 0).await?;
-        if self.offered::<ApiVersionsRequest>().1 >= FEATURES_SINCE {
-            self.offer = self.exchange(&request, FEATURES_SINCE).await?;
-        }
+        self.offer = self.exchange(&request, version).await?;
         match self.offer.error_code {
             ErrorCode::NONE => Ok(()),
             code => Err(ClientError::Refused(ApiVersionsRequest::KEY, code)),
         }
     }
 
-    fn offered<R: Request>(&self) -> (i16, i16) {
-        let api = (self.offer.api_keys.iter()).find(|api| api.api_key == R::KEY.code());
-        api.map_or((0, -1), |api| (api.min_version, api.max_version))
+    async fn log_in(&mut self, login: Arc<Login>) -> Result<(), ClientError> {
+        let (started, address) = (Instant::now(), self.stream.address.clone());
+        let mechanism = login.mechanism.name();
+        let request = SaslHandshakeRequest {
+            mechanism: mechanism.into(),
+        };
+        let version = self.version_of::<SaslHandshakeRequest>(1..=1)?;
+        let reply = self.exchange(&request, version).await?;
+        let refusal = match reply.error_code {
+            ErrorCode::NONE => None,
+            ErrorCode::UNSUPPORTED_SASL_MECHANISM => {
+                let offered = reply.mechanisms.join(", ");
+                Some(format!("it offers {offered}, and not {mechanism}"))
+            }
+            code => Some(format!("it answers {code}; is this a SASL listener?")),
+        };
+        refusal.map_or(Ok(()), |reason| Err(not_admitted(&address, reason)))?;
+
+        let version = self.version_of::<SaslAuthenticateRequest>(0..=2)?;
+        let (mut exchange, first) = LoginExchange::start(&login, random_nonce());
+        let mut token = Some(first);
+        while let Some(auth_bytes) = token {
+            let request = SaslAuthenticateRequest { auth_bytes };
+            let reply = self.exchange(&request, version).await?;
+            if reply.error_code.is_error() {
+                let (code, words) = (reply.error_code, reply.error_message.unwrap_or_default());
+                let reason = format!("it refuses the user {:?} with {code}: {words}", login.user);
+                return Err(not_admitted(&address, reason));
+            }
+            token =
+                (exchange.answer(&reply.auth_bytes)).map_err(|it| not_admitted(&address, it))?;
+            let lifetime = Duration::from_millis(reply.session_lifetime_ms.max(0) as u64);
+            let due = started.checked_add(lifetime.mul_f64(SESSION_USED_MAX));
+            self.next_login = (due.filter(|_| !lifetime.is_zero())).map(|due| (login.clone(), due));
+        }
+        Ok(())
+    }
+
+    async fn renew_login(&mut self) -> Result<(), ClientError> {
+        match self.next_login.take_if(|(_, due)| *due <= Instant::now()) {
+            // Boxed, so that a rare step does not enlarge the future of every request.
+            Some((login, _)) => Box::pin(self.log_in(login)).await,
+            None => Ok(()),
+        }
     }
 
     pub fn newest_protocol(&self) -> TxnProtocol {
@@ -77,71 +126,82 @@ impl Connection {
         TxnProtocol::from_level(feature.map_or(0, |feature| feature.max_version_level))
     }
 
+    /// The newest version that both sides speak.
+    pub fn version_of<R: Request>(&self, spoken: RangeInclusive<i16>) -> Result<i16, ClientError> {
+        let api = (self.offer.api_keys.iter()).find(|api| api.api_key == R::KEY.code());
+        let (oldest, newest) = api.map_or((0, -1), |api| (api.min_version, api.max_version));
+        let version = newest.min(*spoken.end());
+        if version < oldest.max(*spoken.start()) {
+            return Err(ClientError::Fatal(format!(
+                "{} serves no version of {} from {} to {}",
+                self.stream.address,
+                R::KEY,
+                spoken.start(),
+                spoken.end()
+            )));
+        }
+        Ok(version)
+    }
+
     /// Sends a request in the newest version that both sides speak.
     pub async fn send<R: Request>(
         &mut self,
         request: &R,
         spoken: RangeInclusive<i16>,
     ) -> Result<R::Response, ClientError> {
-        let (oldest, newest) = self.offered::<R>();
-        let version = newest.min(*spoken.end());
-        if version < oldest.max(*spoken.start()) {
-            return Err(ClientError::Fatal(format!(
-                "{} serves no version of {} from {} to {}",
-                self.address,
-                R::KEY,
-                spoken.start(),
-                spoken.end()
-            )));
-        }
-        self.exchange(request, version).await
+        self.send_at(request, self.version_of::<R>(spoken)?).await
     }
 
+    pub async fn send_at<R: Request>(
+        &mut self,
+        request: &R,
+        version: i16,
+    ) -> Result<R::Response, ClientError> {
+        let frame = self.encode(request, version)?;
+        let correlation_id = self.correlation_id;
+        let reply = self.exchange_frame(&frame).await?;
+        self.decode::<R>(reply, version, correlation_id)
+    }
+
+    /// Sends a frame that has its size in front, and returns the reply without its size.
+    pub async fn exchange_frame(&mut self, frame: &[u8]) -> Result<Bytes, ClientError> {
+        self.renew_login().await?;
+        self.stream.exchange(frame, self.request_timeout).await
+    }
+
+    /// For the requests that set the connection up.
     async fn exchange<R: Request>(
         &mut self,
         request: &R,
         version: i16,
     ) -> Result<R::Response, ClientError> {
+        let frame = self.encode(request, version)?;
+        let reply = self.stream.exchange(&frame, self.request_timeout).await?;
+        self.decode::<R>(reply, version, self.correlation_id)
+    }
+
+    fn encode<R: Request>(&mut self, request: &R, version: i16) -> Result<Bytes, ClientError> {
         self.correlation_id = self.correlation_id.wrapping_add(1);
         let encoded = encode_request(request, version, self.correlation_id, &self.client_id);
-        let (stream, address) = (&mut self.stream, &self.address);
-        let round_trip = async {
-            stream.write_all(&encoded.into_bytes()?).await?;
-            let size = stream.read_u32().await?;
-            if size > REPLY_MAX_BYTES {
-                return Ok(None);
-            }
-            let mut frame = vec![0; size as usize];
-            stream.read_exact(&mut frame).await?;
-            Ok(Some(frame))
-        };
-        let frame = within(self.request_timeout, address, round_trip).await?;
-        let problem = match frame.map(|frame| decode_response::<R>(frame.into(), version)) {
-            Some(Ok((id, response))) if id == self.correlation_id => return Ok(response),
-            Some(Ok(_)) => "it answers another request".to_owned(),
-            Some(Err(error)) => error.to_string(),
-            None => "its size is absurd; is this a PLAINTEXT Kafka listener?".to_owned(),
+        let unreadable = |error| ClientError::Fatal(format!("cannot send {}: {error}", R::KEY));
+        encoded.into_bytes().map_err(unreadable)
+    }
+
+    fn decode<R: Request>(
+        &self,
+        reply: Bytes,
+        version: i16,
+        correlation_id: i32,
+    ) -> Result<R::Response, ClientError> {
+        let problem = match decode_response::<R>(reply, version) {
+            Ok((id, response)) if id == correlation_id => return Ok(response),
+            Ok(_) => "it answers another request".to_owned(),
+            Err(error) => error.to_string(),
         };
         Err(ClientError::Fatal(format!(
-            "the reply of {address} to {} v{version} is unreadable: {problem}",
+            "the reply of {} to {} v{version} is unreadable: {problem}",
+            self.stream.address,
             R::KEY
         )))
     }
-}
-
-async fn within<T>(
-    limit: Duration,
-    address: &str,
-    work: impl Future<Output = io::Result<T>>,
-) -> Result<T, ClientError> {
-    let reason = match timeout(limit, work).await {
-        Ok(Ok(value)) => return Ok(value),
-        Ok(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {
-            "it closed the connection".to_owned()
-        }
-        Ok(Err(error)) => error.to_string(),
-        Err(_) => format!("it was silent for {}", humantime::format_duration(limit)),
-    };
-    let address = address.to_owned();
-    Err(ClientError::NoReply { address, reason })
 }

@@ -9,6 +9,9 @@ pub enum ClientError {
     NoReply { address: String, reason: String },
     #[error("{0} was refused with {1}")]
     Refused(ApiKey, ErrorCode),
+    /// TLS or SASL failed, on either side.
+    #[error("cannot log in to {address}: {reason}")]
+    NotAdmitted { address: String, reason: String },
     /// Nothing that the client does would help.
     #[error("{0}")]
     Fatal(String),
@@ -20,6 +23,14 @@ impl ClientError {
             Self::Refused(_, code) => Some(*code),
             _ => None,
         }
+    }
+
+    /// Adds the likely cause to a silence.
+    pub fn with_hint(mut self, hint: &str) -> Self {
+        if let Self::NoReply { reason, .. } = &mut self {
+            reason.extend(["; ", hint]);
+        }
+        self
     }
 
     pub fn is_retriable(&self) -> bool {
@@ -47,7 +58,7 @@ impl ClientError {
         match self {
             Self::NoReply { .. } => true,
             Self::Refused(_, code) => RETRIABLE.contains(code),
-            Self::Fatal(_) => false,
+            Self::NotAdmitted { .. } | Self::Fatal(_) => false,
         }
     }
 }

@@ -3,6 +3,7 @@
 mod buffers;
 mod client;
 mod client_error;
+mod client_stream;
 mod codec;
 mod limits;
 mod output;

@@ -2,8 +2,10 @@
 
 mod access;
 mod algorithms;
+mod client;
 mod filter;
 pub mod hosts;
+mod login;
 mod plain;
 mod quotas;
 mod sasl;
@@ -14,7 +16,9 @@ mod tls;
 mod verifier;
 
 pub use access::{Access, CLUSTER_NAME, Target};
+pub use client::ClientSecurity;
 pub use filter::AclFilter;
+pub use login::LoginExchange;
 pub use quotas::{ConnectionPermit, ConnectionQuotas};
 pub use sasl::{Failure, Route, Sasl};
 pub use tls::{NoPrincipal, Tls, TlsError, random_nonce};

@@ -86,11 +86,11 @@ impl Hash {
         }
     }
 
-    fn digest(self, data: &[u8]) -> Bytes {
+    pub(super) fn digest(self, data: &[u8]) -> Bytes {
         Bytes::copy_from_slice(digest(self.hmac().digest_algorithm(), data).as_ref())
     }
 
-    fn sign(self, key: &[u8], text: &str) -> Bytes {
+    pub(super) fn sign(self, key: &[u8], text: &str) -> Bytes {
         let signature = hmac::sign(&hmac::Key::new(self.hmac(), key), text.as_bytes());
         Bytes::copy_from_slice(signature.as_ref())
     }

@@ -8,7 +8,7 @@ use pkcs8::EncryptedPrivateKeyInfoRef;
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA1_OUTPUT_LEN, digest};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::config::{Secret, Store, StoreSource, TlsSettings};
+use crate::config::{KeyStore, Secret, Store, StoreSource};
 
 type Certificates = Vec<CertificateDer<'static>>;
 
@@ -52,7 +52,7 @@ pub enum Problem {
     DamagedCertificate,
     #[error("use an RSA key of 2048 to 4096 bits, or a P-256, P-384 or Ed25519 key")]
     UnsupportedKey,
-    #[error("the key is not that of the first certificate; put the broker's own first")]
+    #[error("the key is not that of the first certificate; put the key's own first")]
     KeyMismatch,
 }
 
@@ -65,11 +65,9 @@ impl Problem {
     }
 }
 
-/// The broker's key and its chain. Of several in a Java store, the first by alias.
-pub fn identity(
-    settings: &TlsSettings,
-) -> Result<(PrivateKeyDer<'static>, Certificates), StoreError> {
-    let TlsSettings { key, chain, .. } = settings;
+/// A key and its chain. Of several in a Java store, the first by alias.
+pub fn identity(settings: &KeyStore) -> Result<(PrivateKeyDer<'static>, Certificates), StoreError> {
+    let KeyStore { key, chain, .. } = settings;
     let key_password = settings.key_password.as_ref();
     let of_key = |problem: Problem| problem.of(key);
     match open(key).map_err(of_key)? {

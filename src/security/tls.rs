@@ -11,13 +11,13 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::version::{TLS12, TLS13};
-use rustls::{ServerConfig, SupportedCipherSuite};
+use rustls::{ServerConfig, SupportedCipherSuite, SupportedProtocolVersion};
 
 use super::algorithms::ring_provider;
 use super::stores::{self, Problem, StoreError};
 use super::subject;
 use super::verifier::Verifier;
-use crate::config::{ClientAuth, TlsSettings, TlsVersion};
+use crate::config::{ClientAuth, KeyStore, TlsSettings, TlsVersion};
 use crate::types::Principal;
 
 #[derive(Clone)]
@@ -33,6 +33,16 @@ pub enum TlsError {
     Store(#[from] StoreError),
     #[error("ssl.cipher.suites: for a version in ssl.enabled.protocols, name one of {}", .0.join(", "))]
     NoCipherSuite(Vec<String>),
+    #[error("the system trusts no authority; set ssl.truststore.location")]
+    NoSystemAuthority,
+}
+
+impl TlsError {
+    pub(super) fn no_cipher_suite() -> Self {
+        Self::NoCipherSuite(Vec::from_iter(
+            ring_provider().cipher_suites.iter().map(java_name),
+        ))
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -45,30 +55,11 @@ pub enum NoPrincipal {
 
 impl Tls {
     pub fn load(settings: &Arc<TlsSettings>) -> Result<Self, TlsError> {
-        let mut provider = ring_provider();
-        let all_suites = provider.cipher_suites.iter().map(java_name).collect();
-        let wanted = &settings.cipher_suites;
-        (provider.cipher_suites).retain(|it| wanted.is_empty() || wanted.contains(&java_name(it)));
-        let versions = settings
-            .versions
-            .iter()
-            .filter_map(|version| match version {
-                TlsVersion::V10 | TlsVersion::V11 => None,
-                TlsVersion::V12 => Some(&TLS12),
-                TlsVersion::V13 => Some(&TLS13),
-            });
-        // A client that is offered a version without a suite fails, where it could use the other.
-        let has_suite = |version: &_| {
-            provider
-                .cipher_suites
-                .iter()
-                .any(|it| it.version() == *version)
-        };
-        let versions: Vec<_> = versions.filter(has_suite).collect();
-        let identity = SingleCertAndKey::from(identity(settings, &provider)?);
+        let (provider, versions) = offer(&settings.versions, &settings.cipher_suites);
+        let identity = SingleCertAndKey::from(identity(&settings.identity, &provider)?);
         let server = ServerConfig::builder_with_provider(provider.into())
             .with_protocol_versions(&versions)
-            .or(Err(TlsError::NoCipherSuite(all_suites)))?
+            .map_err(|_| TlsError::no_cipher_suite())?
             .with_client_cert_verifier(verifier(settings)?)
             .with_cert_resolver(Arc::new(identity));
         Ok(Self {
@@ -98,18 +89,40 @@ pub fn random_nonce() -> String {
     URL_SAFE_NO_PAD.encode(bytes.expect("the system has randomness").expose())
 }
 
+/// The cipher suites and versions that are both wanted and known.
+pub(super) fn offer(
+    versions: &[TlsVersion],
+    suites: &[String],
+) -> (CryptoProvider, Vec<&'static SupportedProtocolVersion>) {
+    let mut provider = ring_provider();
+    (provider.cipher_suites).retain(|it| suites.is_empty() || suites.contains(&java_name(it)));
+    let versions = versions.iter().filter_map(|version| match version {
+        TlsVersion::V10 | TlsVersion::V11 => None,
+        TlsVersion::V12 => Some(&TLS12),
+        TlsVersion::V13 => Some(&TLS13),
+    });
+    // A peer that is offered a version without a suite fails, where it could use the other.
+    let has_suite =
+        |version: &_| (provider.cipher_suites.iter()).any(|it| it.version() == *version);
+    let versions = versions.filter(has_suite).collect();
+    (provider, versions)
+}
+
 fn java_name(suite: &SupportedCipherSuite) -> String {
     format!("{:?}", suite.suite()).replace("TLS13_", "TLS_")
 }
 
-fn identity(settings: &TlsSettings, provider: &CryptoProvider) -> Result<CertifiedKey, StoreError> {
+pub(super) fn identity(
+    settings: &KeyStore,
+    provider: &CryptoProvider,
+) -> Result<CertifiedKey, StoreError> {
     let (key, chain) = stores::identity(settings)?;
     let key = provider.key_provider.load_private_key(key);
     let key = key.map_err(|_| Problem::UnsupportedKey.of(&settings.key))?;
     let first = chain
         .first()
         .ok_or(Problem::NoCertificate.of(&settings.chain))?;
-    // A certificate that cannot be read is for clients to judge.
+    // A certificate that cannot be read is for the peer to judge.
     if let Some((certificate, public)) = subject::parse(first).zip(key.public_key())
         && certificate.public_key().raw != &*public
     {

@@ -1,4 +1,4 @@
-//! Which client certificates are trusted. Java takes two kinds that the web's rules do not: one of
+//! Which certificates are trusted. Java takes two kinds that the web's rules do not: one of
 //! X.509 version 1, and one that is itself in the trust store.
 
 use std::sync::Arc;
@@ -35,7 +35,7 @@ struct Untrusted {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Cause {
+pub enum Cause {
     #[error("has expired, or is not valid yet")]
     OutOfDate,
     #[error("is not in the trust store, nor signed by an authority there that has CA:TRUE")]
@@ -46,6 +46,16 @@ enum Cause {
     Authority,
     #[error("is not valid: {0}")]
     Invalid(webpki::Error),
+    #[error("is not for the host {0}; an empty ssl.endpoint.identification.algorithm allows that")]
+    OtherHost(String),
+}
+
+pub fn untrusted(certificate: &X509Certificate, cause: Cause) -> Error {
+    Error::Other(OtherError(Arc::new(Untrusted {
+        subject: subject::write(certificate.subject()),
+        issuer: subject::write(certificate.issuer()),
+        cause,
+    })))
 }
 
 impl Verifier {
@@ -67,11 +77,24 @@ impl Verifier {
         })
     }
 
+    pub fn verify(
+        &self,
+        der: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        usage: KeyUsage,
+        now: UnixTime,
+    ) -> Result<(), Error> {
+        let certificate = parse(der).ok_or(CertificateError::BadEncoding)?;
+        self.check(der, &certificate, intermediates, usage, now)
+            .map_err(|cause| untrusted(&certificate, cause))
+    }
+
     fn check(
         &self,
         der: &CertificateDer<'_>,
         certificate: &X509Certificate,
         intermediates: &[CertificateDer<'_>],
+        usage: KeyUsage,
         now: UnixTime,
     ) -> Result<(), Cause> {
         let validity = certificate.validity();
@@ -89,9 +112,8 @@ impl Verifier {
                 .ok_or(Cause::Version1);
         }
         let verified = EndEntityCert::try_from(der).and_then(|it| {
-            let (algorithms, usage) = (ALGORITHMS.all, KeyUsage::client_auth());
             it.verify_for_usage(
-                algorithms,
+                ALGORITHMS.all,
                 &self.authorities,
                 intermediates,
                 now,
@@ -159,15 +181,7 @@ impl ClientCertVerifier for Verifier {
         intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        let certificate = parse(der).ok_or(CertificateError::BadEncoding)?;
-        self.check(der, &certificate, intermediates, now)
-            .map_err(|cause| {
-                OtherError(Arc::new(Untrusted {
-                    subject: subject::write(certificate.subject()),
-                    issuer: subject::write(certificate.issuer()),
-                    cause,
-                }))
-            })?;
+        self.verify(der, intermediates, KeyUsage::client_auth(), now)?;
         Ok(ClientCertVerified::assertion())
     }
 

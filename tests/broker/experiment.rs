@@ -177,7 +177,7 @@ fn a_run_that_cannot_be_made_names_the_cause() {
         client
     });
     for (flags, cause) in [
-        (&*wrong_port, "is this a PLAINTEXT Kafka listener?"),
+        (&*wrong_port, "speaks HTTP, and is not a Kafka listener"),
         ("--abort-ratio 2", "from 0 to 1"),
         ("--topics 1 --partitions 2", "make only 2"),
         ("--record-size 2000000", "MESSAGE_TOO_LARGE"),

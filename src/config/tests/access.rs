@@ -133,7 +133,7 @@ fn the_images_variables_give_stores_and_users() {
         Some(Secret::new("one,two")),
     );
     assert_eq!(
-        (&tls.key.source, tls.client_auth),
+        (&tls.identity.key.source, tls.client_auth),
         (&store, ClientAuth::Requested)
     );
     assert_eq!(users(listener), [("ann", "one"), ("bob", "two")]);

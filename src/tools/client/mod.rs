@@ -4,6 +4,7 @@ mod backoff;
 mod calls;
 mod offsets;
 mod producer;
+mod properties;
 mod reader;
 
 use std::cell::{Cell, RefCell};
@@ -13,7 +14,8 @@ use std::time::Duration;
 
 pub use backoff::Backoff;
 pub use calls::Call;
-pub use producer::{TxnProducer, Write};
+pub use producer::{TxnProducer, Write, parse_compression};
+pub use properties::{ClientProperties, Loaded, PropertiesError};
 pub use reader::Reader;
 
 use crate::network::{ClientError, Connection};
@@ -24,6 +26,7 @@ use crate::protocol::messages::find_coordinator::FindCoordinatorRequest;
 use crate::protocol::messages::metadata::{
     MetadataRequest, MetadataRequestTopic, MetadataResponse,
 };
+use crate::security::ClientSecurity;
 use crate::types::{ErrorCode, Text, TopicPartition, TxnProtocol};
 
 /// Kafka's default `request.timeout.ms`.
@@ -36,6 +39,7 @@ pub struct Cluster {
     bootstrap: Rc<RefCell<Vec<String>>>,
     /// How long one request is retried.
     pub patience: Duration,
+    security: ClientSecurity,
 }
 
 impl Cluster {
@@ -43,7 +47,12 @@ impl Cluster {
         Self {
             bootstrap: Rc::new(bootstrap.into()),
             patience,
+            security: ClientSecurity::default(),
         }
+    }
+
+    pub fn with_security(self, security: ClientSecurity) -> Self {
+        Self { security, ..self }
     }
 
     /// A temporary broker comes back on another port.
@@ -56,7 +65,7 @@ impl Cluster {
         let mut failure = ClientError::Fatal("there is no bootstrap address".into());
         let addresses = self.bootstrap.borrow().clone();
         for address in addresses {
-            match self.connect(&address, "klamm-experiment".into()).await {
+            match self.connect(&address, "klamm".into()).await {
                 Ok(connection) => return Ok(connection.newest_protocol()),
                 Err(latest) => failure = latest,
             }
@@ -65,13 +74,8 @@ impl Cluster {
     }
 
     async fn connect(&self, address: &str, client_id: Text) -> Result<Connection, ClientError> {
-        Connection::open(
-            address,
-            "klamm-experiment",
-            client_id,
-            REQUEST_TIMEOUT.min(self.patience),
-        )
-        .await
+        let timeout = REQUEST_TIMEOUT.min(self.patience);
+        Connection::open(address, "klamm", client_id, timeout, &self.security).await
     }
 
     pub fn client(&self, id: &str, protocol: TxnProtocol) -> Client {
@@ -148,7 +152,11 @@ impl Client {
         }
     }
 
-    async fn send<R: Call>(&self, address: &str, request: &R) -> Result<R::Response, ClientError> {
+    pub async fn send<R: Call>(
+        &self,
+        address: &str,
+        request: &R,
+    ) -> Result<R::Response, ClientError> {
         let idle = self.idle.borrow_mut().remove_entry(address);
         let (address, mut connection) = match idle {
             Some(idle) => idle,
@@ -172,7 +180,7 @@ impl Client {
         outcome.inspect_err(|_| self.bootstrap_turn.update(|turn| turn + 1))
     }
 
-    async fn locate(&self, target: &Target) -> Result<String, ClientError> {
+    pub async fn locate(&self, target: &Target) -> Result<String, ClientError> {
         let known = || self.routes.borrow().get(target).cloned();
         if known().is_none() {
             match target {

@@ -16,7 +16,7 @@ use crate::protocol::messages::produce::{
     PartitionProduceData, ProduceRequest, ProduceResponse, TopicProduceData,
 };
 use crate::protocol::{Records, Request};
-use crate::record::{Batch, BatchBuilder};
+use crate::record::{Batch, BatchBuilder, Compression};
 use crate::types::{ErrorCode, Offset, Producer, Text, TopicPartition, TxnProtocol, TxnResult};
 
 /// Kafka's default `transaction.timeout.ms`.
@@ -29,6 +29,7 @@ pub struct TxnProducer {
     pub transactional_id: Text,
     pub timeout_ms: i32,
     pub identity: Producer,
+    pub compression: Compression,
     next_sequences: HashMap<TopicPartition, i32>,
 }
 
@@ -39,6 +40,7 @@ impl TxnProducer {
             transactional_id: transactional_id.into(),
             timeout_ms: TRANSACTION_TIMEOUT_MS,
             identity: Producer::NONE,
+            compression: Compression::None,
             next_sequences: HashMap::new(),
         }
     }
@@ -86,8 +88,8 @@ impl TxnProducer {
         fill: impl FnOnce(&mut BatchBuilder),
     ) -> Write {
         let sequence = self.next_sequences.entry(partition.clone()).or_default();
-        let builder = BatchBuilder::new(system_time()).transactional();
-        let mut builder = builder.producer(self.identity, *sequence);
+        let builder = BatchBuilder::new(system_time()).compression(self.compression);
+        let mut builder = builder.transactional().producer(self.identity, *sequence);
         fill(&mut builder);
         let batch = builder.finish();
         *sequence = batch.header.last_sequence().wrapping_add(1) & i32::MAX;
@@ -158,6 +160,12 @@ impl TxnProducer {
         }
         Ok(())
     }
+}
+
+pub fn parse_compression(name: &str) -> Result<Compression, &'static str> {
+    let mut all = Compression::ALL.into_iter();
+    all.find(|it| format!("{it:?}").eq_ignore_ascii_case(name.trim()))
+        .ok_or("expected none, gzip, snappy, lz4 or zstd")
 }
 
 fn note_offsets(
