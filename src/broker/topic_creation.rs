@@ -25,12 +25,21 @@ pub async fn create_on_demand(broker: &impl Broker, names: impl IntoIterator<Ite
     let topics = names
         .into_iter()
         .map(|name| definition(broker.config(), name));
+    let _ = create_topics(broker, topics.collect()).await;
+}
+
+/// The answer has one outcome for each topic, in order.
+pub async fn create_topics(
+    broker: &impl Broker,
+    topics: Vec<CreatableTopic>,
+) -> ApiResult<Vec<ApiResult<()>>> {
     let request = CreateTopics {
-        topics: topics.collect(),
+        topics,
         validate_only: false,
         disk_room: disk_room(broker),
     };
-    let _ = change_metadata(broker, request).await;
+    let outcomes = change_metadata(broker, request).await?;
+    Ok(outcomes.into_iter().map(|it| it.map(drop)).collect())
 }
 
 fn definition(config: &Config, name: &str) -> CreatableTopic {

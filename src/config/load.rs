@@ -22,6 +22,11 @@ impl Config {
         Ok((config, warnings))
     }
 
+    /// Whether the value is that of the built-in file, and not one that a user gave.
+    pub fn is_built_in(&self, key: &str) -> bool {
+        self.entries.is_built_in(key)
+    }
+
     /// The built-in settings under each layer in turn. Unlike in a file, an unknown key is an error.
     pub fn from_layers(layers: &[&[(&str, &str)]]) -> Result<Self, ConfigError> {
         let mut entries = Entries::read(&Sources::default())?;

@@ -56,12 +56,17 @@ impl BatchBuilder {
     }
 
     pub fn push(&mut self, key: Option<&[u8]>, value: Option<&[u8]>) {
+        self.push_with_headers(key, value, &[0]);
+    }
+
+    /// `headers` are as `encode_headers` gives them.
+    pub fn push_with_headers(&mut self, key: Option<&[u8]>, value: Option<&[u8]>, headers: &[u8]) {
         self.push_record(&Record {
             offset: self.header.next_offset(),
             timestamp: self.header.base_timestamp,
             key,
             value,
-            headers: &[0],
+            headers,
         });
     }
 
@@ -155,6 +160,19 @@ impl Batch {
         self.header.attributes |= compression as i16;
         self.body = Bytes::from(compression.compress(records, levels));
     }
+}
+
+/// What a `Record` has as its `headers`.
+pub fn encode_headers<'a>(
+    headers: impl ExactSizeIterator<Item = (&'a str, Option<&'a [u8]>)>,
+) -> Vec<u8> {
+    let mut out = Vec::new();
+    put_varint(&mut out, headers.len() as i64);
+    for part in headers.flat_map(|(key, value)| [Some(key.as_bytes()), value]) {
+        put_varint(&mut out, part.map_or(-1, |it| it.len() as i64));
+        out.extend_from_slice(part.unwrap_or_default());
+    }
+    out
 }
 
 fn zigzag(value: i64) -> u64 {

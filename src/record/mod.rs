@@ -7,7 +7,7 @@ mod records;
 mod validate;
 
 pub use batch::{Batch, BatchError, BatchHeader, HEADER_BYTES};
-pub use builder::BatchBuilder;
+pub use builder::{BatchBuilder, encode_headers};
 pub use compression::{Compression, Levels};
 pub use records::{Record, RecordData};
 pub use validate::{Rejection, Rules, validate};

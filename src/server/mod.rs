@@ -15,7 +15,9 @@ use crate::events::{ALWAYS, Events, Observer};
 use crate::faults::Faults;
 use crate::inspect::{HttpListener, ListenError};
 use crate::network::ConnectionLimits;
+use crate::protocol::messages::create_topics::CreatableTopic;
 use crate::storage::{Disk, OsFileSystem};
+use crate::types::ApiResult;
 
 /// The pool runs syncs side by side, and a disk gains little from more than this.
 const POOL_THREADS_MAX: usize = 16;
@@ -107,6 +109,14 @@ impl Server {
 
     pub fn faults(&self) -> Arc<Faults> {
         self.broker.environment().faults.clone()
+    }
+
+    /// The answer has one outcome for each topic, in order.
+    pub async fn create_topics(
+        &self,
+        topics: Vec<CreatableTopic>,
+    ) -> ApiResult<Vec<ApiResult<()>>> {
+        crate::broker::topic_creation::create_topics(&self.broker, topics).await
     }
 
     /// Logs the line that scripts wait for.

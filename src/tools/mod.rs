@@ -4,5 +4,6 @@ mod cli;
 mod client;
 mod dump;
 mod experiment;
+mod running;
 
 pub use cli::main;

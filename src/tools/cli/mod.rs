@@ -2,7 +2,8 @@
 
 mod dump;
 mod experiment;
-mod inspect;
+pub(super) mod inspect;
+pub(super) mod kafka;
 mod ready_file;
 mod serve;
 
@@ -26,6 +27,8 @@ struct CommandLine {
 #[derive(clap::Subcommand)]
 enum Command {
     #[command(flatten)]
+    Kafka(kafka::Command),
+    #[command(flatten)]
     Inspect(inspect::Command),
     /// Runs transactions against a broker, measures them, and checks what they left
     Experiment(Box<crate::tools::experiment::Options>),
@@ -40,6 +43,7 @@ pub fn main() -> ExitCode {
     let command_line = CommandLine::parse();
     match command_line.command {
         None => finish(serve::run(command_line.serve)),
+        Some(Command::Kafka(command)) => kafka::run(command),
         Some(Command::Experiment(options)) => experiment::run(&options),
         Some(Command::Inspect(command)) => {
             let escaped = |failure: inspect::Failure| crate::events::escape(failure.to_string());

@@ -1,18 +1,27 @@
 //! Runs a broker until it is told to stop.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use futures_util::future::OptionFuture;
 use rustix::process::{Resource, Rlimit, Signal, getpid, getrlimit, kill_process, setrlimit};
+use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::ready_file::{ReadyFile, ReadyFileError};
-use crate::config::{Config, ConfigError, Sources};
+use crate::config::{ADVERTISED_LISTENERS, Config, ConfigError, Sources, list_items};
 use crate::events::{FilterError, escape, flush_log, start_log};
 use crate::security::{Tls, TlsError};
 use crate::server::{Host, Server, StartError, new_system};
+use crate::tools::client::NewTopic;
+use crate::types::{ApiError, ErrorCode, Text};
 
 const OPEN_LOGS_MAX: usize = 16_384;
+/// What a throwaway broker has switched on.
+pub const LAB_SETTINGS: [(&str, &str); 2] = [
+    ("klamm.faults.enable", "true"),
+    ("klamm.messages.keep", "true"),
+];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -22,6 +31,18 @@ pub struct Arguments {
     /// Changes one setting, over the file and any KAFKA_* variable; may be given many times
     #[arg(long = "override", value_name = "KEY=VALUE")]
     overrides: Vec<String>,
+
+    /// Keeps the data in a directory that goes with the broker; without a file, also allows faults
+    #[arg(long)]
+    ephemeral: bool,
+
+    /// The port of the first listener; 0 takes a free one
+    #[arg(long)]
+    port: Option<u16>,
+
+    /// Creates a topic before the broker is ready, unless it exists; may be given many times
+    #[arg(long = "topic", value_name = "NAME:PARTITIONS", value_delimiter = ',', value_parser = NewTopic::parse)]
+    topics: Vec<NewTopic>,
 
     /// Checks the settings, prints those that were given, and starts no broker
     #[arg(long, conflicts_with = "ready_file")]
@@ -52,15 +73,22 @@ pub enum ServeError {
     Start(#[from] StartError),
     #[error("cannot watch signals: {0}")]
     Signals(io::Error),
+    #[error("--ephemeral: cannot make a temporary directory: {0}")]
+    NoDirectory(io::Error),
+    #[error("--topic {0}: {1}")]
+    Topic(Text, ApiError),
 }
 
 pub fn run(arguments: Arguments) -> Result<(), ServeError> {
-    let ready_file = arguments.ready_file.map(ReadyFile::claim).transpose()?;
-    let (config, mut warnings) = Config::load(&Sources {
-        file: arguments.file.as_deref(),
-        variables: &std::env::vars_os().collect::<Vec<_>>(),
-        overrides: &arguments.overrides,
-    })?;
+    let ready_file = arguments
+        .ready_file
+        .clone()
+        .map(ReadyFile::claim)
+        .transpose()?;
+    let directory = arguments.ephemeral.then(|| TempDir::with_prefix("klamm-"));
+    let directory = directory.transpose().map_err(ServeError::NoDirectory)?;
+    let directory_path = directory.as_ref().map(TempDir::path);
+    let (config, mut warnings) = load(&arguments, directory_path)?;
     if arguments.check {
         check(&config)?;
         return print_settings(&config, &warnings).map_err(ServeError::Print);
@@ -83,17 +111,16 @@ pub fn run(arguments: Arguments) -> Result<(), ServeError> {
     let system = new_system()?;
     let outcome = system.block_on(async {
         let listen = |kind| signal(kind).map_err(ServeError::Signals);
-        let host = Host {
-            crash: Box::new(kill_this_process),
-            observer: None,
-            open_logs_max: OPEN_LOGS_MAX,
-        };
         // Until this point a signal kills the process, which recovery is built to survive.
-        let server = Server::start(config, host)?;
+        let server = start(config, &arguments, directory_path)?;
         let (mut terminate, mut interrupt) = (
             listen(SignalKind::terminate())?,
             listen(SignalKind::interrupt())?,
         );
+        // A closed terminal would otherwise leave the temporary directory behind.
+        let hangup = directory_path.map(|_| listen(SignalKind::hangup()));
+        let mut hangup = hangup.transpose()?;
+        create_topics(&server, &arguments.topics).await?;
         if let Some(file) = &ready_file {
             file.write(&server.addresses)?;
         }
@@ -101,6 +128,7 @@ pub fn run(arguments: Arguments) -> Result<(), ServeError> {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
+            Some(_) = OptionFuture::from(hangup.as_mut().map(|it| it.recv())) => {}
         }
         drop(ready_file);
         server.stop().await;
@@ -109,6 +137,108 @@ pub fn run(arguments: Arguments) -> Result<(), ServeError> {
     // Dropping it would wait for the syncs that the stop has given up on.
     std::mem::forget(system);
     outcome
+}
+
+/// Turns the flags into overrides, so that the broker describes the settings that it runs with.
+fn load(
+    arguments: &Arguments,
+    directory: Option<&Path>,
+) -> Result<(Config, Vec<String>), ConfigError> {
+    let load = |overrides: &[String]| {
+        Config::load(&Sources {
+            file: arguments.file.as_deref(),
+            variables: &std::env::vars_os().collect::<Vec<_>>(),
+            overrides,
+        })
+    };
+    let mut overrides = Vec::new();
+    if arguments.ephemeral && arguments.file.is_none() {
+        overrides.extend(LAB_SETTINGS.map(|(key, value)| format!("{key}={value}")));
+    }
+    overrides.extend(arguments.overrides.iter().cloned());
+    if let Some(directory) = directory {
+        overrides.push(format!("log.dirs={}", directory.display()));
+        overrides.push(format!("metadata.log.dir={}", directory.display()));
+    }
+    if let Some(port) = arguments.port {
+        overrides.extend(listeners_on(port, &load(&overrides)?.0));
+    }
+    load(&overrides)
+}
+
+/// Moves the first listener to `port`, and with it an advertised port that is the same.
+fn listeners_on(port: u16, config: &Config) -> Vec<String> {
+    let first = &config.listeners[0];
+    let moved = |item: &str| match item.rsplit_once(':') {
+        Some((rest, old))
+            if old.parse() == Ok(first.port)
+                && rest
+                    .to_ascii_uppercase()
+                    .starts_with(&format!("{}://", first.name)) =>
+        {
+            format!("{rest}:{port}")
+        }
+        _ => item.to_owned(),
+    };
+    let given = |key| config.given.get(key).cloned();
+    let listeners = given("listeners").or(config.get("listeners"));
+    let lists = [
+        ("listeners", listeners),
+        (ADVERTISED_LISTENERS, given(ADVERTISED_LISTENERS)),
+    ];
+    let setting = |(key, list): (_, Option<String>)| {
+        Some(format!(
+            "{key}={}",
+            Vec::from_iter(list_items(&list?).map(moved)).join(",")
+        ))
+    };
+    lists.into_iter().filter_map(setting).collect()
+}
+
+/// A broker that is started beside another leaves the page's usual port to that one.
+fn start(
+    mut config: Config,
+    arguments: &Arguments,
+    directory: Option<&Path>,
+) -> Result<Server, StartError> {
+    let host = || {
+        let directory = directory.map(Path::to_owned);
+        Host {
+            crash: Box::new(move || kill_this_process(directory.as_deref())),
+            observer: None,
+            open_logs_max: OPEN_LOGS_MAX,
+        }
+    };
+    if arguments.port.is_none() || !config.is_built_in("klamm.http.listener") {
+        return Server::start(config, host());
+    }
+    if arguments.port != Some(0) {
+        match Server::start(config.clone(), host()) {
+            Err(StartError::Http(_)) => {}
+            started => return started,
+        }
+    }
+    config.http_listener = Some("127.0.0.1:0".into());
+    Server::start(config, host())
+}
+
+async fn create_topics(server: &Server, topics: &[NewTopic]) -> Result<(), ServeError> {
+    let Some(first) = topics.first() else {
+        return Ok(());
+    };
+    let outcomes = server
+        .create_topics(topics.iter().map(NewTopic::definition).collect())
+        .await;
+    let outcomes = outcomes.map_err(|refusal| ServeError::Topic(first.name.clone(), refusal))?;
+    for (topic, outcome) in topics.iter().zip(outcomes) {
+        if let Some(refusal) = outcome
+            .err()
+            .filter(|it| it.code != ErrorCode::TOPIC_ALREADY_EXISTS)
+        {
+            return Err(ServeError::Topic(topic.name.clone(), refusal));
+        }
+    }
+    Ok(())
 }
 
 /// What loading the settings leaves open.
@@ -133,8 +263,9 @@ fn print_settings(config: &Config, warnings: &[String]) -> io::Result<()> {
     super::print(config.given.iter().map(line).collect::<String>().as_bytes())
 }
 
-fn kill_this_process() {
+fn kill_this_process(temporary_directory: Option<&Path>) {
     flush_log();
+    let _ = temporary_directory.map(std::fs::remove_dir_all);
     kill_process(getpid(), Signal::KILL).expect("a process may signal itself");
 }
 

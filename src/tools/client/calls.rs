@@ -1,15 +1,21 @@
-//! The requests that experiments send: the versions they speak, and where a reply has its error.
+//! The requests that the tools send: the versions they speak, and where a reply has its error.
 
 use std::ops::RangeInclusive;
 
 use crate::protocol::Request;
 use crate::protocol::messages::{
     add_offsets_to_txn::AddOffsetsToTxnRequest, add_partitions_to_txn::AddPartitionsToTxnRequest,
-    create_topics::CreateTopicsRequest, delete_topics::DeleteTopicsRequest, end_txn::EndTxnRequest,
-    fetch::FetchRequest, find_coordinator::FindCoordinatorRequest,
-    init_producer_id::InitProducerIdRequest, metadata::MetadataRequest,
-    offset_fetch::OffsetFetchRequest, produce::ProduceRequest,
-    txn_offset_commit::TxnOffsetCommitRequest,
+    consumer_group_describe::ConsumerGroupDescribeRequest, create_topics::CreateTopicsRequest,
+    delete_groups::DeleteGroupsRequest, delete_topics::DeleteTopicsRequest,
+    describe_configs::DescribeConfigsRequest, describe_groups::DescribeGroupsRequest,
+    describe_producers::DescribeProducersRequest,
+    describe_transactions::DescribeTransactionsRequest, end_txn::EndTxnRequest,
+    fetch::FetchRequest, find_coordinator::FindCoordinatorRequest, heartbeat::HeartbeatRequest,
+    init_producer_id::InitProducerIdRequest, join_group::JoinGroupRequest,
+    leave_group::LeaveGroupRequest, list_groups::ListGroupsRequest,
+    list_offsets::ListOffsetsRequest, metadata::MetadataRequest,
+    offset_commit::OffsetCommitRequest, offset_fetch::OffsetFetchRequest, produce::ProduceRequest,
+    sync_group::SyncGroupRequest, txn_offset_commit::TxnOffsetCommitRequest,
 };
 use crate::types::{ErrorCode, TxnProtocol};
 
@@ -54,7 +60,7 @@ calls! {
     TxnOffsetCommitRequest: V1 0..=4, V2 5..=5, |reply| (reply.topics.iter())
         .flat_map(|topic| &topic.partitions)
         .map(|it| it.error_code);
-    OffsetFetchRequest: V1 7..=7, V2 7..=7, |reply| (reply.topics.iter())
+    OffsetFetchRequest: V1 2..=7, V2 2..=7, |reply| (reply.topics.iter())
         .flat_map(|topic| &topic.partitions)
         .map(|it| it.error_code)
         .chain([reply.error_code]);
@@ -62,6 +68,27 @@ calls! {
         .flat_map(|topic| &topic.partitions)
         .map(|it| it.error_code)
         .chain([reply.error_code]);
+    ListOffsetsRequest: V1 2..=7, V2 2..=7, |reply| (reply.topics.iter())
+        .flat_map(|topic| &topic.partitions)
+        .map(|it| it.error_code);
+    DescribeConfigsRequest: V1 1..=4, V2 1..=4, |reply| reply.results.iter().map(|it| it.error_code);
+    DescribeTransactionsRequest: V1 0..=0, V2 0..=0, |reply| (reply.transaction_states.iter())
+        .map(|it| it.error_code);
+    DescribeProducersRequest: V1 0..=0, V2 0..=0, |reply| (reply.topics.iter())
+        .flat_map(|topic| &topic.partitions)
+        .map(|it| it.error_code);
+    ListGroupsRequest: V1 0..=5, V2 0..=5, |reply| [reply.error_code];
+    // From version 6, an unknown group is an error and not the state Dead.
+    DescribeGroupsRequest: V1 0..=5, V2 0..=5, |reply| reply.groups.iter().map(|it| it.error_code);
+    ConsumerGroupDescribeRequest: V1 0..=1, V2 0..=1, |reply| reply.groups.iter().map(|it| it.error_code);
+    DeleteGroupsRequest: V1 0..=2, V2 0..=2, |reply| reply.results.iter().map(|it| it.error_code);
+    JoinGroupRequest: V1 2..=7, V2 2..=7, |reply| [reply.error_code];
+    SyncGroupRequest: V1 0..=4, V2 0..=4, |reply| [reply.error_code];
+    HeartbeatRequest: V1 0..=4, V2 0..=4, |reply| [reply.error_code];
+    LeaveGroupRequest: V1 0..=4, V2 0..=4, |reply| [reply.error_code];
+    OffsetCommitRequest: V1 2..=8, V2 2..=8, |reply| (reply.topics.iter())
+        .flat_map(|topic| &topic.partitions)
+        .map(|it| it.error_code);
 }
 
 fn first_cause(codes: impl IntoIterator<Item = ErrorCode>) -> ErrorCode {

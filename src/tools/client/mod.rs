@@ -1,99 +1,64 @@
 //! A small Kafka client over our own codec. It follows leaders and coordinators, and retries.
 
+mod arguments;
+mod assignors;
 mod backoff;
+mod batches;
 mod calls;
+mod cluster;
+mod consumer;
+mod error;
+mod member;
 mod offsets;
+mod partitioner;
 mod producer;
 mod properties;
 mod reader;
+mod topics;
+mod transactions;
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
-use std::rc::Rc;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
+pub use arguments::{ClusterArguments, TransactionArguments};
+pub use assignors::assigned_partitions;
 pub use backoff::Backoff;
+pub use batches::records_of;
 pub use calls::Call;
+pub use cluster::Cluster;
+pub use consumer::{Consumer, Fetched};
+pub use error::{Failure, meaning};
+pub use member::Member;
+pub use offsets::{EARLIEST, LATEST, Offsets};
+pub use partitioner::Partitioner;
 pub use producer::{TxnProducer, Write, parse_compression};
 pub use properties::{ClientProperties, Loaded, PropertiesError};
 pub use reader::Reader;
+pub use topics::{NewTopic, partitions_in};
 
 use crate::network::{ClientError, Connection};
 use crate::protocol::Request;
-use crate::protocol::messages::create_topics::{CreatableTopic, CreateTopicsRequest};
-use crate::protocol::messages::delete_topics::DeleteTopicsRequest;
 use crate::protocol::messages::find_coordinator::FindCoordinatorRequest;
 use crate::protocol::messages::metadata::{
     MetadataRequest, MetadataRequestTopic, MetadataResponse,
 };
-use crate::security::ClientSecurity;
-use crate::types::{ErrorCode, Text, TopicPartition, TxnProtocol};
+use crate::types::{ApiKey, ErrorCode, Text, TopicPartition, TxnProtocol};
 
 /// Kafka's default `request.timeout.ms`.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const TIMEOUT_MS: i32 = REQUEST_TIMEOUT.as_millis() as i32;
+/// A rebalance waits for the slowest member, and others allow themselves five minutes by default.
+const REBALANCE_LIMIT: Duration = Duration::from_secs(330);
 
-/// What all clients of one cluster share.
-#[derive(Clone)]
-pub struct Cluster {
-    bootstrap: Rc<RefCell<Vec<String>>>,
-    /// How long one request is retried.
-    pub patience: Duration,
-    security: ClientSecurity,
-}
-
-impl Cluster {
-    pub fn new(bootstrap: Vec<String>, patience: Duration) -> Self {
-        Self {
-            bootstrap: Rc::new(bootstrap.into()),
-            patience,
-            security: ClientSecurity::default(),
-        }
-    }
-
-    pub fn with_security(self, security: ClientSecurity) -> Self {
-        Self { security, ..self }
-    }
-
-    /// A temporary broker comes back on another port.
-    pub fn move_to(&self, addresses: Vec<String>) {
-        self.bootstrap.replace(addresses);
-    }
-
-    /// Does not retry, so that a wrong address is reported at once.
-    pub async fn newest_protocol(&self) -> Result<TxnProtocol, ClientError> {
-        let mut failure = ClientError::Fatal("there is no bootstrap address".into());
-        let addresses = self.bootstrap.borrow().clone();
-        for address in addresses {
-            match self.connect(&address, "klamm".into()).await {
-                Ok(connection) => return Ok(connection.newest_protocol()),
-                Err(latest) => failure = latest,
-            }
-        }
-        Err(failure)
-    }
-
-    async fn connect(&self, address: &str, client_id: Text) -> Result<Connection, ClientError> {
-        let timeout = REQUEST_TIMEOUT.min(self.patience);
-        Connection::open(address, "klamm", client_id, timeout, &self.security).await
-    }
-
-    pub fn client(&self, id: &str, protocol: TxnProtocol) -> Client {
-        Client {
-            cluster: self.clone(),
-            id: id.into(),
-            protocol,
-            idle: RefCell::default(),
-            routes: RefCell::default(),
-            bootstrap_turn: Cell::new(0),
-            retries: Cell::new(0),
-        }
-    }
-}
+const NO_LEADER: ClientError =
+    ClientError::Refused(MetadataRequest::KEY, ErrorCode::LEADER_NOT_AVAILABLE);
 
 /// The broker that a request is for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Target {
+    Any,
+    Broker(i32),
     Controller,
     Leader(TopicPartition),
     TxnCoordinator(Text),
@@ -111,7 +76,30 @@ pub struct Client {
     retries: Cell<u64>,
 }
 
+impl Cluster {
+    pub fn client(&self, id: &str, protocol: TxnProtocol) -> Client {
+        Client {
+            cluster: self.clone(),
+            id: id.into(),
+            protocol,
+            idle: RefCell::default(),
+            routes: RefCell::default(),
+            bootstrap_turn: Cell::new(0),
+            retries: Cell::new(0),
+        }
+    }
+}
+
 impl Client {
+    /// Another client of the same cluster, with connections of its own.
+    pub fn sibling(&self) -> Self {
+        self.cluster.client(&self.id, self.protocol)
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
     pub fn retries(&self) -> u64 {
         self.retries.get()
     }
@@ -131,6 +119,25 @@ impl Client {
         request: &R,
     ) -> Result<R::Response, ClientError> {
         self.send(&self.locate(target).await?, request).await
+    }
+
+    /// Like `call`, but leaves a lasting refusal in the reply, where the broker's words are.
+    /// A topic that is unknown counts as one.
+    pub async fn ask<R: Call>(
+        &self,
+        target: &Target,
+        request: &R,
+    ) -> Result<R::Response, ClientError> {
+        self.retrying(async || {
+            let response = self.exchange(&self.locate(target).await?, request).await?;
+            let code = R::error(&response);
+            let refusal = ClientError::Refused(R::KEY, code);
+            match refusal.is_retriable() && code != ErrorCode::UNKNOWN_TOPIC_OR_PARTITION {
+                true => Err(refusal),
+                false => Ok(response),
+            }
+        })
+        .await
     }
 
     async fn retrying<T>(
@@ -157,43 +164,75 @@ impl Client {
         address: &str,
         request: &R,
     ) -> Result<R::Response, ClientError> {
-        let idle = self.idle.borrow_mut().remove_entry(address);
-        let (address, mut connection) = match idle {
-            Some(idle) => idle,
-            None => {
-                let connection = self.cluster.connect(address, self.id.clone()).await?;
-                (address.to_owned(), connection)
-            }
-        };
-        let response = connection.send(request, R::versions(self.protocol)).await?;
-        self.idle.borrow_mut().insert(address, connection);
+        let response = self.exchange(address, request).await?;
         match R::error(&response) {
             ErrorCode::NONE => Ok(response),
             code => Err(ClientError::Refused(R::KEY, code)),
         }
     }
 
-    async fn send_to_any<R: Call>(&self, request: &R) -> Result<R::Response, ClientError> {
-        let addresses = self.cluster.bootstrap.borrow().clone();
-        let address = &addresses[self.bootstrap_turn.get() % addresses.len()];
-        let outcome = self.send(address, request).await;
-        outcome.inspect_err(|_| self.bootstrap_turn.update(|turn| turn + 1))
+    async fn exchange<R: Call>(
+        &self,
+        address: &str,
+        request: &R,
+    ) -> Result<R::Response, ClientError> {
+        let idle = self.idle.borrow_mut().remove_entry(address);
+        let exchange = async {
+            let (address, mut connection) = match idle {
+                Some(idle) => idle,
+                None => {
+                    let connection = self.cluster.connect(address, self.id.clone()).await?;
+                    (address.to_owned(), connection)
+                }
+            };
+            connection.request_timeout = match R::KEY {
+                ApiKey::JoinGroup | ApiKey::SyncGroup => REBALANCE_LIMIT,
+                _ => self.cluster.request_timeout(),
+            };
+            let response = connection.send(request, R::versions(self.protocol)).await?;
+            self.idle.borrow_mut().insert(address, connection);
+            Ok(response)
+        };
+        let outcome = exchange.await;
+        if outcome.is_err() && address == self.any_address() {
+            self.bootstrap_turn.update(|turn| turn + 1);
+        }
+        outcome
+    }
+
+    fn any_address(&self) -> String {
+        self.cluster.address(self.bootstrap_turn.get())
+    }
+
+    fn route(&self, target: &Target) -> Option<String> {
+        self.routes.borrow().get(target).cloned()
     }
 
     pub async fn locate(&self, target: &Target) -> Result<String, ClientError> {
-        let known = || self.routes.borrow().get(target).cloned();
-        if known().is_none() {
-            match target {
-                Target::Controller => drop(self.refresh_metadata(None).await?),
-                Target::Leader(it) => drop(self.refresh_metadata(Some(&it.topic)).await?),
-                Target::GroupCoordinator(id) => self.find_coordinator(target, id, 0).await?,
-                Target::TxnCoordinator(id) => self.find_coordinator(target, id, 1).await?,
-            }
+        if let Some(address) = self.route(target) {
+            return Ok(address);
         }
-        known().ok_or(ClientError::Refused(
-            MetadataRequest::KEY,
-            ErrorCode::LEADER_NOT_AVAILABLE,
-        ))
+        match target {
+            Target::Any => return Ok(self.any_address()),
+            Target::Controller | Target::Broker(_) => drop(self.refresh_metadata(None).await?),
+            Target::Leader(it) => drop(self.refresh_metadata(Some(&it.topic)).await?),
+            Target::GroupCoordinator(id) => self.find_coordinator(target, id, 0).await?,
+            Target::TxnCoordinator(id) => self.find_coordinator(target, id, 1).await?,
+        }
+        self.route(target).ok_or(NO_LEADER)
+    }
+
+    /// Groups the items by the address of their partition's leader.
+    async fn by_leader<'a, T>(
+        &self,
+        items: Vec<(&'a TopicPartition, T)>,
+    ) -> Result<BTreeMap<String, Vec<(&'a TopicPartition, T)>>, ClientError> {
+        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for item in items {
+            let leader = self.locate(&Target::Leader(item.0.clone())).await?;
+            groups.entry(leader).or_default().push(item);
+        }
+        Ok(groups)
     }
 
     /// The cluster's id and brokers. Does not retry.
@@ -214,7 +253,14 @@ impl Client {
             allow_auto_topic_creation: false,
             ..MetadataRequest::default()
         };
-        let metadata = self.send_to_any(&request).await?;
+        let metadata = self.send(&self.any_address(), &request).await?;
+        self.learn(&metadata);
+        Ok(metadata)
+    }
+
+    fn learn(&self, metadata: &MetadataResponse) {
+        let brokers = metadata.brokers.iter();
+        (self.cluster).learn_brokers(brokers.map(|it| address_of(&it.host, it.port)));
         let learn = |target, node_id| {
             if let Some(broker) = metadata.brokers.iter().find(|it| it.node_id == node_id) {
                 let address = address_of(&broker.host, broker.port);
@@ -222,6 +268,9 @@ impl Client {
             }
         };
         learn(Target::Controller, metadata.controller_id);
+        for broker in &metadata.brokers {
+            learn(Target::Broker(broker.node_id), broker.node_id);
+        }
         for topic in &metadata.topics {
             let name = topic.name.clone().unwrap_or_default();
             for partition in &topic.partitions {
@@ -229,7 +278,6 @@ impl Client {
                 learn(Target::Leader(named), partition.leader_id);
             }
         }
-        Ok(metadata)
     }
 
     async fn find_coordinator(
@@ -243,7 +291,7 @@ impl Client {
             key_type,
             ..FindCoordinatorRequest::default()
         };
-        let found = self.send_to_any(&request).await?;
+        let found = self.send(&self.any_address(), &request).await?;
         let address = address_of(&found.host, found.port);
         self.routes.borrow_mut().insert(target.clone(), address);
         Ok(())
@@ -254,52 +302,21 @@ impl Client {
         self.retrying(async || self.locate(target).await.map(drop))
             .await
     }
-
-    /// The topic gets three replicas, or as many as there are brokers.
-    pub async fn create_topic(&self, name: &Text, partitions: i32) -> Result<(), ClientError> {
-        let mut was_sent = false;
-        self.retrying(async || {
-            let brokers = self.refresh_metadata(None).await?.brokers;
-            let request = CreateTopicsRequest {
-                topics: vec![CreatableTopic {
-                    name: name.clone(),
-                    num_partitions: partitions,
-                    replication_factor: brokers.len().clamp(1, 3) as i16,
-                    ..CreatableTopic::default()
-                }],
-                ..CreateTopicsRequest::default()
-            };
-            let is_resent = std::mem::replace(&mut was_sent, true);
-            match self.call_once(&Target::Controller, &request).await {
-                Err(ClientError::Refused(_, ErrorCode::TOPIC_ALREADY_EXISTS)) if is_resent => {
-                    Ok(())
-                }
-                outcome => outcome.map(drop),
-            }
-        })
-        .await
-    }
-
-    /// A topic that is gone already counts as deleted.
-    pub async fn delete_topics(&self, names: Vec<Text>) -> Result<(), ClientError> {
-        let request = DeleteTopicsRequest {
-            topic_names: names,
-            timeout_ms: TIMEOUT_MS,
-            ..DeleteTopicsRequest::default()
-        };
-        self.retrying(
-            async || match self.call_once(&Target::Controller, &request).await {
-                Err(ClientError::Refused(_, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)) => Ok(()),
-                outcome => outcome.map(drop),
-            },
-        )
-        .await
-    }
 }
 
-fn address_of(host: &str, port: i32) -> String {
+pub fn address_of(host: &str, port: i32) -> String {
     match host.contains(':') {
         true => format!("[{host}]:{port}"),
         false => format!("{host}:{port}"),
     }
+}
+
+fn by_topic<'a, T>(
+    items: impl Iterator<Item = (&'a TopicPartition, T)>,
+) -> impl Iterator<Item = (Text, Vec<T>)> {
+    let mut topics: BTreeMap<Text, Vec<T>> = BTreeMap::new();
+    for (partition, item) in items {
+        (topics.entry(partition.topic.clone()).or_default()).push(item);
+    }
+    topics.into_iter()
 }

@@ -1,15 +1,13 @@
 //! Reads one partition from its start, as a consumer does.
 
-use std::collections::HashSet;
-
+use super::batches::{records_of, visible_batches};
 use super::{Client, Target};
 use crate::network::ClientError;
 use crate::protocol::messages::fetch::{FetchPartition, FetchRequest, FetchTopic, PartitionData};
-use crate::record::{Batch, BatchError, Record};
-use crate::types::{Isolation, Offset, ProducerId, TopicPartition, TxnResult};
+use crate::record::{BatchError, Record};
+use crate::types::{Isolation, Offset, TopicPartition};
 
 const FETCH_BYTES: i32 = 1 << 20;
-const DECOMPRESSED_MAX_BYTES: usize = 256 << 20;
 
 pub struct Reader<'a> {
     client: &'a Client,
@@ -83,36 +81,18 @@ impl<'a> Reader<'a> {
         Ok(data)
     }
 
-    /// The broker sends aborted records too, and a list by which the consumer drops them.
     fn consume(
         &mut self,
         data: PartitionData,
         mut deliver: impl FnMut(Record<'_>),
     ) -> Result<(), BatchError> {
-        let mut upcoming = data.aborted_transactions.unwrap_or_default();
-        upcoming.sort_by_key(|aborted| aborted.first_offset);
-        let mut upcoming = upcoming.into_iter().peekable();
-        let mut aborting: HashSet<ProducerId> = HashSet::new();
-        let mut bytes = data.records.into_received();
-        loop {
-            let batch = match Batch::split_from(&mut bytes) {
-                Err(BatchError::Truncated) => return Ok(()),
-                batch => batch?,
-            };
-            batch.verify()?;
-            let header = batch.header;
-            while let Some(begun) = upcoming.next_if(|it| it.first_offset <= header.last_offset()) {
-                aborting.insert(begun.producer_id);
+        let (batches, next) = visible_batches(data)?;
+        for batch in batches.iter().filter(|it| !it.header.is_control()) {
+            for record in records_of(batch)?.records() {
+                deliver(record?);
             }
-            let is_aborted = header.is_transactional() && aborting.contains(&header.producer.id);
-            if let Some((TxnResult::Abort, _)) = batch.marker() {
-                aborting.remove(&header.producer.id);
-            } else if !header.is_control() && !is_aborted {
-                for record in batch.decompress(DECOMPRESSED_MAX_BYTES)?.records() {
-                    deliver(record?);
-                }
-            }
-            self.position = header.next_offset();
         }
+        self.position = next.unwrap_or(self.position);
+        Ok(())
     }
 }

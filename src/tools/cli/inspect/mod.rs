@@ -3,7 +3,7 @@
 mod fault;
 mod http;
 mod mermaid;
-mod print;
+pub mod print;
 mod txn;
 mod why;
 
