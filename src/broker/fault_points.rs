@@ -19,14 +19,16 @@ pub enum Interruption {
 /// Returns once every rule at this point of the coordinator has let the transaction pass.
 pub(super) async fn pass_fault_point(broker: &impl Broker, point: Point, subject: &Subject) {
     // A rule that interrupts is accepted only at the points of a request.
-    let _ = run_fault_rules(broker, point, subject).await;
+    let _ = run_fault_rules(broker, point, subject, |_, _| false).await;
 }
 
-/// Rules take turns, so one that is added during a pause still acts on this hit.
+/// Rules take turns, so one that is added during a pause still acts on this hit. An error
+/// ends the request and the turns, unless `fails_in_part` takes it.
 pub async fn run_fault_rules(
     broker: &impl Broker,
     point: Point,
     subject: &Subject,
+    mut fails_in_part: impl FnMut(&Rule, ErrorCode) -> bool,
 ) -> Result<(), Interruption> {
     let Environment { faults, events, .. } = broker.environment();
     let (mut last_id, mut has_paused) = (0, false);
@@ -54,6 +56,7 @@ pub async fn run_fault_rules(
             }
             Action::Delay { ms } => broker.sleep(Duration::from_millis(ms.into())).await,
             Action::Crash => broker.crash().await,
+            Action::Error(code) if fails_in_part(&firing.rule, code) => {}
             Action::Error(code) => return Err(Interruption::Error(code)),
             Action::Disconnect => {
                 return Err(Interruption::Disconnect { rule_id: last_id });

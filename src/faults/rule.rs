@@ -176,8 +176,14 @@ impl Rule {
 
     pub(super) fn matches(&self, point: Point, subject: &Subject) -> bool {
         let has_id = |id| subject.transactional_ids.contains(id);
+        // These name only topics, and answer for each of their partitions.
+        let is_of_whole_topics = matches!(
+            self.api,
+            Some(ApiKey::Metadata | ApiKey::DescribeTopicPartitions)
+        );
         let has_topic = |wanted: &Text| {
-            let is_wanted = |index| self.partition.is_none() || self.partition == index;
+            let is_wanted =
+                |index| self.partition.is_none() || self.partition == index || is_of_whole_topics;
             (subject.places.iter()).any(|(topic, index)| topic == wanted && is_wanted(*index))
         };
         self.point == point

@@ -1,5 +1,6 @@
 //! From a frame to its handler, and back to a frame. The table of served APIs is here.
 
+mod by_partition;
 pub(super) mod close_reason;
 mod faults;
 pub(super) mod session;
@@ -10,6 +11,7 @@ use std::net::SocketAddr;
 use bytes::Bytes;
 use futures_util::future::LocalBoxFuture;
 
+use self::by_partition::Fail;
 use self::close_reason::CloseReason;
 use self::faults::Watched;
 use self::timeline::{report_reply, report_request};
@@ -18,14 +20,14 @@ use super::records::produce;
 use crate::api::{Api, Context, Endpoint, ServedApis};
 use crate::broker::Broker;
 use crate::config::Config;
-use crate::faults::Point::{AfterRequest, BeforeRequest};
 use crate::protocol::messages::produce::ProduceRequest;
 use crate::protocol::{Encoded, Reader, Request, RequestHeader, encode_response, messages};
 use crate::security::Access;
 use crate::types::{ApiKey, Client, Principal};
 
+/// An API whose reply has a result for each partition also names how a fault rule fails one.
 macro_rules! serve_apis {
-    ($($module:ident::$request:ident,)*) => {
+    ($($module:ident::$request:ident $(=> $fail:expr)?,)*) => {
         pub const SERVED: ServedApis = ServedApis(&[
             $((messages::$module::$request::KEY, messages::$module::$request::VERSIONS),)*
         ]);
@@ -34,7 +36,8 @@ macro_rules! serve_apis {
             fn handle<'a>(self, broker: &'a impl Broker) -> LocalBoxFuture<'a, Response> {
                 match self.key {
                     $(messages::$module::$request::KEY => {
-                        Box::pin(self.serve::<messages::$module::$request>(broker))
+                        let fail = None$(.or(Some($fail)))?;
+                        Box::pin(self.serve::<messages::$module::$request>(broker, fail))
                     })*
                     _ => unreachable!("only a served API is accepted"),
                 }
@@ -69,9 +72,9 @@ pub trait ApiVisitor {
 
 serve_apis! {
     add_offsets_to_txn::AddOffsetsToTxnRequest,
-    add_partitions_to_txn::AddPartitionsToTxnRequest,
+    add_partitions_to_txn::AddPartitionsToTxnRequest => by_partition::ADD_PARTITIONS_TO_TXN,
     alter_configs::AlterConfigsRequest,
-    alter_partition_reassignments::AlterPartitionReassignmentsRequest,
+    alter_partition_reassignments::AlterPartitionReassignmentsRequest => by_partition::ALTER_PARTITION_REASSIGNMENTS,
     alter_user_scram_credentials::AlterUserScramCredentialsRequest,
     api_versions::ApiVersionsRequest,
     consumer_group_describe::ConsumerGroupDescribeRequest,
@@ -81,21 +84,21 @@ serve_apis! {
     create_topics::CreateTopicsRequest,
     delete_acls::DeleteAclsRequest,
     delete_groups::DeleteGroupsRequest,
-    delete_records::DeleteRecordsRequest,
+    delete_records::DeleteRecordsRequest => by_partition::DELETE_RECORDS,
     delete_topics::DeleteTopicsRequest,
     describe_acls::DescribeAclsRequest,
     describe_cluster::DescribeClusterRequest,
     describe_configs::DescribeConfigsRequest,
     describe_groups::DescribeGroupsRequest,
     describe_log_dirs::DescribeLogDirsRequest,
-    describe_producers::DescribeProducersRequest,
+    describe_producers::DescribeProducersRequest => by_partition::DESCRIBE_PRODUCERS,
     describe_quorum::DescribeQuorumRequest,
-    describe_topic_partitions::DescribeTopicPartitionsRequest,
+    describe_topic_partitions::DescribeTopicPartitionsRequest => by_partition::DESCRIBE_TOPIC_PARTITIONS,
     describe_transactions::DescribeTransactionsRequest,
     describe_user_scram_credentials::DescribeUserScramCredentialsRequest,
-    elect_leaders::ElectLeadersRequest,
+    elect_leaders::ElectLeadersRequest => by_partition::ELECT_LEADERS,
     end_txn::EndTxnRequest,
-    fetch::FetchRequest,
+    fetch::FetchRequest => by_partition::FETCH,
     find_coordinator::FindCoordinatorRequest,
     heartbeat::HeartbeatRequest,
     incremental_alter_configs::IncrementalAlterConfigsRequest,
@@ -104,20 +107,20 @@ serve_apis! {
     leave_group::LeaveGroupRequest,
     list_config_resources::ListConfigResourcesRequest,
     list_groups::ListGroupsRequest,
-    list_offsets::ListOffsetsRequest,
+    list_offsets::ListOffsetsRequest => by_partition::LIST_OFFSETS,
     list_partition_reassignments::ListPartitionReassignmentsRequest,
     list_transactions::ListTransactionsRequest,
-    metadata::MetadataRequest,
-    offset_commit::OffsetCommitRequest,
-    offset_delete::OffsetDeleteRequest,
-    offset_fetch::OffsetFetchRequest,
-    offset_for_leader_epoch::OffsetForLeaderEpochRequest,
-    produce::ProduceRequest,
+    metadata::MetadataRequest => by_partition::METADATA,
+    offset_commit::OffsetCommitRequest => by_partition::OFFSET_COMMIT,
+    offset_delete::OffsetDeleteRequest => by_partition::OFFSET_DELETE,
+    offset_fetch::OffsetFetchRequest => by_partition::OFFSET_FETCH,
+    offset_for_leader_epoch::OffsetForLeaderEpochRequest => by_partition::OFFSET_FOR_LEADER_EPOCH,
+    produce::ProduceRequest => by_partition::PRODUCE,
     sasl_authenticate::SaslAuthenticateRequest,
     sasl_handshake::SaslHandshakeRequest,
     sync_group::SyncGroupRequest,
-    txn_offset_commit::TxnOffsetCommitRequest,
-    write_txn_markers::WriteTxnMarkersRequest,
+    txn_offset_commit::TxnOffsetCommitRequest => by_partition::TXN_OFFSET_COMMIT,
+    write_txn_markers::WriteTxnMarkersRequest => by_partition::WRITE_TXN_MARKERS,
 }
 
 /// What a connection does about a request.
@@ -223,23 +226,23 @@ impl Incoming {
         Ok((request, self.context))
     }
 
-    async fn serve<R: Api>(self, broker: &impl Broker) -> Response {
+    async fn serve<R: Api>(self, broker: &impl Broker, fail: Option<Fail<R>>) -> Response {
         let correlation_id = self.correlation_id();
-        let (request, context) = match self.decode::<R>() {
+        let (mut request, context) = match self.decode::<R>() {
             Ok(decoded) => decoded,
             Err(reason) => return Response::Close(reason),
         };
         let exchange = report_request(broker, &request, &context, correlation_id);
-        let watched = Watched::if_armed(broker, &request, &context);
-        let fault_at = |point| Watched::at(watched.as_deref(), point, broker, &context);
-        let outcome = match fault_at(BeforeRequest).await {
+        let mut watched = Watched::if_armed(broker, &request, &context, fail);
+        let fault = Watched::before(watched.as_deref_mut(), &mut request, broker, &context);
+        let outcome = match fault.await {
             Some(replacement) => replacement,
             None => {
                 let response = match request.authorize(&context) {
                     Ok(()) => request.serve(broker, &context).await,
                     Err(denial) => request.refuse(&context, denial.code),
                 };
-                fault_at(AfterRequest).await.unwrap_or(Ok(response))
+                Watched::after(watched.as_deref_mut(), response, broker, &context).await
             }
         };
         report_reply::<R>(broker, exchange, outcome.as_ref().ok());
@@ -254,14 +257,16 @@ impl Incoming {
             let reason = CloseReason::OldMessageFormat(version);
             return Started::Done(Response::Close(reason));
         }
-        let (request, context) = match self.decode::<ProduceRequest>() {
+        let (mut request, context) = match self.decode::<ProduceRequest>() {
             Ok(decoded) => decoded,
             Err(reason) => return Started::Done(Response::Close(reason)),
         };
         let expects_reply = request.acks != 0;
         let exchange = report_request(broker, &request, &context, correlation_id);
-        let watched = Watched::if_armed(broker, &request, &context);
-        let started = match Watched::at(watched.as_deref(), BeforeRequest, broker, &context).await {
+        let mut watched =
+            Watched::if_armed(broker, &request, &context, Some(by_partition::PRODUCE));
+        let fault = Watched::before(watched.as_deref_mut(), &mut request, broker, &context);
+        let started = match fault.await {
             Some(replacement) => Err(replacement),
             None => match request.authorize(&context) {
                 Ok(()) => Ok(produce::start(request, broker, &context).await),
@@ -273,8 +278,7 @@ impl Incoming {
             let outcome = match started {
                 Ok(committing) => {
                     let response = committing.finish(&broker).await;
-                    let fault = Watched::at(watched.as_deref(), AfterRequest, &broker, &context);
-                    fault.await.unwrap_or(Ok(response))
+                    Watched::after(watched.as_deref_mut(), response, &broker, &context).await
                 }
                 Err(replacement) => replacement,
             };

@@ -3,4 +3,5 @@
 mod access;
 mod describing;
 mod limits;
+mod partition_faults;
 mod versions;
