@@ -2,13 +2,16 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
+use futures_util::future::LocalBoxFuture;
 use tokio::sync::Semaphore;
 use tracing::Instrument;
 
-use super::machine::{Mailbox, current_request};
+use super::clock::system_time;
+use super::machine::Mailbox;
 use crate::broker::{Broker, Driven, Environment, Machines, Message, Node};
+use crate::events::Origin;
 use crate::types::{Handle, Reply, Timestamp};
 
 /// Each piece of offloaded work may hold a decompressed batch, so few run at once.
@@ -21,11 +24,6 @@ struct Actors {
     node: Node<ActorBroker>,
     offloading: Arc<Semaphore>,
     crash: Box<dyn Fn()>,
-}
-
-pub fn system_time() -> Timestamp {
-    let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    Timestamp(since_epoch.as_millis() as i64)
 }
 
 impl ActorBroker {
@@ -69,7 +67,10 @@ impl Broker for ActorBroker {
     }
 
     fn spawn(&self, task: impl Future<Output = ()> + 'static) {
-        actix_rt::spawn(task.instrument(current_request()));
+        match self.environment().events.reports_messages() {
+            true => spawn_for_current_request(Box::pin(task)),
+            false => drop(actix_rt::spawn(task)),
+        }
     }
 
     fn crash(&self) -> impl Future<Output = ()> {
@@ -94,6 +95,11 @@ impl Broker for ActorBroker {
     ) -> impl Future<Output = T> + 'static {
         on_pool(work)
     }
+}
+
+#[cold]
+fn spawn_for_current_request(task: LocalBoxFuture<'static, ()>) {
+    actix_rt::spawn(Origin::current().around(task).in_current_span());
 }
 
 fn on_pool<T: Send + 'static>(

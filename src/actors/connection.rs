@@ -33,6 +33,7 @@ use super::connection_error::ConnectionError;
 use crate::api::{Arrival, Endpoint, Incoming, Response, Session, Started};
 use crate::broker::Broker;
 use crate::config::SaslSettings;
+use crate::events::{Origin, RequestId};
 use crate::network::{ConnectionLimits, Frame, FrameCodec, FrameError, Output, write_frames};
 use crate::security::{ConnectionPermit, Sasl, Tls, random_nonce};
 use crate::types::Principal;
@@ -260,17 +261,15 @@ impl Connection {
 
     fn start(&self, (arrival, budget): Received) -> LocalBoxFuture<'_, Started> {
         let correlation_id = arrival.request().map(Incoming::correlation_id);
-        let span = debug_span!("request", connection = self.id, correlation_id);
-        Box::pin(async move {
-            let started = arrival.start(&self.broker).instrument(span.clone()).await;
+        let starting = Box::pin(async move {
+            let started = arrival.start(&self.broker).await;
             drop(budget);
-            match started {
-                Started::Committing(response) if !span.is_disabled() => {
-                    Started::Committing(Box::pin(response.instrument(span)))
-                }
-                started => started,
-            }
-        })
+            started
+        });
+        match self.broker.environment().events.reports_messages() {
+            true => as_request(self.id, correlation_id, starting),
+            false => starting,
+        }
     }
 
     /// A stream, because that keeps a half-read frame when another branch of the loop runs.
@@ -353,6 +352,31 @@ impl Connection {
             Some(Err(error)) => Err(Closing::Because(error.into())),
         }
     }
+}
+
+/// Names the request in every message and every debug line that it causes.
+#[cold]
+fn as_request(
+    connection: u64,
+    correlation_id: Option<i32>,
+    starting: LocalBoxFuture<'_, Started>,
+) -> LocalBoxFuture<'_, Started> {
+    let span = debug_span!("request", connection, correlation_id);
+    let request = correlation_id.map(|correlation_id| RequestId {
+        connection,
+        correlation_id,
+    });
+    let origin = Origin {
+        request,
+        ..Origin::of(format!("{ACTOR}/{connection}"))
+    };
+    let starting = starting.map(|started| match started {
+        Started::Committing(response) => {
+            Started::Committing(Origin::current().around(Box::pin(response.in_current_span())))
+        }
+        started => started,
+    });
+    origin.around(Box::pin(starting.instrument(span)))
 }
 
 async fn send(

@@ -1,14 +1,14 @@
 //! The actor that drives any one state machine.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::time::Duration;
 
 use actix::{Actor, ActorContext, Addr, AsyncContext, Context, Handler, SpawnHandle};
-use tracing::Span;
 
+use super::messages::{Delivery, Reporter};
 use crate::broker::{Broker, Driven, Message};
-use crate::events::make_room_for_actor;
+use crate::events::{Origin, make_room_for_actor};
 use crate::types::{Handle, Reply, Timestamp};
 
 /// A timer runs no longer than this before the deadline is read again, since the clock can be set.
@@ -18,48 +18,62 @@ pub struct MachineActor<S, B> {
     machine: S,
     broker: B,
     timer: Option<(Timestamp, SpawnHandle)>,
-    unread: Rc<Cell<usize>>,
+    shared: Rc<Shared>,
+}
+
+/// What an actor and its mailbox both know.
+#[derive(Default)]
+struct Shared {
+    /// The count of its unread messages, which actix does not tell.
+    unread: Cell<usize>,
+    reporter: OnceCell<Reporter>,
 }
 
 /// Compiles only for a type that actix can run.
 pub const fn assert_actor<A: Actor>() {}
 
-/// An actor's address, and the count of its unread messages, which actix does not tell.
 pub struct Mailbox<S: Driven, B: Broker + Unpin> {
     address: Addr<MachineActor<S, B>>,
-    unread: Rc<Cell<usize>>,
+    shared: Rc<Shared>,
 }
 
 impl<S: Driven, B: Broker + Unpin> Mailbox<S, B> {
     /// Also returns what starts the actor, which needs the broker that holds the mailbox.
     pub fn new() -> (Self, impl FnOnce(S, B)) {
-        let (context, unread) = (Context::new(), Rc::default());
+        let (context, shared) = (Context::new(), Rc::<Shared>::default());
         let mailbox = Self {
             address: context.address(),
-            unread: Rc::clone(&unread),
+            shared: Rc::clone(&shared),
         };
-        let start = move |machine: S, broker| {
+        let start = move |machine: S, broker: B| {
             make_room_for_actor(machine.name());
+            let events = &broker.environment().events;
+            if events.reports_messages() {
+                let (actor, events) = (machine.name().into(), events.clone());
+                shared.reporter.get_or_init(|| Reporter { actor, events });
+            }
             context.run(MachineActor {
                 machine,
                 broker,
                 timer: None,
-                unread,
+                shared,
             });
         };
         (mailbox, start)
     }
 
     /// `Addr::send` would reorder when the mailbox is full, and cancel when its future is dropped.
-    pub fn send<M: Message>(&self, message: M, reply: Reply<S::Output>)
+    pub fn send<M: Message>(&self, message: M, mut reply: Reply<S::Output>)
     where
         S: Handle<M>,
     {
-        self.unread.update(|count| count + 1);
+        let reporter = self.shared.reporter.get();
+        let delivery = reporter.map(|it| it.report(&message, &mut reply));
+        self.shared.unread.update(|count| count + 1);
         self.address.do_send(Envelope {
             message,
             reply,
-            span: current_request(),
+            delivery,
         });
     }
 }
@@ -68,25 +82,26 @@ impl<S: Driven, B: Broker + Unpin> Mailbox<S, B> {
 struct Envelope<M, T> {
     message: M,
     reply: Reply<T>,
-    span: Span,
+    delivery: Option<Box<Delivery>>,
 }
 
 impl<M, T> actix::Message for Envelope<M, T> {
     type Result = ();
 }
 
-/// Requests have spans only at debug level, and looking for one is not free.
-pub fn current_request() -> Span {
-    match tracing::enabled!(tracing::Level::DEBUG) {
-        true => Span::current(),
-        false => Span::none(),
-    }
-}
-
 impl<S: Driven, B: Broker + Unpin> MachineActor<S, B> {
     /// Follows every input to the machine.
     fn drive(&mut self, context: &mut Context<Self>) {
         while let Some(effect) = self.machine.next_effect() {
+            let _origin = self.shared.reporter.get().map(|reporter| {
+                let cause = Origin::current();
+                let origin = Origin {
+                    actor: reporter.actor.clone(),
+                    transactional_id: S::transactional_id(&effect).or(cause.transactional_id),
+                    request: cause.request,
+                };
+                origin.enter()
+            });
             self.machine.carry_out(effect, &self.broker);
         }
         // A timer that fires early does no harm, so it is only ever moved to an earlier time.
@@ -138,10 +153,9 @@ where
         if is_being_dropped(context) {
             return;
         }
-        let _request = envelope.span.enter();
-        tracing::debug!(actor = self.machine.name(), "← {:?}", envelope.message);
-        self.unread.update(|count| count - 1);
-        let (more_follow, now) = (self.unread.get() > 0, self.broker.now());
+        let _request = (envelope.delivery).map(|it| (it.origin.enter(), it.span.entered()));
+        self.shared.unread.update(|count| count - 1);
+        let (more_follow, now) = (self.shared.unread.get() > 0, self.broker.now());
         (self.machine).receive(envelope.message, envelope.reply, more_follow, now);
         self.drive(context);
     }

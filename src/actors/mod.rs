@@ -13,8 +13,11 @@ mod partition;
 mod transaction_coordinator;
 
 mod broker;
+mod clock;
 mod connection_error;
 mod machine;
+mod messages;
 
-pub use broker::{ActorBroker, system_time};
+pub use broker::ActorBroker;
+pub use clock::system_time;
 pub use connection::{ConnectionActor, ListenerContext};

@@ -16,21 +16,29 @@ use crate::coordinator::runtime::{
     Effect, Loaded, Records, Runtime, Shard, ShardId, Written, load,
 };
 use crate::coordinator::transaction::{
-    FaultPointPassed, MarkersWritten, ProducerIdsAllocated, TxnEffect, TxnShard,
+    self, FaultPointPassed, MarkersWritten, ProducerIdsAllocated, TxnEffect, TxnShard,
 };
 use crate::partition::{ReadLog, RetryOnNoSpace, WriteTxnMarker};
-use crate::types::{ApiResult, ErrorCode, Handle, Reply};
+use crate::types::{ApiResult, ErrorCode, Handle, Reply, Text};
 
 /// What a node must know of a coordinator beyond what the runtime asks for.
 pub trait Coordinator: Shard<Shared: Unpin, Pending: Unpin, Effect: Unpin> + Unpin {
     fn mailbox<B: Broker>(node: &Node<B>) -> &B::Mailbox<Runtime<Self>>;
 
     fn carry_out(effect: Self::Effect, broker: &impl Broker);
+
+    fn transactional_id(_effect: &Effect<Self>) -> Option<Text> {
+        None
+    }
 }
 
 impl Coordinator for TxnShard {
     fn mailbox<B: Broker>(node: &Node<B>) -> &B::Mailbox<Runtime<Self>> {
         &node.transactions
+    }
+
+    fn transactional_id(effect: &Effect<Self>) -> Option<Text> {
+        transaction::transactional_id_of(effect)
     }
 
     fn carry_out(effect: TxnEffect, broker: &impl Broker) {
@@ -76,6 +84,10 @@ impl Coordinator for MetadataShard {
 }
 
 impl<S: Coordinator> Driven for Runtime<S> {
+    fn transactional_id(effect: &Effect<S>) -> Option<Text> {
+        S::transactional_id(effect)
+    }
+
     fn carry_out(&self, effect: Effect<S>, broker: &impl Broker) {
         let owner = broker.clone();
         match effect {

@@ -90,7 +90,7 @@ pub async fn shut_down(broker: &impl Broker) {
 fn every<B: Broker>(broker: &B, delay_ms: i64, period_ms: i64, task: impl AsyncFn(&B) + 'static) {
     let [delay, period] = [delay_ms, period_ms].map(|it| Duration::from_millis(it.max(1) as u64));
     let owner = broker.clone();
-    broker.spawn(async move {
+    broker.spawn_as("housekeeping", async move {
         owner.sleep(delay).await;
         loop {
             task(&owner).await;

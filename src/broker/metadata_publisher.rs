@@ -44,7 +44,7 @@ pub(super) fn publish(broker: &impl Broker, change: Publish) {
         waiters: Vec::new(),
     });
     if queue.len() == 1 {
-        broker.spawn(serve_queue(broker.clone()));
+        broker.spawn_as("metadata-publisher", serve_queue(broker.clone()));
     }
 }
 

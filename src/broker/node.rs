@@ -12,18 +12,24 @@ use crate::coordinator::group::GroupCoordinator;
 use crate::coordinator::transaction::TxnCoordinator;
 use crate::metadata::MetadataImage;
 use crate::partition::Partition;
-use crate::types::{Answer, ErrorCode, Handle, Machine, PartitionId, Reply, Timestamp};
+use crate::types::{Answer, ErrorCode, Handle, Machine, PartitionId, Reply, Text, Timestamp};
 
-/// What every message to a state machine is.
-pub trait Message: std::fmt::Debug + Send + 'static {}
+/// What every message to a state machine is. What it serializes is logged, so it skips secrets and
+/// users' records.
+pub trait Message: serde::Serialize + Send + 'static {}
 
-impl<M: std::fmt::Debug + Send + 'static> Message for M {}
+impl<M: serde::Serialize + Send + 'static> Message for M {}
 
 /// A machine whose effects a node can carry out.
 pub trait Driven: Machine + Unpin {
     /// Starts `effect` without waiting. Messages whose order matters are sent before this returns;
     /// what has to wait for their answers is spawned.
     fn carry_out(&self, effect: Self::Effect, broker: &impl Broker);
+
+    /// The transaction that `effect` is for, where no request says so: after a timeout or a restart.
+    fn transactional_id(_effect: &Self::Effect) -> Option<Text> {
+        None
+    }
 }
 
 /// The mailboxes of a node's machines, and the metadata that its handlers see.
@@ -116,6 +122,13 @@ pub trait Broker: Clone + 'static {
 
     fn environment(&self) -> &Environment {
         &self.node().environment
+    }
+
+    /// For a task that outlives the request that starts it, or serves others too. Its messages come
+    /// from `actor`.
+    fn spawn_as(&self, actor: &str, task: impl Future<Output = ()> + 'static) {
+        let _origin = self.environment().events.act_as(actor);
+        self.spawn(task);
     }
 
     fn config(&self) -> &Config {

@@ -127,6 +127,8 @@ settings! {
     "klamm.transaction.wait.ms" transaction_wait_ms: i32 = 100, in 0.., "How long a request is held while its producer's last transaction completes. 0 answers CONCURRENT_TRANSACTIONS at once, as Kafka does.";
     "klamm.transaction.version" transaction_version: i16 = 2, in 1..=2, "The transaction protocol offered: 1 is the original, 2 adds KIP-890's epoch per transaction.";
     "klamm.log.format" log_format: LogFormat = LogFormat::Text, "`text` for aligned lines, `json` for one flat object a line.";
+    "klamm.log.messages" log_messages: bool = false, "Whether every message between actors is logged, replies too. It also keeps them, as `klamm.messages.keep` does.";
+    "klamm.messages.keep" messages_keep: bool = false, "Whether the latest messages between actors are kept for `klamm txn show --actors` and the web page.";
     "klamm.http.listener" http_listener: Option<String> = None, "The `host:port` of the web page, the JSON API and `/metrics`; port 0 is a free port. Unset, there is no listener and no timeline.";
     "klamm.http.token" http_token: Option<Secret> = None, "The bearer token that the HTTP listener asks for. Without one, it binds only to loopback.";
     "klamm.faults.enable" faults_enable: bool = false, "Whether fault rules may pause, fail and crash this broker.";

@@ -16,11 +16,11 @@ const PER_REQUEST_MAX: usize = 10_000;
 const NAMED_IN_LOG_MAX: usize = 20;
 
 /// The ids are left to the controller. The answer has one outcome for each ACL, in order.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct CreateAcls(pub Vec<AccessControlEntryRecord>);
 
 /// The answer has what each filter matched, in order. A crash undoes all of it or none.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct DeleteAcls(pub Vec<ApiResult<AclFilter>>);
 
 impl Handle<CreateAcls> for Controller {

@@ -15,13 +15,13 @@ const MIN_ISR: &str = "min.insync.replicas";
 const SETTINGS_MAX_BYTES: usize = 256 << 10;
 
 /// The answer has one outcome for each alteration, in order.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct AlterConfigs {
     pub alterations: Vec<Alteration>,
     pub validate_only: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct Alteration {
     pub resource: Resource,
     /// The settings that no edit names are removed.
@@ -48,6 +48,8 @@ impl std::fmt::Debug for Edit {
         })
     }
 }
+
+crate::types::serialize_as_text!("{:?}": Edit);
 
 impl Handle<AlterConfigs> for Controller {
     type Output = Vec<ApiResult<()>>;

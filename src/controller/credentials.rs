@@ -18,7 +18,7 @@ const CREDENTIALS_MAX: usize = 100_000;
 const SALT_MAX_BYTES: usize = 1024;
 
 /// The answer has one outcome for each change, in order.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct AlterCredentials {
     pub changes: Vec<CredentialChange>,
     /// The users for whom more changes were asked. As in Kafka, a fault in the first is told first.
@@ -46,6 +46,12 @@ impl CredentialChange {
 impl std::fmt::Debug for CredentialChange {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.user().fmt(formatter)
+    }
+}
+
+impl serde::Serialize for CredentialChange {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.user())
     }
 }
 

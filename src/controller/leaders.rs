@@ -5,7 +5,7 @@ use crate::metadata::Record;
 use crate::metadata::records::PartitionChangeRecord;
 use crate::types::{Handle, PartitionId, Reply, Timestamp};
 
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct ChangeLeader {
     pub partition: PartitionId,
     /// A node id, or -1 for none.

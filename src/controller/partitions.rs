@@ -12,7 +12,7 @@ use crate::types::{ApiResult, ErrorCode, Handle, Reply, Timestamp, TopicId, inte
 pub(super) const PARTITIONS_PER_REQUEST_MAX: i64 = 10_000;
 
 /// The answer has one outcome for each topic, in order.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct CreatePartitions {
     pub topics: Vec<CreatePartitionsTopic>,
     pub validate_only: bool,

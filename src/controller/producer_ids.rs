@@ -10,7 +10,7 @@ use crate::types::{Handle, Reply, Timestamp};
 const BLOCK_SIZE: i64 = 1000;
 
 /// Reserves a block of producer ids, and answers once the reservation is durable.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct AllocateProducerIds;
 
 impl Handle<AllocateProducerIds> for Controller {

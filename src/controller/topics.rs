@@ -15,7 +15,7 @@ use crate::types::{ApiResult, ErrorCode, Handle, Reply, Timestamp, TopicId, Uuid
 const DEFAULT: i32 = -1;
 
 /// The answer has one outcome for each topic, in order.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct CreateTopics {
     pub topics: Vec<CreatableTopic>,
     pub validate_only: bool,
@@ -43,7 +43,7 @@ impl Handle<CreateTopics> for Controller {
 }
 
 /// The answer has one outcome for each topic, in order.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct DeleteTopics(pub Vec<TopicId>);
 
 impl Handle<DeleteTopics> for Controller {

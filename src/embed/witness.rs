@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use tokio::sync::watch;
 
-use crate::events::{Event, Observer};
+use crate::events::{ActorMessage, Event, Observer};
 use crate::faults::RuleId;
 use crate::inspect::Timeline;
 use crate::types::{ApiKey, Timestamp};
@@ -44,6 +44,10 @@ impl Observer for Witness {
         if let Event::FaultFired(hit) = event {
             (self.seen).send_modify(|seen| *seen.firings.entry(hit.rule_id).or_default() += 1);
         }
+    }
+
+    fn observe_message(&self, message: &ActorMessage, now: Timestamp) {
+        self.timeline.observe_message(message, now);
     }
 
     fn count_request(&self, _: ApiKey) {}

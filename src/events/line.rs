@@ -169,6 +169,13 @@ impl Line {
         match name {
             "message" => write(&mut self.message),
             "actor" => write(&mut self.actor),
+            // A message's fields are JSON already.
+            "fields" if self.is_json => {
+                self.value.clear();
+                write(&mut self.value);
+                self.out.push_str(",\"fields\":");
+                push_escaped(&mut self.out, &self.value, false);
+            }
             _ if self.is_json => {
                 self.value.clear();
                 write(&mut self.value);

@@ -5,17 +5,24 @@
 
 mod escaping;
 mod line;
+mod messages;
+mod origin;
 mod output;
 mod repeats;
 mod story;
 
 use std::sync::Arc;
 
+use tracing::Level;
+
 pub use escaping::escape;
 pub use line::make_room_for_actor;
+pub use messages::{ActorMessage, json_of, worded};
+pub use origin::{Entered, Origin, RequestId};
 pub use output::{ALWAYS, FilterError, flush_log, start_log};
 pub use story::{Listed, Reason, positions};
 
+use crate::config::Config;
 use crate::types::{
     ApiError, ApiKey, Client, ErrorCode, Offset, Producer, Text, Timestamp, TopicPartition,
     TxnResult, TxnState,
@@ -55,6 +62,12 @@ impl Cause {
             Self::MarkersWritten => "markers written",
             Self::Expired => "expired",
         }
+    }
+}
+
+impl serde::Serialize for Cause {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
     }
 }
 
@@ -181,12 +194,19 @@ pub enum Event {
 pub trait Observer: Send + Sync {
     fn observe(&self, actor: &str, event: &Event, now: Timestamp);
 
+    /// Only a transaction's messages come here.
+    fn observe_message(&self, _message: &ActorMessage, _now: Timestamp) {}
+
     fn count_request(&self, api: ApiKey);
 }
 
 impl Observer for [Arc<dyn Observer>; 2] {
     fn observe(&self, actor: &str, event: &Event, now: Timestamp) {
         self.iter().for_each(|it| it.observe(actor, event, now));
+    }
+
+    fn observe_message(&self, message: &ActorMessage, now: Timestamp) {
+        self.iter().for_each(|it| it.observe_message(message, now));
     }
 
     fn count_request(&self, api: ApiKey) {
@@ -197,13 +217,66 @@ impl Observer for [Arc<dyn Observer>; 2] {
 #[derive(Clone, Default)]
 pub struct Events {
     observer: Option<Arc<dyn Observer>>,
+    /// The level at which the messages between actors are logged, if they are.
+    message_level: Option<Level>,
+    keeps_messages: bool,
 }
 
 impl Events {
     pub fn new(observers: impl IntoIterator<Item = Arc<dyn Observer>>) -> Self {
         let both = |first, second| Arc::new([first, second]) as Arc<dyn Observer>;
         let observer = observers.into_iter().reduce(both);
-        Self { observer }
+        Self {
+            observer,
+            ..Self::default()
+        }
+    }
+
+    /// Also reports the messages between actors, if the settings or the log's level ask for them.
+    pub fn with_messages(self, config: &Config) -> Self {
+        let is_debugging = tracing::enabled!(target: messages::DEBUG_TARGET, Level::DEBUG);
+        let is_wanted = config.log_messages || config.messages_keep;
+        Self {
+            message_level: match config.log_messages {
+                true => Some(Level::INFO),
+                false => is_debugging.then_some(Level::DEBUG),
+            },
+            keeps_messages: is_wanted && self.observer.is_some(),
+            ..self
+        }
+    }
+
+    /// Senders ask first, so that an unwanted message costs only this branch.
+    pub fn reports_messages(&self) -> bool {
+        self.keeps_messages || self.message_level.is_some()
+    }
+
+    pub fn keeps_messages(&self) -> bool {
+        self.keeps_messages
+    }
+
+    /// Until the result is dropped, `actor` is the sender of messages, and no request their cause.
+    pub fn act_as(&self, actor: &str) -> Option<Entered> {
+        self.reports_messages().then(|| Origin::of(actor).enter())
+    }
+
+    /// Every message between actors, and every reply, passes through here. `fields` gives its JSON.
+    pub fn report_message(
+        &self,
+        mut message: ActorMessage,
+        fields: &dyn Fn() -> String,
+        now: Timestamp,
+    ) {
+        let is_kept = self.keeps_messages && message.transactional_id.is_some();
+        if is_kept || self.message_level.is_some() {
+            message.json = fields();
+        }
+        if let Some(level) = self.message_level {
+            messages::tell(&message, level);
+        }
+        if let (true, Some(observer)) = (is_kept, &self.observer) {
+            observer.observe_message(&message, now);
+        }
     }
 
     /// Lets the events that only an observer shows be left unmade without one.

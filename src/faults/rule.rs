@@ -8,7 +8,8 @@ use crate::types::{ApiKey, ErrorCode, Text};
 
 const DELAY_MAX_MS: u32 = 3_600_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Point {
     /// The coordinator has decided, and has logged nothing yet.
     BeforePrepare,

@@ -6,6 +6,8 @@
 mod access;
 mod fates;
 mod faults;
+mod fold;
+mod messages;
 mod metrics;
 mod page;
 mod problem;
@@ -29,6 +31,7 @@ use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 
 use self::access::Access;
+pub use self::fold::{fold, is_partition};
 use self::remote::Remote;
 pub use self::steps::step;
 pub use self::timeline::Timeline;

@@ -14,7 +14,7 @@ impl Remote {
     pub fn to(broker: &ActorBroker) -> Self {
         let (sender, mut errands) = mpsc::unbounded_channel::<RemoteCall>();
         let owned = broker.clone();
-        broker.spawn(async move {
+        broker.spawn_as("http", async move {
             while let Some(errand) = errands.recv().await {
                 errand(&owned);
             }

@@ -9,7 +9,9 @@ use futures_util::StreamExt;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::fold::fold;
 use super::problem::{Checked, Problem};
+use super::views::Messages;
 use super::{page, stream, transactions};
 use crate::broker::Broker;
 use crate::faults::RuleId;
@@ -24,7 +26,7 @@ const RECORDS_MAX: u16 = 1000;
 pub fn add_all(config: &mut ServiceConfig) {
     use Method as M;
     let read = |route| vec![(M::GET, route)];
-    let table: [(&str, Vec<(Method, Route)>); 12] = [
+    let table: [(&str, Vec<(Method, Route)>); _] = [
         ("/health", read(to(health))),
         ("/metrics", read(to(metrics))),
         ("/api/broker", read(to(broker))),
@@ -34,6 +36,7 @@ pub fn add_all(config: &mut ServiceConfig) {
         ),
         ("/api/transactions", read(to(list))),
         ("/api/transaction", read(to(show))),
+        ("/api/transaction/messages", read(to(messages))),
         ("/api/transaction/abort", vec![(M::POST, to(abort))]),
         ("/api/events", read(to(events))),
         ("/api/why", read(to(why))),
@@ -129,6 +132,8 @@ macro_rules! parameters {
 parameters! {
     struct ByState { state: Option<String> }
     struct ById { id: Text }
+    struct Shown { id: Text, #[serde(default)] fold: bool }
+    struct MessagesOf { id: Text, #[serde(default)] fold: bool, #[serde(default)] after: u64 }
     struct Since { id: Option<Text>, after: Option<u64> }
     struct ByReader { topic: Text, group: Option<Text> }
     struct ByPartition { topic: Text, partition: i32, count: Option<u16> }
@@ -151,8 +156,21 @@ async fn list(inspector: Inspector, Query(by): Query<ByState>) -> Checked<impl R
     ))
 }
 
-async fn show(inspector: Inspector, Query(by): Query<ById>) -> Checked<impl Responder> {
-    inspector.transaction(by.id).await.map(Json)
+async fn show(inspector: Inspector, Query(by): Query<Shown>) -> Checked<impl Responder> {
+    let mut detail = inspector.transaction(by.id).await?;
+    if by.fold {
+        detail.timeline = fold(detail.timeline);
+    }
+    Ok(Json(detail))
+}
+
+async fn messages(inspector: Inspector, Query(of): Query<MessagesOf>) -> impl Responder {
+    let enabled = (inspector.remote).run(async |it| it.environment().events.keeps_messages());
+    let steps = inspector.timeline.messages(&of.id, of.after);
+    Json(Messages {
+        enabled: enabled.await,
+        steps: if of.fold { fold(steps) } else { steps },
+    })
 }
 
 async fn abort(inspector: Inspector, Query(by): Query<ById>) -> Checked<impl Responder> {

@@ -6,14 +6,22 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::messages::{Kept, RecentMessages};
 use super::metrics::Counters;
-use crate::events::{Event, Exchange, Observer};
+use super::steps::step;
+use super::views::Step;
+use crate::events::{ActorMessage, Event, Exchange, Observer, Transition};
 use crate::types::{
     ApiKey, Client, Producer, ProducerId, Text, Timestamp, TopicPartition, TxnState,
 };
 
-/// Per id, and for each of its two queues.
+/// Per id, and for each of its queues.
 const ENTRIES_MAX: usize = 200;
+/// A wide transaction has more room: this many for each partition, up to `WIDTH_MAX` of them.
+const ENTRIES_PER_PARTITION: usize = 6;
+const WIDTH_MAX: usize = 2048;
+/// Messages are shown from the end of the transaction that lies this many before the latest.
+const TRANSACTIONS_WITH_MESSAGES: usize = 10;
 /// Beyond this, the ids that have been quiet for longest are forgotten.
 const MEMORY_MAX_BYTES: usize = 16 << 20;
 
@@ -44,13 +52,19 @@ struct Histories {
     owners: HashMap<ProducerId, Text>,
     last_sequence: u64,
     size_bytes: usize,
+    messages: RecentMessages,
 }
 
 #[derive(Default)]
 struct History {
     /// Requests and appends, kept apart so that a long transaction cannot push out its own start.
     traffic: VecDeque<Arc<Entry>>,
+    /// Markers, added partitions and the like, of which a wide transaction has many.
+    details: VecDeque<Arc<Entry>>,
+    /// Changes of state, which only later ones push out.
     milestones: VecDeque<Arc<Entry>>,
+    /// The partitions of the latest transaction, and of the one before it.
+    widths: [usize; 2],
     last_sequence: u64,
     producer: Option<Producer>,
     client: Option<Client>,
@@ -65,6 +79,17 @@ impl Observer for Timeline {
         self.counters.count(event, duration);
     }
 
+    fn observe_message(&self, message: &ActorMessage, time: Timestamp) {
+        let (message, mut histories) = (message.clone(), self.histories.lock());
+        histories.last_sequence += 1;
+        let sequence = histories.last_sequence;
+        histories.messages.push(Kept {
+            sequence,
+            time,
+            message,
+        });
+    }
+
     fn count_request(&self, api: ApiKey) {
         self.counters.count_request(api);
     }
@@ -76,7 +101,7 @@ impl Timeline {
         let mut entries = Vec::new();
         let histories = self.histories.lock();
         let mut copy = |id: &str| {
-            let queues = (histories.by_id.get(id)).map(|it| [&it.traffic, &it.milestones]);
+            let queues = (histories.by_id.get(id)).map(History::queues);
             for queue in queues.into_iter().flatten() {
                 let newer = queue.iter().rev().take_while(|it| it.sequence > sequence);
                 entries.extend(newer.cloned());
@@ -91,6 +116,37 @@ impl Timeline {
         entries
     }
 
+    /// An id's messages between actors after a sequence, with its transitions and faults as notes.
+    pub fn messages(&self, id: &str, after: u64) -> Vec<Step> {
+        let newest = self.last_sequence();
+        let entries = self.after(after, Some(id));
+        let mut ends = entries.iter().rev().filter(|it| is_end(&it.event));
+        let start = (ends.nth(TRANSACTIONS_WITH_MESSAGES)).map_or(after, |it| it.sequence);
+        let messages = self.histories.lock().messages.after(start, id);
+        // What lies before the oldest message that is kept would stand alone.
+        let start = match (after, messages.first()) {
+            (0, Some(first)) => first.sequence,
+            (0, None) => return Vec::new(),
+            _ => start,
+        };
+        let notes = entries
+            .iter()
+            .filter(|it| it.sequence > start)
+            .filter(|it| {
+                let is_fault = matches!(it.event, Event::FaultFired(_) | Event::FaultReleased(_));
+                is_fault || change_in(&it.event).is_some()
+            });
+        let notes = notes.map(|it| Step {
+            from: vec!["txn-coordinator".into()],
+            ..step(it)
+        });
+        let mut steps = Vec::from_iter(messages.iter().map(|it| it.step()).chain(notes));
+        // The broker went on meanwhile, and a reader that follows must miss no note.
+        steps.retain(|it| it.sequence <= newest);
+        steps.sort_by_key(|it| it.sequence);
+        steps
+    }
+
     pub fn last_sequence(&self) -> u64 {
         self.histories.lock().last_sequence
     }
@@ -99,8 +155,8 @@ impl Timeline {
     pub fn last_seen(&self, id: &str) -> (Option<Client>, Option<Timestamp>) {
         let histories = self.histories.lock();
         histories.by_id.get(id).map_or((None, None), |history| {
-            let newest = [&history.traffic, &history.milestones].map(|it| Some(it.back()?.time));
-            (history.client.clone(), newest[0].max(newest[1]))
+            let newest = history.queues().map(|it| Some(it.back()?.time));
+            (history.client.clone(), newest.into_iter().flatten().max())
         })
     }
 }
@@ -142,21 +198,35 @@ impl Histories {
             previous_producer,
         });
         self.size_bytes += entry.size_bytes();
-        self.size_bytes -= history.push(entry).map_or(0, |old| old.size_bytes());
-        while self.size_bytes > MEMORY_MAX_BYTES && self.forget_quietest().is_some() {}
+        self.size_bytes -= history.push(entry);
+        while self.size_bytes > MEMORY_MAX_BYTES && self.make_room().is_some() {}
         duration
     }
 
-    fn forget_quietest(&mut self) -> Option<()> {
+    /// Forgets the quietest id. The last one left loses its entries one by one, its transitions last.
+    fn make_room(&mut self) -> Option<()> {
+        if self.by_id.len() == 1 {
+            let it = self.by_id.values_mut().next()?;
+            let queues = [&mut it.traffic, &mut it.details, &mut it.milestones];
+            self.size_bytes -= queues
+                .into_iter()
+                .find_map(VecDeque::pop_front)?
+                .size_bytes();
+            return Some(());
+        }
         let history = self.by_id.remove(&self.by_recency.pop_first()?.1)?;
         history.producer.and_then(|it| self.owners.remove(&it.id));
-        let entries = history.traffic.iter().chain(&history.milestones);
+        let entries = history.queues().into_iter().flatten();
         self.size_bytes -= entries.map(|entry| entry.size_bytes()).sum::<usize>();
         Some(())
     }
 }
 
 impl History {
+    fn queues(&self) -> [&VecDeque<Arc<Entry>>; 3] {
+        [&self.traffic, &self.details, &self.milestones]
+    }
+
     fn start_of(&self, event: &Event) -> Option<&Arc<Entry>> {
         let key = |it: &Exchange| (it.correlation_id, it.client.address);
         match event {
@@ -169,23 +239,38 @@ impl History {
         }
     }
 
-    /// Returns the entry that had to make room.
-    fn push(&mut self, entry: Arc<Entry>) -> Option<Arc<Entry>> {
-        if enters_state(&entry.event) {
+    /// Returns the size of the entries that had to make room.
+    fn push(&mut self, entry: Arc<Entry>) -> usize {
+        let event = &entry.event;
+        if enters_state(event) {
             (self.state_entered, self.markers_sent) = (Some(entry.clone()), None);
         }
-        let mut queue = &mut self.milestones;
-        match &entry.event {
+        match event {
             Event::WriteTxnMarkers { .. } => self.markers_sent = Some(entry.clone()),
             Event::Transition(it) if it.client.is_some() => self.client.clone_from(&it.client),
-            Event::Request(_) | Event::Reply { .. } | Event::Appended { .. } => {
-                queue = &mut self.traffic;
-            }
             _ => {}
         }
-        let oldest = (queue.len() >= ENTRIES_MAX).then(|| queue.pop_front());
+        if let Event::Transition(Transition { added, .. }) | Event::Replayed { added, .. } = event
+            && !added.is_empty()
+        {
+            if enters_state(event) {
+                self.widths = [0, self.widths[0]];
+            }
+            self.widths[0] += added.len();
+        }
+        let width = self.widths[0].max(self.widths[1]).min(WIDTH_MAX);
+        let wide_max = ENTRIES_MAX.max(width * ENTRIES_PER_PARTITION);
+        let (queue, entries_max) = match event {
+            Event::Request(_) | Event::Reply { .. } | Event::Appended { .. } => {
+                (&mut self.traffic, wide_max)
+            }
+            Event::WriteTxnMarkers { .. } => (&mut self.milestones, ENTRIES_MAX),
+            _ if enters_state(event) => (&mut self.milestones, ENTRIES_MAX),
+            _ => (&mut self.details, wide_max),
+        };
         queue.push_back(entry);
-        oldest.flatten()
+        let dropped = queue.drain(..queue.len().saturating_sub(entries_max));
+        dropped.map(|it| it.size_bytes()).sum()
     }
 }
 
@@ -253,6 +338,14 @@ fn change_in(event: &Event) -> Option<(Producer, Option<TxnState>, TxnState)> {
         } => Some((*producer, *from, *to)),
         _ => None,
     }
+}
+
+fn is_end(event: &Event) -> bool {
+    use TxnState::{CompleteAbort, CompleteCommit};
+    matches!(
+        change_in(event),
+        Some((_, _, CompleteCommit | CompleteAbort))
+    )
 }
 
 /// Adding a partition to an open transaction does not restart its clock.

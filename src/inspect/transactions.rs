@@ -69,6 +69,7 @@ impl Inspector {
     pub async fn abort(&self, id: Text) -> Checked<Transaction> {
         let asked = id.clone();
         let aborted = self.remote.run(async move |broker| {
+            crate::events::Origin::set_transactional_id(&asked);
             ask_txn_coordinator_with_retry(broker, Some(&asked), AbortTransaction(asked.clone()))
                 .await?;
             let settled = broker.ask_txn_coordinator(AwaitCompletion(asked.clone()));

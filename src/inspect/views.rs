@@ -70,6 +70,21 @@ views! {
         pub previous_state: Option<String>,
         pub state: Option<String>,
         pub added: Vec<String>,
+        /// How many steps it stands for, or 0 if it is not folded.
+        #[serde(default)]
+        pub folded: u64,
+        /// The request that caused a message: its connection and its correlation id, as in `7/12`.
+        #[serde(default)]
+        pub request: Option<String>,
+        #[serde(default)]
+        pub fields: serde_json::Value,
+    }
+
+    /// The messages between actors for one transactional id, with its transitions as notes.
+    pub struct Messages {
+        /// Whether the broker keeps any.
+        pub enabled: bool,
+        pub steps: Vec<Step>,
     }
 
     pub struct Why {

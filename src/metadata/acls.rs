@@ -14,7 +14,7 @@ use crate::types::{
 pub const WILDCARD: &str = "*";
 
 /// Those about one pattern sort next to each other.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub struct Acl {
     pub resource_type: ResourceType,
     pub pattern_type: PatternType,

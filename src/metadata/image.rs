@@ -40,7 +40,7 @@ pub mod feature {
 }
 
 /// Something that has settings.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub struct Resource {
     pub kind: i8,
     pub name: Text,
@@ -351,3 +351,5 @@ impl fmt::Debug for MetadataImage {
         write!(formatter, "<{count} topics at offset {offset}>")
     }
 }
+
+crate::types::serialize_as_text!("{:?}": MetadataImage);

@@ -27,5 +27,5 @@ pub use snapshot::SnapshotId;
 pub use topic::{NAME_MAX_BYTES, Topic, check_topic_name};
 
 /// Tells a coordinator of a newly published image.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct MetadataChanged(pub Arc<MetadataImage>);

@@ -8,17 +8,21 @@ use crate::types::{ApiResult, ErrorCode, LeaderEpoch, PartitionId, Text, TopicId
 
 pub const NAME_MAX_BYTES: usize = 249;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub struct Topic {
     pub name: Text,
     pub id: TopicId,
     /// One for each partition.
+    #[serde(skip)]
     pub leader_epochs: Vec<LeaderEpoch>,
     /// The broker's defaults with the topic's own settings over them.
+    #[serde(skip)]
     pub config: Arc<TopicConfig>,
     /// The topic's own settings, as they were given.
+    #[serde(skip)]
     pub overrides: Settings,
     /// One for each partition.
+    #[serde(skip)]
     pub(super) placements: Vec<Placement>,
 }
 

@@ -21,7 +21,7 @@ impl Handle<Append> for Partition {
 }
 
 /// Phase two of EndTxn, for one partition. It is answered once the marker is committed.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct WriteTxnMarker(pub Marker);
 
 impl Handle<WriteTxnMarker> for Partition {
@@ -38,7 +38,7 @@ impl Handle<WriteTxnMarker> for Partition {
 ///
 /// The controller and the group coordinator change their state first and write afterwards, so a
 /// refused write would make them load their logs again.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct RetryOnNoSpace<M>(pub M);
 
 impl Handle<RetryOnNoSpace<Append>> for Partition {
@@ -60,7 +60,7 @@ impl Handle<RetryOnNoSpace<WriteTxnMarker>> for Partition {
 }
 
 /// Asked before the coordinator is. The answer is `None` if the transaction is open here already.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct BeginVerification {
     pub producer: Producer,
     pub sequence: i32,
@@ -99,7 +99,7 @@ impl Handle<BeginVerification> for Partition {
 }
 
 /// For a coordinator of this leader epoch: the whole log, once all of it is committed.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct ReadLog(pub LeaderEpoch);
 
 impl Handle<ReadLog> for Partition {
@@ -125,7 +125,7 @@ fn refuse<T>(reply: Reply<T>, refusal: ApiError) {
     reply.send(Err(refusal));
 }
 
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct ExpireProducers;
 
 impl Handle<ExpireProducers> for Partition {

@@ -8,7 +8,7 @@ use crate::storage::{CleanerConfig, LogToClean, Replayer, StorageError};
 use crate::types::{Handle, Reply, Timestamp, internal};
 
 /// The answer is the log's dirty ratio, if it is due for compaction.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct GetCleanableRatio;
 
 impl Handle<GetCleanableRatio> for Partition {
@@ -26,7 +26,7 @@ impl Handle<GetCleanableRatio> for Partition {
 }
 
 /// Runs one pass if one is due. The answer comes at its end, and says whether a pass was completed.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct Compact;
 
 impl Handle<Compact> for Partition {

@@ -8,7 +8,7 @@ use crate::events::Event;
 use crate::storage::Cursor;
 use crate::types::{ApiError, Marker, Offset, Reply, Timestamp};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize)]
 pub struct Appended {
     pub base_offset: Offset,
     pub log_start_offset: Offset,

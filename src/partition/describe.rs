@@ -7,10 +7,10 @@ use crate::storage::{AbortedTxn, Cursor, ProducerEntry, Replayer};
 use crate::types::{Handle, Offset, Reply, Timestamp};
 
 /// An offline partition answers with the reason.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct DescribePartition;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct PartitionDescription {
     pub log_start_offset: Offset,
     pub last_stable_offset: Offset,
@@ -38,7 +38,7 @@ impl Handle<DescribePartition> for Partition {
 
 /// The answer is in order of producer id. A producer has a transaction open here unless its
 /// `current_txn_first_offset` is `Offset::NONE`.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct DescribeProducers;
 
 impl Handle<DescribeProducers> for Partition {
@@ -51,13 +51,14 @@ impl Handle<DescribeProducers> for Partition {
 
 /// Asks for all that is needed to tell whether each record is committed, aborted or open. The
 /// records are then read elsewhere.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize)]
 pub enum ViewRecords {
     From(Offset),
     /// This many offsets before the high watermark.
     Last(i64),
 }
 
+#[derive(serde::Serialize)]
 pub struct RecordsView {
     pub log_start_offset: Offset,
     pub last_stable_offset: Offset,

@@ -11,7 +11,7 @@ use super::unified_log::{LogError, UnifiedLog};
 use crate::storage::{AbortedTxn, Log, Slice, StorageError};
 use crate::types::{ErrorCode, Handle, Isolation, LeaderEpoch, Offset, Reply, Timestamp};
 
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct Fetch {
     pub offset: Offset,
     /// The first batch is returned whole even if it is larger.
@@ -20,8 +20,10 @@ pub struct Fetch {
     /// The epoch of the last batch that the reader has, if it wants that checked.
     pub last_fetched_epoch: LeaderEpoch,
     /// Notified when this reader may see more.
+    #[serde(skip)]
     pub waiter: Option<Weak<Notify>>,
     /// For a reader that is held: the `position` of its first read.
+    #[serde(skip)]
     pub held_at: Option<Position>,
 }
 
@@ -53,7 +55,7 @@ pub enum Backlog {
     PastStableOffset,
 }
 
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct Fetched {
     pub high_watermark: Offset,
     pub last_stable_offset: Offset,
@@ -63,7 +65,9 @@ pub struct Fetched {
     pub aborted: Option<Vec<AbortedTxn>>,
     /// The last epoch and offset that the reader's log has in common with this one, if they part.
     pub diverged: Option<(LeaderEpoch, Offset)>,
+    #[serde(skip)]
     pub position: Position,
+    #[serde(skip)]
     pub backlog: Backlog,
     /// The records were deleted while the reader was held. As in Kafka, that does not end its wait.
     pub is_out_of_range: bool,
@@ -83,11 +87,15 @@ impl Handle<Fetch> for Partition {
 }
 
 /// A read that ran elsewhere has failed. The answer is the error to give the client.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct ReportFailure(pub StorageError);
 
+/// As `Infallible`, which cannot be serialized.
+#[derive(Debug, serde::Serialize)]
+pub enum Never {}
+
 impl Handle<ReportFailure> for Partition {
-    type Output = std::convert::Infallible;
+    type Output = Never;
 
     fn handle(&mut self, failure: ReportFailure, reply: Reply<Self::Output>, _now: Timestamp) {
         reply.send(self.with_log(|_, _| Err(failure.0.into())));

@@ -8,12 +8,14 @@ use crate::metadata::Topic;
 use crate::types::{ApiError, LeaderEpoch, PartitionId, Producer, Timestamp, TopicPartition};
 
 /// What the metadata says of a partition.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct Assignment {
+    #[serde(skip)]
     pub id: PartitionId,
     pub name: TopicPartition,
     pub is_leader: bool,
     pub leader_epoch: LeaderEpoch,
+    #[serde(skip)]
     pub config: Arc<TopicConfig>,
 }
 

@@ -6,7 +6,7 @@ use crate::record::Batch;
 use crate::storage::{Log, StorageError};
 use crate::types::{Handle, Isolation, LeaderEpoch, Offset, Reply, Timestamp};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize)]
 pub enum Seek {
     Earliest,
     Latest,
@@ -14,13 +14,13 @@ pub enum Seek {
     Time(Timestamp),
 }
 
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct ListOffset {
     pub seek: Seek,
     pub isolation: Isolation,
 }
 
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub enum Found {
     Nothing,
     Offset(Offset, LeaderEpoch),
@@ -69,7 +69,7 @@ impl Handle<ListOffset> for Partition {
 }
 
 /// Asks for the newest epoch that is not after this one, and the offset at which it ends.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct EndOfEpoch(pub LeaderEpoch);
 
 impl Handle<EndOfEpoch> for Partition {

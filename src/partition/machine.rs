@@ -303,7 +303,7 @@ impl Machine for Partition {
 }
 
 /// What the metadata now says. With a new leader epoch, the partition takes up its role afresh.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct Reconfigure(pub Assignment);
 
 impl Handle<Reconfigure> for Partition {
@@ -351,7 +351,7 @@ impl Handle<Truncate> for Partition {
 
 /// Syncs the log's own files, and takes a producer snapshot if a start would otherwise replay more
 /// than `replay_bytes`.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct Flush {
     pub replay_bytes: u64,
 }
@@ -368,7 +368,7 @@ impl Handle<Flush> for Partition {
 }
 
 /// The topic is deleted. Once this is answered, nothing touches the partition's directory again.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct Close;
 
 impl Handle<Close> for Partition {

@@ -9,7 +9,7 @@ use crate::storage::{Log, LogTask, LogTaskError};
 use crate::types::Reply;
 
 /// The completion of `Effect::Task`.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct TaskStepped {
     pub task: LogTask,
     pub result: Result<(), LogTaskError>,

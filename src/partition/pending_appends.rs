@@ -12,7 +12,7 @@ const PENDING_MAX: usize = 64;
 const PENDING_MAX_BYTES: usize = 64 << 10;
 
 /// When an append is answered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub enum Acks {
     /// As soon as it is written, before any sync: for `acks=0`, and for CompleteCommit.
     Written,
@@ -22,14 +22,14 @@ pub enum Acks {
     All,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub enum Origin {
     Client,
     /// Of this leader epoch. Its batches have no sequence numbers.
     Coordinator(LeaderEpoch),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct Append {
     pub batch: Batch,
     pub origin: Origin,

@@ -13,7 +13,7 @@ use crate::types::{
 const BATCHES_REMEMBERED: usize = 5;
 
 /// Proof that no marker has landed since the coordinator was asked about a write.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct VerificationGuard(u64);
 
 impl VerificationGuard {

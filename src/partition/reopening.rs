@@ -11,7 +11,7 @@ use crate::types::{ApiResult, LeaderEpoch, Offset, Reply, Timestamp};
 /// Has a follower of this epoch remove the batch that holds `offset`, and all later ones.
 ///
 /// It is answered once no crash can bring them back. Producer state is rebuilt from what remains.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct Truncate {
     pub leader_epoch: LeaderEpoch,
     pub offset: Offset,
@@ -32,6 +32,8 @@ impl std::fmt::Debug for Opened {
         formatter.write_str("Opened")
     }
 }
+
+crate::types::serialize_as_text!("{:?}": Opened);
 
 impl OpenJob {
     pub(super) fn for_new_log(assignment: Assignment) -> Self {

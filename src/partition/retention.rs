@@ -7,7 +7,7 @@ use crate::types::{ErrorCode, Handle, Offset, Reply, Timestamp};
 ///
 /// The answer is the log's start, which is durable after the store's next checkpoint. The files go
 /// with the next `ApplyRetention`.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct DeleteRecords(pub Option<Offset>);
 
 impl Handle<DeleteRecords> for Partition {
@@ -32,7 +32,7 @@ impl Handle<DeleteRecords> for Partition {
 }
 
 /// Applies `retention.ms` and `retention.bytes`, and is answered once the files are gone.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct ApplyRetention;
 
 impl Handle<ApplyRetention> for Partition {
@@ -57,7 +57,7 @@ impl Handle<ApplyRetention> for Partition {
 
 /// Removes the whole segments before an offset, whatever the log's settings: for the metadata log,
 /// once a snapshot that ends there is durable. It is answered once the files are gone.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct Trim(pub Offset);
 
 impl Handle<Trim> for Partition {

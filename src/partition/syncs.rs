@@ -10,7 +10,7 @@ use crate::types::{ErrorCode, Offset, Reply, Timestamp};
 pub(super) const SHORTAGE_RETRY_MS: i64 = 250;
 
 /// The completion of `Effect::Sync`.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct Synced {
     pub job: SyncJob,
     pub result: Result<(), StorageError>,

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde_json::Value;
 
-use super::{DecodeError, Reader, STRING_MAX_BYTES, Writer};
+use super::{DecodeError, Reader, STRING_MAX_BYTES, Shape, Writer};
 use crate::types::{
     ErrorCode, LeaderEpoch, Offset, ProducerEpoch, ProducerId, Text, Timestamp, TopicId, Uuid,
 };
@@ -21,6 +21,13 @@ pub trait Wire: Sized {
 
     /// The fields that exist in `version`, for people to read.
     fn to_json(&self, version: i16) -> Value;
+
+    fn shape() -> Shape;
+
+    /// The first error that it holds, at any depth.
+    fn any_error(&self) -> Option<ErrorCode> {
+        None
+    }
 
     /// A struct marks null with a leading byte. Types with a length override this.
     fn decode_nullable(reader: &mut Reader) -> Result<Option<Self>, DecodeError> {
@@ -100,7 +107,7 @@ impl Field {
 }
 
 macro_rules! fixed_width {
-    ($($number:ty),*) => {$(
+    ($($number:ty: $name:literal),*) => {$(
         impl Wire for $number {
             fn decode(reader: &mut Reader) -> Result<Self, DecodeError> {
                 reader.array().map(Self::from_be_bytes)
@@ -113,14 +120,20 @@ macro_rules! fixed_width {
             fn to_json(&self, _version: i16) -> Value {
                 (*self).into()
             }
+
+            fn shape() -> Shape {
+                Shape::fixed::<Self>($name)
+            }
         }
     )*};
 }
 
-fixed_width!(i8, i16, u16, i32, u32, i64, f64);
+fixed_width! {
+    i8: "INT8", i16: "INT16", u16: "UINT16", i32: "INT32", u32: "UINT32", i64: "INT64", f64: "FLOAT64"
+}
 
 macro_rules! newtype {
-    ($($name:ident),*) => {$(
+    ($($name:ident($inner:ty)),*) => {$(
         impl Wire for $name {
             fn decode(reader: &mut Reader) -> Result<Self, DecodeError> {
                 reader.read().map(Self)
@@ -133,19 +146,44 @@ macro_rules! newtype {
             fn to_json(&self, version: i16) -> Value {
                 self.0.to_json(version)
             }
+
+            fn shape() -> Shape {
+                <$inner>::shape()
+            }
         }
     )*};
 }
 
 newtype!(
-    ErrorCode,
-    LeaderEpoch,
-    Offset,
-    ProducerEpoch,
-    ProducerId,
-    Timestamp,
-    TopicId
+    LeaderEpoch(i32),
+    Offset(i64),
+    ProducerEpoch(i16),
+    ProducerId(i64),
+    Timestamp(i64),
+    TopicId(Uuid)
 );
+
+impl Wire for ErrorCode {
+    fn decode(reader: &mut Reader) -> Result<Self, DecodeError> {
+        reader.read().map(Self)
+    }
+
+    fn encode(&self, writer: &mut Writer) {
+        writer.write(&self.0);
+    }
+
+    fn to_json(&self, _version: i16) -> Value {
+        self.0.into()
+    }
+
+    fn shape() -> Shape {
+        Shape::ErrorCode
+    }
+
+    fn any_error(&self) -> Option<ErrorCode> {
+        self.is_error().then_some(*self)
+    }
+}
 
 impl Wire for bool {
     fn decode(reader: &mut Reader) -> Result<Self, DecodeError> {
@@ -158,6 +196,10 @@ impl Wire for bool {
 
     fn to_json(&self, _version: i16) -> Value {
         (*self).into()
+    }
+
+    fn shape() -> Shape {
+        Shape::fixed::<Self>("BOOLEAN")
     }
 }
 
@@ -172,6 +214,10 @@ impl Wire for Uuid {
 
     fn to_json(&self, _version: i16) -> Value {
         self.to_string().into()
+    }
+
+    fn shape() -> Shape {
+        Shape::fixed::<Self>("UUID")
     }
 }
 
@@ -218,6 +264,10 @@ impl Wire for Text {
     fn to_json(&self, _version: i16) -> Value {
         (**self).into()
     }
+
+    fn shape() -> Shape {
+        Shape::Text
+    }
 }
 
 impl Wire for Bytes {
@@ -248,6 +298,10 @@ impl Wire for Bytes {
 
     fn to_json(&self, _version: i16) -> Value {
         format!("{self:x}").into()
+    }
+
+    fn shape() -> Shape {
+        Shape::Bytes
     }
 }
 
@@ -283,6 +337,14 @@ impl<T: Wire> Wire for Vec<T> {
     fn to_json(&self, version: i16) -> Value {
         self.iter().map(|item| item.to_json(version)).collect()
     }
+
+    fn shape() -> Shape {
+        Shape::Array(T::shape)
+    }
+
+    fn any_error(&self) -> Option<ErrorCode> {
+        self.iter().find_map(T::any_error)
+    }
 }
 
 impl<T: Wire> Wire for Option<T> {
@@ -296,6 +358,14 @@ impl<T: Wire> Wire for Option<T> {
 
     fn to_json(&self, version: i16) -> Value {
         self.as_ref().map(|value| value.to_json(version)).into()
+    }
+
+    fn shape() -> Shape {
+        Shape::Nullable(T::shape)
+    }
+
+    fn any_error(&self) -> Option<ErrorCode> {
+        self.as_ref()?.any_error()
     }
 
     fn is_null(&self) -> bool {

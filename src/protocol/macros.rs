@@ -70,6 +70,25 @@ macro_rules! wire {
                 })+
                 object.into()
             }
+
+            fn shape() -> $crate::protocol::Shape {
+                $crate::protocol::Shape::Struct(vec![$($crate::protocol::Member {
+                    name: stringify!($field),
+                    field: wire!(@field $($($options)+)?),
+                    shape: <$type as $crate::protocol::Wire>::shape,
+                },)+])
+            }
+
+            fn any_error(&self) -> Option<$crate::types::ErrorCode> {
+                None$(.or($crate::protocol::Wire::any_error(&self.$field)))+
+            }
+        }
+
+        /// As the newest version has it, for the log of messages between actors.
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serde::Serialize::serialize(&$crate::protocol::summary(self, i16::MAX), serializer)
+            }
         }
 
         #[cfg(test)]

@@ -9,6 +9,7 @@ mod macros;
 pub mod messages;
 mod reader;
 mod records;
+mod shape;
 #[cfg(test)]
 pub mod testing;
 mod writer;
@@ -20,6 +21,7 @@ pub use frame::{
 pub(crate) use macros::{request, wire};
 pub use reader::{DecodeError, Reader};
 pub use records::{FileRange, RangeSource, Records};
+pub use shape::{Member, Shape, ShapeOf, summary};
 pub use writer::{Encoded, Piece, Writer};
 
 /// The "flexible since" of a message that has no flexible version.

@@ -6,7 +6,7 @@ use std::{fmt, io};
 
 use bytes::Bytes;
 
-use super::{DecodeError, Piece, Reader, Wire, Writer};
+use super::{DecodeError, Piece, Reader, Shape, Wire, Writer};
 
 /// Below this, a copy is cheaper than one more piece to write.
 const SPLICE_MIN_BYTES: usize = 4096;
@@ -47,6 +47,8 @@ impl fmt::Debug for FileRange {
         write!(formatter, "{} bytes at {}", self.size, self.position)
     }
 }
+
+crate::types::serialize_as_text!("{:?}": FileRange);
 
 /// Never null when sent, since some clients fail on that; null is received as empty.
 #[derive(Clone)]
@@ -108,5 +110,9 @@ impl Wire for Records {
 
     fn to_json(&self, _version: i16) -> serde_json::Value {
         format!("{self:?}").into()
+    }
+
+    fn shape() -> Shape {
+        Shape::Records
     }
 }

@@ -237,6 +237,20 @@ impl Batch {
     }
 }
 
+/// Only the header, since users' data stays out of the log.
+impl serde::Serialize for Batch {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (header, has_producer) = (&self.header, self.header.has_producer());
+        let fields = serde_json::json!({
+            "records": header.record_count,
+            "bytes": header.size_bytes,
+            "producer": has_producer.then_some(header.producer),
+            "sequence": has_producer.then_some(header.base_sequence),
+        });
+        fields.serialize(serializer)
+    }
+}
+
 /// Users' data stays out of the log.
 impl fmt::Debug for Batch {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

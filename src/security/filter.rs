@@ -11,7 +11,7 @@ const ANY: i8 = 1;
 const MATCH: i8 = 2;
 
 /// `None` admits any value.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct AclFilter {
     resource_type: Option<ResourceType>,
     pattern_type: Option<PatternType>,

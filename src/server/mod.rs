@@ -85,6 +85,7 @@ impl Server {
         let descriptors = Descriptors::share_out(host.open_logs_max);
         let disk = Disk::new(Arc::new(OsFileSystem), descriptors.for_logs);
         let events = Events::new(http.iter().map(HttpListener::observer).chain(host.observer));
+        let events = events.with_messages(&config);
         let rng = fastrand::Rng::new();
         let (environment, machines) = recover(config.clone(), disk, events, rng, system_time())?;
         let config = environment.config.clone();

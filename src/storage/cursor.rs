@@ -14,11 +14,14 @@ const HEADER_READ_BYTES: usize = 4096 + 512;
 const BATCH_READ_BYTES: usize = 256 << 10;
 
 /// It borrows nothing from its log, so it can be moved to another thread.
+#[derive(serde::Serialize)]
 pub struct Cursor {
+    #[serde(skip)]
     file: Arc<SharedFile>,
     position: u64,
     end: u64,
     /// The bytes at `position` that have been read already.
+    #[serde(skip)]
     ahead: Bytes,
 }
 

@@ -26,6 +26,8 @@ pub enum StorageError {
     },
 }
 
+crate::types::serialize_as_text!("{}": StorageError);
+
 impl StorageError {
     /// Whether the machine merely ran out of space or descriptors, and the log is as it was.
     pub fn is_shortage(&self) -> bool {

@@ -33,11 +33,12 @@ struct UncheckedBytes {
 }
 
 /// Batches on their way to a reader. The last one may be cut short, as in Kafka.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct Slice {
     pub range: FileRange,
     pub first_batch_bytes: usize,
     pub first_batch_offset: Offset,
+    #[serde(skip)]
     pub unchecked: Option<Unchecked>,
 }
 

@@ -102,3 +102,5 @@ impl std::fmt::Debug for SyncJob {
         write!(formatter, "<sync up to offset {}>", self.end_offset)
     }
 }
+
+crate::types::serialize_as_text!("{:?}": SyncJob);

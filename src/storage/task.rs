@@ -29,6 +29,8 @@ pub enum LogTaskError {
     Cancelled,
 }
 
+crate::types::serialize_as_text!("{}": LogTaskError);
+
 impl LogTask {
     /// Runs the next step, whose outcome must go to `Log::task_stepped`.
     pub fn run(&mut self, store: &Store) -> std::result::Result<(), LogTaskError> {
@@ -47,6 +49,8 @@ impl std::fmt::Debug for LogTask {
         })
     }
 }
+
+crate::types::serialize_as_text!("{:?}": LogTask);
 
 /// The producer snapshot that stands in for the records before an offset.
 pub(super) struct CoveringSnapshot {

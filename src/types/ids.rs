@@ -83,7 +83,7 @@ impl fmt::Debug for TopicId {
 }
 
 /// Where a message is routed. Unlike a name, it never reaches a re-created topic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 pub struct PartitionId {
     pub topic: TopicId,
     pub index: i32,

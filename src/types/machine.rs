@@ -2,6 +2,7 @@
 //!
 //! A message and the time go in. Replies, effects and one next deadline come out.
 
+use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -31,7 +32,7 @@ pub trait Machine: 'static {
 
 /// One typed message that a machine accepts.
 pub trait Handle<Message>: Machine {
-    type Output: Send + 'static;
+    type Output: serde::Serialize + Send + 'static;
 
     /// Whether `handle` copes with writes that are still pending.
     const ALLOWS_PENDING_WRITES: bool = false;
@@ -58,8 +59,18 @@ pub trait Handle<Message>: Machine {
 }
 
 /// The way back to the sender of a message.
-#[derive(Debug)]
-pub struct Reply<T>(oneshot::Sender<ApiResult<T>>);
+pub struct Reply<T> {
+    sender: oneshot::Sender<ApiResult<T>>,
+    observer: Option<ReplyObserver<T>>,
+}
+
+type ReplyObserver<T> = Box<dyn FnOnce(&ApiResult<T>) + Send + Sync>;
+
+impl<T> fmt::Debug for Reply<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("Reply")
+    }
+}
 
 impl<T> Reply<T> {
     /// If the reply is dropped unsent, as when its actor is gone, the answer is the error `if_dropped`.
@@ -69,12 +80,23 @@ impl<T> Reply<T> {
             receiver,
             if_dropped,
         };
-        (Self(sender), answer)
+        let observer = None;
+        (Self { sender, observer }, answer)
+    }
+
+    /// `observer` sees the outcome as it is sent, unless nobody waits for it.
+    pub fn observe(&mut self, observer: impl FnOnce(&ApiResult<T>) + Send + Sync + 'static) {
+        self.observer = Some(Box::new(observer));
     }
 
     pub fn send(self, outcome: ApiResult<T>) {
+        if let Some(observer) = self.observer
+            && !self.sender.is_closed()
+        {
+            observer(&outcome);
+        }
         // A sender that stopped listening changes nothing: the work is done.
-        let _ = self.0.send(outcome);
+        let _ = self.sender.send(outcome);
     }
 
     pub fn ok(self, value: T) {
@@ -83,7 +105,7 @@ impl<T> Reply<T> {
 
     /// Whether the sender has dropped its `Answer`.
     pub fn is_abandoned(&self) -> bool {
-        self.0.is_closed()
+        self.sender.is_closed()
     }
 }
 

@@ -3,6 +3,7 @@
 mod acl;
 mod api_error;
 mod api_key;
+mod as_text;
 mod error_code;
 mod ids;
 mod machine;
@@ -15,6 +16,7 @@ mod transaction;
 pub use acl::{Operation, PatternType, PermissionType, ResourceType, UnknownAclCode};
 pub use api_error::{ApiError, ApiResult, code_of};
 pub use api_key::ApiKey;
+pub(crate) use as_text::serialize_as_text;
 pub use error_code::ErrorCode;
 pub use ids::{Client, PartitionId, TopicId, TopicPartition, Uuid, internal};
 pub use machine::{Answer, Handle, Machine, Reply};

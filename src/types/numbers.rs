@@ -78,7 +78,7 @@ impl ProducerEpoch {
 }
 
 /// One incarnation of a producer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Producer {
     pub id: ProducerId,
     pub epoch: ProducerEpoch,

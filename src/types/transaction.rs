@@ -96,7 +96,7 @@ impl TxnProtocol {
 }
 
 /// What ends a producer's transaction in one partition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Marker {
     pub producer: Producer,
     pub result: TxnResult,

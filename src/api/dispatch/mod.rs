@@ -3,6 +3,7 @@
 mod by_partition;
 pub(super) mod close_reason;
 mod faults;
+mod refusals;
 pub(super) mod session;
 mod timeline;
 
@@ -14,7 +15,7 @@ use futures_util::future::LocalBoxFuture;
 use self::by_partition::Fail;
 use self::close_reason::CloseReason;
 use self::faults::Watched;
-use self::timeline::{report_reply, report_request};
+use self::timeline::{may_hold_secrets, report_reply, report_request};
 use super::cluster::api_versions;
 use super::records::produce;
 use crate::api::{Api, Context, Endpoint, ServedApis};
@@ -245,7 +246,7 @@ impl Incoming {
                 Watched::after(watched.as_deref_mut(), response, broker, &context).await
             }
         };
-        report_reply::<R>(broker, exchange, outcome.as_ref().ok());
+        report_reply::<R>(broker, exchange, &context, outcome.as_ref().ok());
         outcome.map_or_else(Response::Close, |response| {
             respond::<R>(&response, &context, correlation_id)
         })
@@ -262,7 +263,8 @@ impl Incoming {
             Err(reason) => return Started::Done(Response::Close(reason)),
         };
         let expects_reply = request.acks != 0;
-        let exchange = report_request(broker, &request, &context, correlation_id);
+        let exchange =
+            report_request(broker, &request, &context, correlation_id).expecting(expects_reply);
         let mut watched =
             Watched::if_armed(broker, &request, &context, Some(by_partition::PRODUCE));
         let fault = Watched::before(watched.as_deref_mut(), &mut request, broker, &context);
@@ -282,7 +284,7 @@ impl Incoming {
                 }
                 Err(replacement) => replacement,
             };
-            report_reply::<ProduceRequest>(&broker, exchange, outcome.as_ref().ok());
+            report_reply::<ProduceRequest>(&broker, exchange, &context, outcome.as_ref().ok());
             let response = match outcome {
                 Ok(response) => response,
                 Err(reason) => return Response::Close(reason),
@@ -297,16 +299,6 @@ impl Incoming {
             }
         }))
     }
-}
-
-fn may_hold_secrets(key: ApiKey) -> bool {
-    matches!(
-        key,
-        ApiKey::SaslAuthenticate
-            | ApiKey::AlterUserScramCredentials
-            | ApiKey::AlterConfigs
-            | ApiKey::IncrementalAlterConfigs
-    )
 }
 
 fn respond<R: Request>(response: &R::Response, context: &Context, correlation_id: i32) -> Response {

@@ -1,7 +1,6 @@
 //! What the group APIs have in common.
 
 use std::collections::BTreeSet;
-use std::fmt::Debug;
 use std::sync::Arc;
 
 use crate::api::{Api, Context};
@@ -37,7 +36,7 @@ pub fn asked<R>(request: Arc<R>, context: &Context) -> GroupRequest<R> {
 /// Leaves the whole reply to the coordinator.
 pub async fn pass_on<R>(request: R, broker: &impl Broker, context: &Context) -> R::Response
 where
-    R: Api + Debug + Send + Sync,
+    R: Api + serde::Serialize + Send + Sync,
     GroupCoordinator: Handle<GroupRequest<R>, Output = R::Response>,
 {
     let request = Arc::new(request);

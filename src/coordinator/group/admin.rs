@@ -6,7 +6,7 @@ use crate::protocol::messages::list_groups::ListedGroup;
 use crate::protocol::messages::{consumer_group_describe, describe_groups};
 use crate::types::{ErrorCode, Handle, Reply, Text, Timestamp};
 
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct ListGroups;
 
 impl Handle<ListGroups> for GroupCoordinator {
@@ -34,7 +34,7 @@ impl Handle<ListGroups> for GroupCoordinator {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct DescribeClassicGroup(pub Text);
 
 impl Handle<DescribeClassicGroup> for GroupCoordinator {
@@ -51,7 +51,7 @@ impl Handle<DescribeClassicGroup> for GroupCoordinator {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct DescribeConsumerGroup(pub Text);
 
 impl Handle<DescribeConsumerGroup> for GroupCoordinator {
@@ -65,7 +65,7 @@ impl Handle<DescribeConsumerGroup> for GroupCoordinator {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct DeleteGroup(pub Text);
 
 impl Handle<DeleteGroup> for GroupCoordinator {

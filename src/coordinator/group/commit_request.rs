@@ -4,7 +4,7 @@ use super::step::InTransaction;
 use crate::types::{LeaderEpoch, Offset, PartitionId, Text};
 
 /// The member for which a request speaks.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct Claim {
     pub member_id: Text,
     pub instance_id: Option<Text>,
@@ -20,7 +20,7 @@ impl Claim {
 }
 
 /// Answered with a code for each offset. Errors are those of the newest API versions.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct CommitOffsets {
     pub group_id: Text,
     pub claim: Claim,
@@ -31,10 +31,11 @@ pub struct CommitOffsets {
     pub transaction: Option<InTransaction>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct OffsetToCommit {
     pub partition: PartitionId,
     pub offset: Offset,
     pub leader_epoch: LeaderEpoch,
+    #[serde(skip)]
     pub metadata: Text,
 }

@@ -106,7 +106,7 @@ impl Group {
 }
 
 /// Gives a group's committed offsets, and its pending ones with their producers.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct ReadOffsets {
     pub group_id: Text,
     /// Only KIP-848 groups check it.

@@ -21,7 +21,7 @@ struct PendingBatch {
 }
 
 /// A durable view of a group's offsets.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default, PartialEq, serde::Serialize)]
 pub struct GroupOffsets {
     pub committed: BTreeMap<TopicPartition, OffsetValue>,
     /// What each open transaction would commit.

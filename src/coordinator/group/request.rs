@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::types::{Client, Principal, Text};
 
 /// A request that the coordinator answers whole. The handler keeps it too, to word a refusal.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct GroupRequest<R> {
     pub request: Arc<R>,
     pub version: i16,

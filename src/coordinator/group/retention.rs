@@ -9,7 +9,7 @@ use super::step::Step;
 use crate::types::{ErrorCode, Handle, Reply, Text, Timestamp, TopicId, TopicPartition};
 
 /// Answered with a code for each partition.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct DeleteOffsets {
     pub group_id: Text,
     pub partitions: Vec<TopicPartition>,

@@ -37,7 +37,7 @@ pub struct Output {
     pub replies: Vec<DeferredReply>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct InTransaction {
     pub transactional_id: Text,
     pub producer: Producer,

@@ -21,7 +21,7 @@ pub enum PendingWrite {
 }
 
 /// Writes a marker to a partition of `__consumer_offsets`, and answers once it has been applied.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct EndTransaction {
     pub partition: i32,
     pub marker: Marker,

@@ -45,7 +45,9 @@ pub fn load<S: Shard>(
 }
 
 /// The completion of `Effect::Load`.
-pub struct Loaded<S>(pub ShardId, pub Result<S, LoadError>);
+#[derive(serde::Serialize)]
+#[serde(bound = "")]
+pub struct Loaded<S>(pub ShardId, #[serde(skip)] pub Result<S, LoadError>);
 
 impl<S> std::fmt::Debug for Loaded<S> {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -323,7 +323,7 @@ impl<S: Shard> Machine for Runtime<S> {
 }
 
 /// The completion of `Effect::Write`.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct Written {
     pub shard: ShardId,
     pub sequence: u64,

@@ -5,7 +5,7 @@ use crate::partition::Append;
 use crate::types::{LeaderEpoch, Marker, PartitionId};
 
 /// One shard, for as long as this node leads its partition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct ShardId {
     pub partition: PartitionId,
     /// The partition's leader epoch, which is also the coordinator epoch.

@@ -7,7 +7,7 @@ use crate::events::Cause;
 use crate::types::{ErrorCode, Handle, Reply, Text, Timestamp, TxnState};
 
 /// Answered once PrepareAbort is durable. As after a timeout, the producer is fenced.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct AbortTransaction(pub Text);
 
 impl Handle<AbortTransaction> for TxnCoordinator {

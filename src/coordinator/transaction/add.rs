@@ -8,8 +8,9 @@ use crate::types::{
     ApiResult, ErrorCode, Handle, Reply, Timestamp, TopicPartition, TxnProtocol, TxnState,
 };
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct AddPartitions {
+    #[serde(flatten)]
     pub caller: Caller,
     pub partitions: Vec<TopicPartition>,
     pub protocol: TxnProtocol,
@@ -46,8 +47,9 @@ impl Handle<AddPartitions> for TxnCoordinator {
 
 /// Under protocol V1, asks whether the client has added each partition that it writes to.
 /// A write that it has not announced would get no marker, and block readers for good.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct VerifyPartitions {
+    #[serde(flatten)]
     pub caller: Caller,
     pub partitions: Vec<TopicPartition>,
 }

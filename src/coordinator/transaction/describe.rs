@@ -6,7 +6,7 @@ use crate::types::{
 };
 
 /// One transactional id, as last logged.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct TxnDescription {
     pub transactional_id: Text,
     pub state: TxnState,
@@ -19,7 +19,7 @@ pub struct TxnDescription {
 }
 
 /// An unknown id is TRANSACTIONAL_ID_NOT_FOUND.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct DescribeTransaction(pub Text);
 
 impl Handle<DescribeTransaction> for TxnCoordinator {
@@ -38,7 +38,7 @@ impl Handle<DescribeTransaction> for TxnCoordinator {
 }
 
 /// The answer is in order of id.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct ListTransactions {
     /// Only ids in one of these states are listed.
     pub states: Vec<TxnState>,

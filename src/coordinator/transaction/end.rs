@@ -13,8 +13,9 @@ use crate::types::{
 };
 
 /// The answer is the producer's identity for its next transaction.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct EndTxn {
+    #[serde(flatten)]
     pub caller: Caller,
     pub result: TxnResult,
     pub protocol: TxnProtocol,

@@ -11,8 +11,9 @@ use crate::types::{
 };
 
 /// The caller's producer is `Producer::NONE`, unless it wants to bump its own epoch (KIP-360).
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct InitProducerId {
+    #[serde(flatten)]
     pub caller: Caller,
     pub timeout_ms: i32,
 }

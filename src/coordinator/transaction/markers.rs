@@ -93,8 +93,9 @@ impl TxnShard {
 }
 
 /// The completion of `TxnEffect::WriteTxnMarkers`.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct MarkersWritten {
+    #[serde(flatten)]
     pub transaction: TxnKey,
     /// Each partition's answer, in the order of the effect.
     pub codes: Vec<ErrorCode>,
@@ -177,7 +178,7 @@ fn pass_fault_point(id: &Text, point: Point, subject: Subject, context: &mut Txn
 }
 
 /// The completion of `TxnEffect::PassFaultPoint`.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct FaultPointPassed(pub TxnKey, pub Point);
 
 impl Handle<FaultPointPassed> for TxnCoordinator {

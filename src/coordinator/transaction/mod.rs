@@ -31,5 +31,5 @@ pub use markers::{FaultPointPassed, MarkersWritten};
 pub use producer_ids::{AwaitProducerIds, NewProducerId, ProducerIdsAllocated};
 pub use record::describe;
 pub use state::{Caller, Shared, TxnCoordinator, TxnEffect, TxnShard};
-pub use state_log::AwaitCompletion;
+pub use state_log::{AwaitCompletion, transactional_id_of};
 pub use transitions::TRANSITIONS;

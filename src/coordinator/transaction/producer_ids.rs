@@ -24,7 +24,7 @@ pub(super) fn take_producer_id(context: &mut TxnContext) -> ApiResult<ProducerId
 }
 
 /// For a producer that is idempotent but has no transactional id.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct NewProducerId;
 
 impl Handle<NewProducerId> for TxnCoordinator {
@@ -38,7 +38,7 @@ impl Handle<NewProducerId> for TxnCoordinator {
 }
 
 /// Succeeds once a request with this transactional id, or with none, is worth another try.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct AwaitProducerIds(pub Option<Text>);
 
 impl Handle<AwaitProducerIds> for TxnCoordinator {
@@ -57,7 +57,7 @@ impl Handle<AwaitProducerIds> for TxnCoordinator {
 }
 
 /// The completion of `TxnEffect::AllocateProducerIds`.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct ProducerIdsAllocated(pub ApiResult<std::ops::Range<i64>>);
 
 impl Handle<ProducerIdsAllocated> for TxnCoordinator {

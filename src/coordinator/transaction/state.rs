@@ -72,7 +72,7 @@ impl Shared {
 }
 
 /// Leads the completion of an effect back to its transaction.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct TxnKey {
     pub shard: ShardId,
     pub transactional_id: Text,
@@ -88,7 +88,7 @@ pub enum TxnEffect {
 }
 
 /// Who is asking: the part that all requests about a transactional id share.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct Caller {
     pub transactional_id: Text,
     pub producer: Producer,

@@ -3,9 +3,9 @@
 //! which can be done again, is applied as soon as it is written.
 
 use super::metadata::TransactionMetadata;
-use super::state::{ACTOR, Caller, Entry, TxnContext, TxnCoordinator, TxnShard};
+use super::state::{ACTOR, Caller, Entry, TxnContext, TxnCoordinator, TxnEffect, TxnShard};
 use super::{record, transitions};
-use crate::coordinator::runtime::{Records, Write};
+use crate::coordinator::runtime::{Effect, Records, Write};
 use crate::events::{Cause, Event, Transition};
 use crate::faults::{Point, Subject};
 use crate::partition::Acks;
@@ -136,8 +136,22 @@ impl TxnShard {
     }
 }
 
+/// The id that an effect is for, by which its messages are found.
+pub fn transactional_id_of(effect: &Effect<TxnShard>) -> Option<Text> {
+    match effect {
+        Effect::Other(TxnEffect::WriteTxnMarkers(key, ..) | TxnEffect::PassFaultPoint(key, ..)) => {
+            Some(key.transactional_id.clone())
+        }
+        Effect::Write(_, _, write) => match &write.records {
+            Records::Append(append) => Some(record::decode(&append.batch).ok()?.pop()?.0),
+            Records::Marker(_) => None,
+        },
+        _ => None,
+    }
+}
+
 /// Answered once the id is neither writing a record nor in phase two.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct AwaitCompletion(pub Text);
 
 impl Handle<AwaitCompletion> for TxnCoordinator {

@@ -83,7 +83,7 @@ impl Entry for TimeEntry {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct AbortedTxn {
     pub producer_id: ProducerId,
     pub first_offset: Offset,
