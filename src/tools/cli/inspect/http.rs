@@ -1,6 +1,6 @@
 //! Calls the HTTP API.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, ErrorKind};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -120,7 +120,19 @@ impl Http {
 
     fn check(&self, sent: Result<Response<Body>, ureq::Error>) -> Result<Response<Body>, Failure> {
         let response = sent.map_err(|error| match error {
+            ureq::Error::Io(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset
+                ) =>
+            {
+                Failure::NotHttp(self.address.clone())
+            }
             ureq::Error::Io(error) => self.unreachable(error),
+            ureq::Error::Http(_) | ureq::Error::BadUri(_) => {
+                Failure::NotAnAddress(self.address.clone())
+            }
+            ureq::Error::Protocol(_) => self.stranger("what it sent is not HTTP"),
             error => self.unreachable(error),
         })?;
         match response.status() {

@@ -1,5 +1,6 @@
 //! The subcommands that are clients of a broker's HTTP listener.
 
+pub mod diagram;
 mod fault;
 mod http;
 mod mermaid;
@@ -55,6 +56,13 @@ pub enum Failure {
     Unreachable { address: String, cause: String },
     #[error("{address} does not answer as Klamm does: {cause}")]
     NotKlamm { address: String, cause: String },
+    #[error("{0:?} is not an address; write --http as host:port, as in 127.0.0.1:9094")]
+    NotAnAddress(String),
+    #[error(
+        "{0} closed the connection without an answer; --http takes the broker's \
+         klamm.http.listener, not the port of its Kafka clients"
+    )]
+    NotHttp(String),
     #[error("the broker at {0} has gone")]
     Gone(String),
     #[error("give the broker's klamm.http.token with --token or in KLAMM_HTTP_TOKEN")]
@@ -62,6 +70,15 @@ pub enum Failure {
     /// In the broker's words.
     #[error("{0}")]
     Refused(String),
+    #[error(
+        "this broker keeps no messages between actors; start it with klamm.messages.keep=true, \
+         or with klamm.log.messages=true to log them too"
+    )]
+    NoMessages,
+    #[error(
+        "the broker has no messages of {0:?}: it keeps only the latest, and none from before its start"
+    )]
+    NoMessagesOf(String),
     #[error("there is no rule to wait for")]
     NoRule,
     #[error("rule {id} will never fire {times} times")]

@@ -1,6 +1,6 @@
 //! All output passes through here, so that users' text can never steer a terminal.
 
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::time::{Duration, SystemTime};
 
 use crate::events::escape;
@@ -8,9 +8,14 @@ use crate::events::escape;
 pub fn lines(lines: impl IntoIterator<Item = impl AsRef<str>>) {
     let mut out = std::io::stdout().lock();
     for line in lines {
-        if writeln!(out, "{}", escape(line)).is_err() {
+        match writeln!(out, "{}", escape(line)) {
+            Ok(()) => {}
             // The reader has had enough, as `head` does.
-            std::process::exit(0);
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
+            Err(error) => {
+                eprintln!("klamm: cannot write the output: {error}");
+                std::process::exit(1);
+            }
         }
     }
 }

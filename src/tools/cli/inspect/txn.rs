@@ -1,8 +1,14 @@
 //! `klamm txn`.
 
+use std::time::Duration;
+
 use super::print::{self, or_dash, table, whole_duration};
-use super::{Failure, Http, fault, mermaid};
-use crate::inspect::views::{Step, Transaction, TransactionDetail};
+use super::{Failure, Http, diagram, fault, mermaid};
+use crate::inspect::fold;
+use crate::inspect::views::{Messages, Step, Transaction, TransactionDetail};
+
+/// How often `--actors --follow` asks for more.
+const FOLLOW_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -21,6 +27,12 @@ pub enum Command {
         /// Prints the timeline as a Mermaid sequence diagram
         #[arg(long, conflicts_with_all = ["follow", "json"])]
         mermaid: bool,
+        /// Draws the messages between the broker's actors; needs klamm.messages.keep=true
+        #[arg(long)]
+        actors: bool,
+        /// Shows each partition of a wide transaction, in place of one line for all
+        #[arg(long)]
+        unfold: bool,
     },
     /// Aborts an open transaction through the coordinator, and fences its producer
     Abort { id: String },
@@ -36,10 +48,24 @@ pub(super) fn run(command: Command, http: &Http) -> Result<(), Failure> {
             id,
             follow,
             mermaid,
+            actors,
+            unfold,
         } => {
-            let detail: TransactionDetail = http.get("/api/transaction", &[("id", Some(&id))])?;
+            let mut detail: TransactionDetail =
+                http.get("/api/transaction", &[("id", Some(&id))])?;
+            if actors {
+                detail.timeline = messages_of(&id, 0, http)?;
+            }
+            let last = detail.timeline.last().map_or(0, |it| it.sequence);
+            if !unfold && !http.json {
+                detail.timeline = fold(detail.timeline);
+            }
+            let steps = &detail.timeline;
             match (follow, mermaid) {
-                (true, _) => return keep_following(&detail, http),
+                (true, _) if actors => return follow_messages(&id, steps, last, http),
+                (true, _) => return keep_following(&detail, last, http),
+                _ if actors && steps.is_empty() => return Err(Failure::NoMessagesOf(id)),
+                (_, false) if actors => http.show(steps, |steps| diagram::draw(steps)),
                 (_, true) => print::lines(mermaid::diagram(&detail.timeline)),
                 _ => http.show(&detail, portrait),
             }
@@ -57,7 +83,30 @@ pub(super) fn run(command: Command, http: &Http) -> Result<(), Failure> {
     Ok(())
 }
 
-fn keep_following(detail: &TransactionDetail, http: &Http) -> Result<(), Failure> {
+fn messages_of(id: &str, after: u64, http: &Http) -> Result<Vec<Step>, Failure> {
+    let after = after.to_string();
+    let query = [("id", Some(id)), ("after", Some(&after))];
+    let Messages { enabled, steps } = http.get("/api/transaction/messages", &query)?;
+    enabled.then_some(steps).ok_or(Failure::NoMessages)
+}
+
+/// In lines, since the lanes of what is to come are not known.
+fn follow_messages(id: &str, first: &[Step], mut after: u64, http: &Http) -> Result<(), Failure> {
+    let print_step = |step: &Step| match http.json {
+        true => print::json(serde_json::to_string(step)),
+        false => print::lines([diagram::line(step)]),
+    };
+    first.iter().for_each(print_step);
+    loop {
+        std::thread::sleep(FOLLOW_EVERY);
+        for step in messages_of(id, after, http)? {
+            print_step(&step);
+            after = step.sequence;
+        }
+    }
+}
+
+fn keep_following(detail: &TransactionDetail, after: u64, http: &Http) -> Result<(), Failure> {
     let print_step = |step: &Step| match http.json {
         true => print::json(serde_json::to_string(step)),
         false => print::lines([step_line(step)]),
@@ -66,11 +115,7 @@ fn keep_following(detail: &TransactionDetail, http: &Http) -> Result<(), Failure
         true => detail.timeline.iter().for_each(print_step),
         false => print::lines(portrait(detail)),
     }
-    let after = detail
-        .timeline
-        .last()
-        .map_or(0, |it| it.sequence)
-        .to_string();
+    let after = after.to_string();
     let query = [
         ("id", Some(&*detail.transaction.transactional_id)),
         ("after", Some(&after)),
