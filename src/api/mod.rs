@@ -21,5 +21,5 @@ pub use dispatch::close_reason::CloseReason;
 pub use dispatch::session::{Arrival, Session};
 #[cfg(test)]
 pub use dispatch::{ApiVisitor, visit_apis};
-pub use dispatch::{Incoming, Response, Started};
+pub use dispatch::{Incoming, Response, Started, schema_of};
 pub use handler::{Api, Context, Endpoint, ServedApis};

@@ -17,7 +17,7 @@ pub fn start_sync(broker: &impl Broker, id: PartitionId, job: SyncJob) {
     queue.jobs.push_back((id, job));
     if !std::mem::replace(&mut queue.is_being_served, true) {
         // A new task runs after those that are ready, so the rest of a request's partitions join in.
-        broker.spawn_as("journal", serve_queue(broker.clone()));
+        broker.spawn_as("disk", serve_queue(broker.clone()));
     }
 }
 
@@ -28,7 +28,7 @@ fn sync_in_place(broker: &impl Broker, id: PartitionId, job: SyncJob) {
         Synced { job, result }
     });
     let owner = broker.clone();
-    broker.spawn(async move {
+    broker.spawn_as("disk", async move {
         owner.ask_partition(id, syncing.await);
     });
 }

@@ -1,10 +1,11 @@
 //! Request and response headers, and whole frames.
 
 use std::fmt::Debug;
+use std::ops::RangeInclusive;
 
 use bytes::Bytes;
 
-use super::{DecodeError, Encoded, Layout, NEVER_FLEXIBLE, Reader, Wire, Writer};
+use super::{DecodeError, Encoded, Layout, NEVER_FLEXIBLE, Reader, ShapeOf, Wire, Writer};
 use crate::types::{ApiKey, Text};
 
 pub trait Request: Wire + Debug + 'static {
@@ -14,6 +15,28 @@ pub trait Request: Wire + Debug + 'static {
 
     fn layout(version: i16) -> Layout {
         Layout::new(version, Self::FLEXIBLE_SINCE)
+    }
+}
+
+/// What is known of an API's frames, as data.
+pub struct Schema {
+    pub versions: RangeInclusive<i16>,
+    pub flexible_since: i16,
+    /// In the flexible versions.
+    pub response_header_has_tags: bool,
+    pub request: ShapeOf,
+    pub response: ShapeOf,
+}
+
+impl Schema {
+    pub fn of<R: Request>(versions: RangeInclusive<i16>) -> Self {
+        Self {
+            versions,
+            flexible_since: R::FLEXIBLE_SINCE,
+            response_header_has_tags: response_header_has_tags::<R>(),
+            request: R::shape,
+            response: R::Response::shape,
+        }
     }
 }
 

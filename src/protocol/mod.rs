@@ -16,7 +16,7 @@ mod writer;
 
 pub use fields::{Field, Wire};
 pub use frame::{
-    Request, RequestHeader, decode_response, encode_request, encode_response, encode_token,
+    Request, RequestHeader, Schema, decode_response, encode_request, encode_response, encode_token,
 };
 pub(crate) use macros::{request, wire};
 pub use reader::{DecodeError, Reader};

@@ -2,6 +2,7 @@
 
 mod cli;
 mod client;
+mod decode;
 mod dump;
 mod experiment;
 mod running;

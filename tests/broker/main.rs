@@ -3,14 +3,17 @@
 mod capture;
 mod connections;
 mod containers;
+mod decode;
 mod dump;
 mod embedding;
 mod experiment;
 mod layering;
 mod log;
+mod messages;
 mod scenarios;
 mod security;
 mod stages;
 mod startup;
 mod support;
+mod txn_show;
 mod why;

@@ -22,7 +22,7 @@ use crate::api::{Api, Context, Endpoint, ServedApis};
 use crate::broker::Broker;
 use crate::config::Config;
 use crate::protocol::messages::produce::ProduceRequest;
-use crate::protocol::{Encoded, Reader, Request, RequestHeader, encode_response, messages};
+use crate::protocol::{Encoded, Reader, Request, RequestHeader, Schema, encode_response, messages};
 use crate::security::Access;
 use crate::types::{ApiKey, Client, Principal};
 
@@ -32,6 +32,20 @@ macro_rules! serve_apis {
         pub const SERVED: ServedApis = ServedApis(&[
             $((messages::$module::$request::KEY, messages::$module::$request::VERSIONS),)*
         ]);
+
+        /// For `klamm decode`, which reads what the broker can.
+        pub fn schema_of(key: ApiKey) -> Option<Schema> {
+            let mut schema = match key {
+                $(messages::$module::$request::KEY => {
+                    Schema::of::<messages::$module::$request>(messages::$module::$request::VERSIONS)
+                })*
+                _ => return None,
+            };
+            if key == ApiKey::Produce {
+                schema.versions = produce::LOWEST_USABLE_VERSION..=*schema.versions.end();
+            }
+            Some(schema)
+        }
 
         impl Incoming {
             fn handle<'a>(self, broker: &'a impl Broker) -> LocalBoxFuture<'a, Response> {

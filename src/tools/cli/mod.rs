@@ -34,6 +34,8 @@ enum Command {
     Experiment(Box<crate::tools::experiment::Options>),
     /// Shows the batches in log files, and whether each record is committed, aborted or open
     Dump(dump::DumpArguments),
+    /// Explains frames of the Kafka protocol, given as hex, and says where a broken one breaks
+    Decode(crate::tools::decode::Arguments),
     /// Prints a script that completes this command's arguments in a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -50,6 +52,7 @@ pub fn main() -> ExitCode {
             finish(inspect::run(command).map_err(escaped))
         }
         Some(Command::Dump(arguments)) => dump::run(&arguments),
+        Some(Command::Decode(arguments)) => finish(crate::tools::decode::run(&arguments)),
         Some(Command::Completions { shell }) => finish(print_completions(shell)),
     }
 }

@@ -166,6 +166,38 @@ impl Client {
         assert_eq!(response.topics[0].error_code, 0);
     }
 
+    /// Writes one record to each of a topic's first partitions under protocol V2, in a request each.
+    /// Returns the request that commits them.
+    pub fn begin(
+        &mut self,
+        id: &str,
+        timeout_ms: i32,
+        topic: &str,
+        partitions: i32,
+    ) -> EndTxnRequest {
+        let id = TransactionalId::from(text(id));
+        let init = InitProducerIdRequest::default()
+            .with_transactional_id(Some(id.clone()))
+            .with_transaction_timeout_ms(timeout_ms);
+        let find = FindCoordinatorRequest::default()
+            .with_key_type(1)
+            .with_key(id.0.clone());
+        self.call(1, &find);
+        let producer = self.call(4, &init);
+        assert_eq!(producer.error_code, 0);
+        let sender = Sender::Transactional(*producer.producer_id, producer.producer_epoch);
+        for partition in 0..partitions {
+            let request = produce_request(topic, partition, -1, batch(sender, 0, 1, &[b"payload"]));
+            let response = self.call(12, &request.with_transactional_id(Some(id.clone())));
+            assert_eq!(response.responses[0].partition_responses[0].error_code, 0);
+        }
+        EndTxnRequest::default()
+            .with_transactional_id(id)
+            .with_producer_id(producer.producer_id)
+            .with_producer_epoch(producer.producer_epoch)
+            .with_committed(true)
+    }
+
     /// The stored bytes of one partition, up to its last stable offset.
     pub fn fetch(&mut self, topic: &str, partition: i32) -> Bytes {
         let request = fetch_request(FetchTopic::default().with_topic(name(topic)), partition);

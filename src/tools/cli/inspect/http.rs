@@ -42,7 +42,7 @@ impl Http {
         path: &str,
         query: Query<'_>,
     ) -> Result<T, Failure> {
-        self.parse(self.prepare(agent().get(self.url(path)), query).call())
+        self.parse(self.prepare(agent().get(self.url(path)?), query).call())
     }
 
     pub(super) fn delete<T: DeserializeOwned>(
@@ -50,7 +50,7 @@ impl Http {
         path: &str,
         query: Query<'_>,
     ) -> Result<T, Failure> {
-        self.parse(self.prepare(agent().delete(self.url(path)), query).call())
+        self.parse(self.prepare(agent().delete(self.url(path)?), query).call())
     }
 
     pub(super) fn post<T: DeserializeOwned>(
@@ -59,7 +59,7 @@ impl Http {
         query: Query<'_>,
         body: Option<Value>,
     ) -> Result<T, Failure> {
-        let request = self.prepare(agent().post(self.url(path)), query);
+        let request = self.prepare(agent().post(self.url(path)?), query);
         let body = body.map(|it| it.to_string()).unwrap_or_default();
         self.parse(request.content_type("application/json").send(body))
     }
@@ -71,7 +71,7 @@ impl Http {
         query: Query<'_>,
         mut take: impl FnMut(T),
     ) -> Result<(), Failure> {
-        let response = self.check(self.prepare(agent().get(self.url(path)), query).call())?;
+        let response = self.check(self.prepare(agent().get(self.url(path)?), query).call())?;
         let lines = BufReader::new(response.into_body().into_reader()).lines();
         for line in lines.map_while(Result::ok) {
             if let Some(data) = line.strip_prefix("data: ") {
@@ -89,10 +89,15 @@ impl Http {
         }
     }
 
-    fn url(&self, path: &str) -> String {
+    fn url(&self, path: &str) -> Result<String, Failure> {
         let address = self.address.trim().to_ascii_lowercase();
         let address = address.trim_start_matches("http://").trim_end_matches('/');
-        format!("http://{address}{path}")
+        // A port that cannot be read would be taken for 80.
+        let port = address.rsplit_once(':').map(|it| it.1);
+        match port.is_none_or(|it| it.parse::<u16>().is_ok() || it.ends_with(']')) {
+            true => Ok(format!("http://{address}{path}")),
+            false => Err(Failure::NotAnAddress(self.address.clone())),
+        }
     }
 
     fn prepare<B>(&self, request: RequestBuilder<B>, query: Query<'_>) -> RequestBuilder<B> {
