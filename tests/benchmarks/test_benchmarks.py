@@ -26,3 +26,11 @@ def test_a_full_broker_is_measured_beside_an_empty_one():
     header, _, *rows = table_of("scale", "--topics=1", "--gib=0.01")
     assert header[2:] == ["Empty", "1,000 partitions, 0.01 GiB"]
     assert all(float(cell.replace(",", "")) > 0 for row in rows for cell in row[2:])
+
+
+def test_the_report_against_kafka_is_photographed(tmp_path):
+    picture = tmp_path / "report.png"
+    options = ["--runs=1", "--seconds=0.2", f"--picture={picture}"]
+    output = run([sys.executable, "-m", "benchmarks.report", *options], cwd=install.TESTS)
+    assert (output.count("Kafka"), output.count("PASS")) == (3, 10)
+    assert picture.read_bytes().startswith(b"\x89PNG")

@@ -19,14 +19,14 @@ pub struct Finished {
 
 impl Finished {
     /// The JSON reports of a run that has ended with `status`.
-    fn reports(&self, status: i32) -> Vec<Value> {
+    pub fn reports(&self, status: i32) -> Vec<Value> {
         assert_eq!(self.status, Some(status), "{}{}", self.output, self.errors);
         let parse = |line| serde_json::from_str(line).expect(line);
         self.output.lines().map(parse).collect()
     }
 }
 
-fn command(flags: &str, temporary: &TempDir) -> Command {
+pub fn command(flags: &str, temporary: &TempDir) -> Command {
     let mut command = klamm();
     command.arg("experiment").args(flags.split_whitespace());
     command.env("TMPDIR", temporary.path());
@@ -50,7 +50,7 @@ pub fn experiment(flags: &str, settings: &[&str]) -> Finished {
     }
 }
 
-fn with_faults(flags: &str, rules: &str) -> Finished {
+pub fn with_faults(flags: &str, rules: &str) -> Finished {
     let flags = format!("--json --transactions 10 {flags}");
     let rules = format!("klamm.faults.rules={rules}");
     experiment(&flags, &["klamm.faults.enable=true", &rules])
@@ -92,12 +92,19 @@ fn csv_has_one_header_and_a_row_for_each_phase() {
     let rows: Vec<Vec<_>> = output.lines().map(|it| it.split(',').collect()).collect();
     assert_eq!(
         (rows.len(), rows[0][0]),
-        (1 + 2 * 6, "protocol"),
+        (1 + 2 * 8, "protocol"),
         "{output}"
     );
     for row in &rows[1..] {
-        assert_eq!((row.len(), row.last()), (rows[0].len(), Some(&"PASS")));
+        assert_eq!((row.len(), row[24]), (rows[0].len(), "PASS"));
     }
+    // Scripts may go by a column's place.
+    assert!(output.starts_with(
+        "protocol,producers,transactions,topics,partitions,partitions_per_transaction,records,\
+         record_size,abort_ratio,seed,phase,count,per_second,records_per_second,\
+         megabytes_per_second,p50_ms,p90_ms,p99_ms,max_ms,committed,aborted,in_doubt,retries,\
+         violations,verdict,"
+    ));
 }
 
 #[test]

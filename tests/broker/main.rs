@@ -9,6 +9,7 @@ mod embedding;
 mod experiment;
 mod layering;
 mod log;
+mod measuring;
 mod messages;
 mod scenarios;
 mod security;

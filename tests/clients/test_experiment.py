@@ -24,6 +24,22 @@ def test_apache_kafka_passes_under_both_protocols(kafka):
         assert 0 < report["aborted"] < report["committed"]
 
 
+@pytest.mark.full
+def test_one_command_compares_klamm_with_apache_kafka(kafka, tmp_path):
+    path = tmp_path / "report.html"
+    sweep = ["--compression", "none,gzip,snappy,lz4,zstd", "--transactions", "10", "--repeat", "2"]
+    against = ["--against", f"Kafka={kafka.address}", "--report", path]
+    output = run([os.environ["KLAMM_BIN"], "experiment", "--json", *sweep, *against])
+
+    reports = [json.loads(line) for line in output.splitlines()]
+    assert [(report["broker"], report["verdict"]) for report in reports] == [("Klamm", "PASS"), ("Kafka", "PASS")] * 10
+    for report in reports:
+        assert [it["count"] for it in report["phases"] if it["phase"] == "visible"] == [report["committed"]]
+    page = path.read_text()
+    for text in ["Klamm against Kafka", "<svg", "<strong>PASS", "process.roles", "log.flush.interval.messages"]:
+        assert text in page
+
+
 @pytest.mark.parametrize("protocol", ["v1", "v2"])
 def test_a_run_outlasts_a_killed_broker(start_broker, processes, protocol):
     # The pause keeps the run from ending before the kill, however fast it is.

@@ -1,5 +1,6 @@
 //! Turns an experiment's outcome into an exit status.
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use crate::events::escape;
@@ -12,7 +13,7 @@ pub fn run(options: &Options) -> ExitCode {
         Ok(Verdict::Violated) => 1,
         Err(Stop::Problem(problem)) => {
             // It can quote a broker.
-            eprintln!("klamm: {}", escape(problem.to_string()));
+            let _ = writeln!(io::stderr(), "klamm: {}", escape(problem.to_string()));
             2
         }
         Err(Stop::Signal(number)) => 128 + number as u8,

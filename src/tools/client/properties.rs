@@ -41,6 +41,10 @@ impl ClientProperties {
         }
     }
 
+    pub fn are_given(&self) -> bool {
+        self.command_config.is_some() || !self.client_properties.is_empty()
+    }
+
     pub fn load(&self) -> Result<Loaded, PropertiesError> {
         let read = ClientSettings::read(self.command_config.as_deref(), &self.client_properties)?;
         if let Some(warning) = read.warning {

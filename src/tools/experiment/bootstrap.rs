@@ -1,4 +1,4 @@
-//! Checks that the addresses of `--bootstrap` are of one cluster, since a verdict covers only one.
+//! Checks that the addresses of one `--bootstrap` or `--against` are of one cluster, since a verdict covers only one.
 
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use super::ExperimentError;
 use super::output::note;
 use crate::network::ClientError;
 use crate::protocol::messages::metadata::MetadataResponse;
+use crate::security::ClientSecurity;
 use crate::tools::client::{Client, Cluster, Target};
 use crate::types::{Text, TopicPartition, TxnProtocol};
 
@@ -16,13 +17,19 @@ const PROPAGATION_LIMIT: Duration = Duration::from_secs(5);
 
 /// Returns the addresses that answer. Another could turn out to be of any cluster, so it is left out.
 pub async fn check(
+    flag: &'static str,
     addresses: &[String],
     patience: Duration,
+    security: &ClientSecurity,
 ) -> Result<Vec<String>, ExperimentError> {
     let addresses: Vec<_> = addresses.iter().map(|it| it.trim().to_owned()).collect();
     if addresses.len() == 1 {
         return Ok(addresses);
     }
+    let only = |address: &str, patience| {
+        let cluster = Cluster::new(vec![address.to_owned()], patience);
+        (cluster.with_security(security.clone())).client("klamm-experiment", TxnProtocol::V1)
+    };
     let describe = async |address: &String| only(address, patience).metadata().await;
     let replies = join_all(addresses.iter().map(describe)).await;
     let (mut answering, mut failures) = (Vec::new(), Vec::new());
@@ -40,17 +47,21 @@ pub async fn check(
 
     let (first, its_view) = &answering[0];
     for (other, view) in &answering[1..] {
+        let (creator, seeker) = (
+            only(first, patience),
+            only(other, patience.min(PROPAGATION_LIMIT)),
+        );
         let is_same = view.cluster_id == its_view.cluster_id
-            && (share_a_broker(view, its_view) || share_topics(first, other, patience).await?);
+            && (share_a_broker(view, its_view) || share_topics(&creator, &seeker).await?);
         if !is_same {
-            return Err(ExperimentError::TwoClusters(first.clone(), other.clone()));
+            return Err(ExperimentError::TwoClusters(
+                flag,
+                first.clone(),
+                other.clone(),
+            ));
         }
     }
     Ok(answering.into_iter().map(|(address, _)| address).collect())
-}
-
-fn only(address: &str, patience: Duration) -> Client {
-    Cluster::new(vec![address.to_owned()], patience).client("klamm-experiment", TxnProtocol::V1)
 }
 
 fn share_a_broker(one: &MetadataResponse, other: &MetadataResponse) -> bool {
@@ -58,14 +69,11 @@ fn share_a_broker(one: &MetadataResponse, other: &MetadataResponse) -> bool {
 }
 
 /// Tells two listeners of one cluster from two clusters that were formatted with one id.
-async fn share_topics(one: &str, other: &str, patience: Duration) -> Result<bool, ClientError> {
+async fn share_topics(creator: &Client, seeker: &Client) -> Result<bool, ClientError> {
     let topic: Text = format!("klamm-experiment-{:08x}-probe", fastrand::u32(..)).into();
-    let creator = only(one, patience);
     creator.create_topic(&topic, 1).await?;
     let leader = Target::Leader(TopicPartition::new(topic.clone(), 0));
-    let found = only(other, patience.min(PROPAGATION_LIMIT))
-        .discover(&leader)
-        .await;
+    let found = seeker.discover(&leader).await;
     creator.delete_topics(vec![topic]).await?;
     Ok(found.is_ok())
 }

@@ -1,8 +1,10 @@
 //! Why an experiment cannot be run.
 
 use std::io;
+use std::path::PathBuf;
 
 use crate::network::ClientError;
+use crate::tools::client::PropertiesError;
 use crate::tools::dump::FindError;
 
 #[derive(Debug, thiserror::Error)]
@@ -25,8 +27,24 @@ pub enum ExperimentError {
     Ended(String),
     #[error("the experiment needs a listener named PLAINTEXT, and the broker has only {0}")]
     NoPlaintextListener(String),
-    #[error("--bootstrap names two clusters: {0} and {1} are not of the same one")]
-    TwoClusters(String, String),
+    #[error("{0} names two clusters: {1} and {2} are not of the same one")]
+    TwoClusters(&'static str, String, String),
+    #[error("{0}: {1}")]
+    OfBroker(String, Box<ExperimentError>),
+    #[error("two brokers are named {0:?}; give each its own name, the first one with --name")]
+    SameName(String),
+    #[error("--against-config names {0:?}, and no --against does")]
+    UnknownName(String),
+    #[error(
+        "client properties are for --bootstrap and --against; a temporary Klamm is reached without them"
+    )]
+    UnusedProperties,
+    #[error(transparent)]
+    Properties(#[from] PropertiesError),
+    #[error("cannot write the report {}: {}", .0.display(), .1)]
+    Report(PathBuf, io::Error),
+    #[error("the lists make more than {0} combinations")]
+    TooManyPlans(usize),
     #[error("the broker does not offer transaction.version 2; use --protocol v1")]
     NoProtocolV2,
     #[error(

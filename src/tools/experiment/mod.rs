@@ -3,6 +3,7 @@
 //! Everything here is a client. It reaches the broker over the wire, as any other would.
 
 mod bootstrap;
+mod brokers;
 mod check;
 mod error;
 mod load;
@@ -10,15 +11,24 @@ mod measure;
 mod output;
 mod payload;
 mod plan;
+mod progress;
+mod read_back;
+mod report;
 mod scenario;
+mod schedule;
+mod summary;
 mod sweep;
 mod temporary;
+mod visibility;
+mod worker;
 
 use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
+use self::brokers::Brokers;
 pub use self::error::ExperimentError;
 use self::output::Format;
 use self::plan::Sweep;
@@ -29,12 +39,11 @@ use crate::types::TxnProtocol;
 #[derive(clap::Args)]
 pub struct Options {
     /// Plays a narrated story on a temporary Klamm, in place of a load
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["bootstrap", "keep_topics", "json", "csv", "Sweep"])]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["bootstrap", "name", "against", "against_config", "command_config", "client_properties", "keep_topics", "json", "csv", "report", "Sweep"])]
     scenario: Option<Scenario>,
 
-    /// Runs against this cluster, Klamm or Kafka [default: a temporary Klamm]
-    #[arg(long, value_name = "HOST:PORT", value_delimiter = ',')]
-    bootstrap: Vec<String>,
+    #[command(flatten)]
+    brokers: Brokers,
 
     /// Changes a setting of the temporary Klamm; may be given many times
     #[arg(
@@ -64,6 +73,10 @@ pub struct Options {
     #[arg(long, conflicts_with = "json")]
     csv: bool,
 
+    /// Also writes one HTML file with plots, the settings and the verdict
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
+
     #[command(flatten)]
     sweep: Sweep,
 }
@@ -79,9 +92,13 @@ fn parse_protocol(text: &str) -> Result<TxnProtocol, &'static str> {
 impl Options {
     fn format(&self) -> Format {
         match (self.json, self.csv) {
-            (true, _) => Format::Json,
+            (true, _) => Format::Json {
+                has_spread: self.sweep.repeat > 1,
+            },
             (_, true) => Format::Csv,
-            _ => Format::Table,
+            _ => Format::Table {
+                names_brokers: self.brokers.are_several(),
+            },
         }
     }
 }
@@ -118,7 +135,7 @@ pub fn run(options: &Options) -> Result<Verdict, Stop> {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     runtime.enable_all().build()?.block_on(async {
         let signalled = watch_signals()?;
-        let sweeper = Sweeper::new(options);
+        let sweeper = Sweeper::new(options)?;
         let work = async {
             match options.scenario {
                 Some(scenario) => scenario.play(options).await,
@@ -131,8 +148,8 @@ pub fn run(options: &Options) -> Result<Verdict, Stop> {
             number = signalled => Err(Stop::Signal(number)),
             outcome = work => outcome,
         };
-        sweeper.clean_up().await;
-        outcome
+        let written = sweeper.finish().await;
+        outcome.and_then(|verdict| Ok(written.map(|()| verdict)?))
     })
 }
 

@@ -6,13 +6,26 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::measure::{Phase, Report};
+use super::summary::{Figure, Summary, varied};
+use crate::events::escape;
 
-const VIOLATIONS_SHOWN_MAX: usize = 20;
+pub const VIOLATIONS_SHOWN_MAX: usize = 20;
+pub const PASS_MEANS: &str = "every transaction is all or nothing, in order, and there once";
+
+/// Columns that are added go after `verdict`, so that those of a plan and of a phase keep their places.
+const LEADING_PLAN_COLUMNS: usize = 10;
+const LEADING_PHASE_COLUMNS: usize = 9;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
-    Table,
-    Json,
+    /// With each run's broker, if there are several.
+    Table {
+        names_brokers: bool,
+    },
+    /// With the spread so far, if runs are repeated.
+    Json {
+        has_spread: bool,
+    },
     Csv,
 }
 
@@ -22,26 +35,54 @@ pub fn print_latest(out: &mut impl Write, format: Format, reports: &[Report]) ->
         return Ok(());
     };
     match format {
-        Format::Table if earlier.is_empty() => print_table(out, report),
-        Format::Table => writeln!(out).and_then(|()| print_table(out, report)),
-        Format::Json => {
+        Format::Table { names_brokers } => {
+            if !earlier.is_empty() {
+                writeln!(out)?;
+            }
+            if names_brokers {
+                writeln!(out, "broker={}", escape(&report.broker))?;
+            }
+            print_table(out, report)
+        }
+        Format::Json { has_spread } => {
             let mut object = json!(report);
-            object["verdict"] = verdict(report).into();
-            writeln!(out, "{object}")
+            object["verdict"] = verdict(report.violations.len()).into();
+            if has_spread {
+                object["spread"] = spread_of(&Summary::of(report, reports));
+            }
+            writeln!(out, "{}", escape(object.to_string()))
         }
         Format::Csv => print_csv(out, report, earlier.is_empty()),
     }
 }
 
-fn verdict(report: &Report) -> &'static str {
-    match report.violations.is_empty() {
-        true => "PASS",
-        false => "FAIL",
+pub fn verdict(violations: usize) -> &'static str {
+    match violations {
+        0 => "PASS",
+        _ => "FAIL",
     }
 }
 
-fn text(value: &Value) -> String {
-    (value.as_str()).map_or_else(|| value.to_string(), str::to_owned)
+fn spread_of(summary: &Summary<'_>) -> Value {
+    let of_phase = |phase| {
+        let spread = |figure| summary.spread(phase, figure);
+        let figures = json!({
+            "per_second": spread(|it| it.per_second),
+            "p50_ms": spread(|it| it.p50_ms),
+            "p99_ms": spread(|it| it.p99_ms),
+        });
+        (text(&phase), figures)
+    };
+    summary.phases().into_iter().map(of_phase).collect()
+}
+
+/// As in JSON, but without quotes, and empty for null.
+pub fn text(value: &impl Serialize) -> String {
+    match json!(value) {
+        Value::Null => String::new(),
+        Value::String(text) => text,
+        other => other.to_string(),
+    }
 }
 
 fn fields(object: &impl Serialize) -> Vec<(String, String)> {
@@ -51,16 +92,24 @@ fn fields(object: &impl Serialize) -> Vec<(String, String)> {
 }
 
 fn print_csv(out: &mut impl Write, report: &Report, with_header: bool) -> io::Result<()> {
-    let totals = json!({
-        "committed": report.committed,
-        "aborted": report.aborted,
-        "in_doubt": report.in_doubt,
-        "retries": report.retries,
+    let counts = &report.counts;
+    let totals = fields(&json!({
+        "committed": counts.committed,
+        "aborted": counts.aborted,
+        "in_doubt": counts.in_doubt,
+        "retries": counts.retries,
         "violations": report.violations.len(),
-        "verdict": verdict(report),
-    });
+        "verdict": verdict(report.violations.len()),
+        "broker": csv_cell(&report.broker),
+        "repetition": report.repetition,
+        "unsent": counts.unsent,
+    }));
+    let plan = fields(&report.plan);
+    let plan = plan.split_at(LEADING_PLAN_COLUMNS);
     for (index, phase) in report.phases.iter().enumerate() {
-        let row = [fields(&report.plan), fields(phase), fields(&totals)].concat();
+        let phase = fields(phase);
+        let phase = phase.split_at(LEADING_PHASE_COLUMNS);
+        let row = [plan.0, phase.0, &totals, plan.1, phase.1].concat();
         let (names, values): (Vec<_>, Vec<_>) = row.into_iter().unzip();
         if with_header && index == 0 {
             writeln!(out, "{}", names.join(","))?;
@@ -70,18 +119,34 @@ fn print_csv(out: &mut impl Write, report: &Report, with_header: bool) -> io::Re
     Ok(())
 }
 
+/// An apostrophe keeps a spreadsheet from taking the text for a formula.
+fn csv_cell(text: &str) -> String {
+    let guard = if text.starts_with(['=', '+', '-', '@']) {
+        "'"
+    } else {
+        ""
+    };
+    let text = format!("{guard}{}", escape(text));
+    match text.contains([',', '"']) {
+        true => format!("\"{}\"", text.replace('"', "\"\"")),
+        false => text,
+    }
+}
+
 fn print_table(out: &mut impl Write, report: &Report) -> io::Result<()> {
-    let settings = fields(&report.plan).into_iter();
-    let settings: Vec<_> = settings.map(|(name, it)| format!("{name}={it}")).collect();
+    let settings = report.plan.settings().into_iter();
+    let settings: Vec<_> = settings
+        .map(|it| format!("{}={}", it.flag, it.value))
+        .collect();
     for line in settings.chunks(5) {
-        writeln!(out, "{}", line.join(" ").replace('_', "-"))?;
+        writeln!(out, "{}", line.join(" "))?;
     }
     writeln!(out)?;
 
     let titles = "phase,count,per s,records/s,MB/s,p50 ms,p90 ms,p99 ms,max ms".split(',');
     let mut rows = vec![titles.map(str::to_owned).collect()];
     rows.extend(report.phases.iter().map(|it| {
-        let mut row = vec![text(&json!(it.phase)), it.count.to_string()];
+        let mut row = vec![text(&it.phase), it.count.to_string()];
         row.push(format!("{:.0}", it.per_second));
         row.extend(match it.records_per_second > 0.0 {
             true => [
@@ -95,53 +160,80 @@ fn print_table(out: &mut impl Write, report: &Report) -> io::Result<()> {
     }));
     print_aligned(out, &rows)?;
 
+    let counts = &report.counts;
     writeln!(
         out,
         "\n{} committed, {} aborted, {} in doubt; {} retries",
-        report.committed, report.aborted, report.in_doubt, report.retries
+        counts.committed, counts.aborted, counts.in_doubt, counts.retries
     )?;
-    for (failure, count) in &report.failures {
-        writeln!(out, "{count} cut short because {failure}")?;
+    for remark in report.remarks() {
+        writeln!(out, "{remark}")?;
     }
     match report.violations.len() {
-        0 => writeln!(
-            out,
-            "PASS: every transaction is all or nothing, in order, and there once"
-        ),
+        0 => writeln!(out, "PASS: {PASS_MEANS}"),
         count => {
             writeln!(out, "FAIL: violations found: {count}")?;
             let mut shown = report.violations.iter().take(VIOLATIONS_SHOWN_MAX);
-            shown.try_for_each(|it| writeln!(out, "  {}: {}", text(&json!(it.kind)), it.detail))
+            shown.try_for_each(|it| writeln!(out, "  {}: {}", text(&it.kind), it.detail))
         }
     }
 }
 
-/// One row for each run, led by the settings that differ between them.
+/// One row for each plan on each broker, led by the settings that differ between them.
 pub fn print_comparison(out: &mut impl Write, reports: &[Report]) -> io::Result<()> {
-    let plans: Vec<_> = reports.iter().map(|it| fields(&it.plan)).collect();
-    let varies = |column: &usize| plans.iter().any(|it| it[*column] != plans[0][*column]);
-    let columns: Vec<_> = (0..plans[0].len()).filter(varies).collect();
-    let varied = columns.iter().map(|it| plans[0][*it].0.replace('_', "-"));
-    let titles = "transactions/s,records/s,p50 ms,p99 ms,verdict".split(',');
-    let mut rows = vec![varied.chain(titles.map(str::to_owned)).collect()];
-    for (report, plan) in reports.iter().zip(&plans) {
-        let mut row: Vec<_> = columns.iter().map(|it| plan[*it].1.clone()).collect();
-        for it in (report.phases.iter()).filter(|it| it.phase == Phase::Transaction) {
-            row.extend([it.per_second, it.records_per_second].map(|rate| format!("{rate:.0}")));
-            row.extend([it.p50_ms, it.p99_ms].map(|ms| format!("{ms:.2}")));
-        }
-        row.push(verdict(report).into());
+    const FIGURES: [(&str, Phase, Figure, usize); 5] = [
+        ("transactions/s", Phase::Transaction, |it| it.per_second, 0),
+        (
+            "records/s",
+            Phase::Transaction,
+            |it| it.records_per_second,
+            0,
+        ),
+        ("p50 ms", Phase::Transaction, |it| it.p50_ms, 2),
+        ("p99 ms", Phase::Transaction, |it| it.p99_ms, 2),
+        ("visible p50 ms", Phase::Visible, |it| it.p50_ms, 2),
+    ];
+    let summaries = Summary::all(reports);
+    let flags: Vec<_> = varied(&summaries)
+        .into_iter()
+        .map(|(flag, _)| flag)
+        .collect();
+    let names_brokers = reports.iter().any(|it| it.broker != reports[0].broker);
+    let titles = (flags
+        .iter()
+        .copied()
+        .chain(names_brokers.then_some("broker")))
+    .chain(FIGURES.map(|(title, ..)| title))
+    .chain(["verdict"]);
+    let mut rows = vec![titles.map(str::to_owned).collect()];
+    for summary in &summaries {
+        let mut row: Vec<_> = flags.iter().map(|it| summary.plan.value_of(it)).collect();
+        row.extend(names_brokers.then(|| escape(summary.broker)));
+        row.extend(FIGURES.map(
+            |(_, phase, figure, places)| match summary.spread(phase, figure) {
+                None => "-".to_owned(),
+                Some(it) if summary.runs.len() == 1 => format!("{:.places$}", it.median),
+                Some(it) => format!(
+                    "{:.places$} ({:.places$}-{:.places$})",
+                    it.median, it.min, it.max
+                ),
+            },
+        ));
+        row.push(verdict(summary.violations()).into());
         rows.push(row);
     }
     writeln!(out)?;
+    if let runs @ 2.. = summaries[0].runs.len() {
+        writeln!(out, "The median of {runs} runs (lowest-highest):")?;
+    }
     print_aligned(out, &rows)
 }
 
 fn print_aligned(out: &mut impl Write, rows: &[Vec<String>]) -> io::Result<()> {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths: Vec<_> = (0..rows[0].len()).filter_map(width).collect();
     for row in rows {
-        for (column, cell) in row.iter().enumerate() {
-            let cells = rows.iter().filter_map(|row| row.get(column));
-            let width = cells.map(String::len).max().unwrap_or_default();
+        for (column, (cell, &width)) in row.iter().zip(&widths).enumerate() {
             match column {
                 0 => write!(out, "{cell:<width$}")?,
                 _ => write!(out, "  {cell:>width$}")?,
@@ -160,5 +252,5 @@ pub fn pass_on_warning(line: &serde_json::Value) {
 
 /// Standard output is for results alone.
 pub fn note(text: &str) {
-    let _ = writeln!(io::stderr(), "{}", crate::events::escape(text));
+    let _ = writeln!(io::stderr(), "{}", escape(text));
 }

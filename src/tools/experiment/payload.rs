@@ -3,8 +3,8 @@
 use super::check::{RecordName, TxnName};
 use crate::record::{BatchBuilder, Record};
 
-/// A prime, so that nearby names get different values.
-const DISTINCT_VALUES: usize = 65_521;
+/// A prime, so that nearby names get different values, and more than the bytes of a batch.
+const DISTINCT_VALUES: usize = 1_048_573;
 
 /// A value is a window into one seeded text, which costs the measured producer nothing to make.
 pub struct Payloads {
@@ -22,7 +22,9 @@ impl Payloads {
 
     fn value(&self, name: RecordName) -> &[u8] {
         let TxnName { producer, number } = name.transaction;
-        let mixed = u64::from(producer) * 7919 + u64::from(number) * 251 + u64::from(name.index);
+        // Values that overlapped would make a batch compress as no real one does.
+        let in_batch = u64::from(name.index) * (self.value_bytes as u64 + 1);
+        let mixed = u64::from(producer) * 7919 + u64::from(number) * 251 + in_batch;
         &self.text[(mixed % DISTINCT_VALUES as u64) as usize..][..self.value_bytes]
     }
 
@@ -45,6 +47,7 @@ impl Payloads {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::record::Compression;
     use crate::types::Timestamp;
 
     #[test]
@@ -63,5 +66,17 @@ mod tests {
         let record = data.records().next().unwrap().unwrap();
         assert_eq!(Payloads::new(1, 20).recognise(&record), Some(name));
         assert_eq!(Payloads::new(2, 20).recognise(&record), None);
+    }
+
+    #[test]
+    fn the_values_of_a_batch_do_not_repeat_each_other() {
+        let payloads = Payloads::new(1, 100);
+        let mut builder = BatchBuilder::new(Timestamp(0)).compression(Compression::Zstd);
+        let transaction = TxnName {
+            producer: 0,
+            number: 0,
+        };
+        (0..1000).for_each(|index| payloads.push(&mut builder, RecordName { transaction, index }));
+        assert!(builder.finish().body.len() > 70_000);
     }
 }

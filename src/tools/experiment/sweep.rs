@@ -1,16 +1,17 @@
-//! Runs each plan of a sweep in turn, against a given broker or a temporary one.
+//! Runs each plan of a sweep on each broker in turn. The first broker may be a temporary one.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-
+use super::brokers::Measured;
 use super::load::Load;
+use super::measure::Report;
 use super::output::{self, Format, note, pass_on_warning};
+use super::plan::Plan;
+use super::progress::Progress;
 use super::temporary::{TemporaryBroker, is_fault_rules};
-use super::{ExperimentError, Options, Stop, Verdict, bootstrap};
-use crate::tools::client::Cluster;
+use super::{ExperimentError, Options, Stop, Verdict, report};
 use crate::types::{Text, TxnProtocol};
 
 /// How long an experiment that is cut short tries to delete its topics.
@@ -18,24 +19,29 @@ const CLEAN_UP_LIMIT: Duration = Duration::from_secs(5);
 
 pub struct Sweeper<'a> {
     options: &'a Options,
-    cluster: Cluster,
-    /// The topics that the current run may have created.
-    topics: RefCell<Vec<Text>>,
+    brokers: Vec<Measured>,
+    /// The current run's broker, and the topics that it may have created.
+    current: RefCell<(usize, Vec<Text>)>,
+    /// 0 until the first run starts.
+    runs_planned: Cell<usize>,
+    reports: RefCell<Vec<Report>>,
 }
 
 impl<'a> Sweeper<'a> {
-    pub fn new(options: &'a Options) -> Self {
-        Self {
+    pub fn new(options: &'a Options) -> Result<Self, ExperimentError> {
+        Ok(Self {
             options,
-            cluster: Cluster::new(options.bootstrap.clone(), options.timeout),
-            topics: RefCell::default(),
-        }
+            brokers: options
+                .brokers
+                .list(options.timeout, !options.overrides.is_empty())?,
+            current: RefCell::default(),
+            runs_planned: Cell::new(0),
+            reports: RefCell::default(),
+        })
     }
 
     pub async fn run(&self) -> Result<Verdict, Stop> {
-        if !self.options.bootstrap.is_empty() {
-            let addresses = bootstrap::check(&self.options.bootstrap, self.options.timeout);
-            self.cluster.move_to(addresses.await?);
+        if !self.brokers[0].is_temporary() {
             return self.run_plans().await;
         }
         let mut broker = TemporaryBroker::new(self.options.overrides.clone(), "warn")?;
@@ -50,7 +56,7 @@ impl<'a> Sweeper<'a> {
         let (address, lines) = broker.start().await?;
         lines.iter().for_each(pass_on_warning);
         note(&format!("started a temporary Klamm on {address}"));
-        self.cluster.move_to(vec![address]);
+        self.brokers[0].cluster.move_to(vec![address]);
         Ok(())
     }
 
@@ -72,23 +78,33 @@ impl<'a> Sweeper<'a> {
         }
     }
 
+    /// Brokers alternate and repetitions are far apart, so that a change in the machine's pace
+    /// widens the spread, and favours no broker and no plan.
     async fn run_plans(&self) -> Result<Verdict, Stop> {
-        let (options, format) = (self.options, self.options.format());
-        let plans = options.sweep.plans(&self.protocols().await?)?;
-        let mut reports = Vec::new();
-        for (number, plan) in (1..).zip(&plans) {
-            let transactions = u64::from(plan.producers) * u64::from(plan.transactions);
-            let progress = progress_bar(format!("run {number} of {}", plans.len()), transactions);
-            let load = Load::new(&self.cluster, *plan, &progress);
-            self.topics.replace(load.topics());
-            let report = load.run().await.map_err(ExperimentError::from)?;
-            progress.finish_and_clear();
-            let is_evidence = !report.violations.is_empty();
-            reports.push(report);
-            output::print_latest(&mut io::stdout(), format, &reports)?;
-            self.remove_topics(is_evidence, options.timeout).await;
+        let (sweep, format) = (&self.options.sweep, self.options.format());
+        let plans = sweep.plans(&self.protocols().await?)?;
+        let runs = sweep.repeat as usize * plans.len() * self.brokers.len();
+        if self.options.report.is_some() {
+            for broker in &self.brokers {
+                broker.describe().await;
+            }
+            // A path that cannot be written must not cost a whole sweep.
+            self.write_report(runs)?;
         }
-        if format == Format::Table && reports.len() > 1 {
+        self.runs_planned.set(runs);
+        for repetition in 1..=sweep.repeat {
+            for plan in &plans {
+                for index in 0..self.brokers.len() {
+                    let report = self.run_one(index, plan, repetition).await?;
+                    let is_evidence = !report.violations.is_empty();
+                    self.reports.borrow_mut().push(report);
+                    output::print_latest(&mut io::stdout(), format, &self.reports.borrow())?;
+                    self.remove_topics(is_evidence, self.options.timeout).await;
+                }
+            }
+        }
+        let reports = self.reports.borrow();
+        if matches!(format, Format::Table { .. }) && runs > 1 {
             output::print_comparison(&mut io::stdout(), &reports)?;
         }
         Ok(match reports.iter().all(|it| it.violations.is_empty()) {
@@ -97,48 +113,90 @@ impl<'a> Sweeper<'a> {
         })
     }
 
-    async fn protocols(&self) -> Result<Vec<TxnProtocol>, ExperimentError> {
-        let newest = self.cluster.newest_protocol().await?;
-        match &self.options.protocol[..] {
-            [] => Ok(vec![newest]),
-            chosen if newest == TxnProtocol::V1 && chosen.contains(&TxnProtocol::V2) => {
-                Err(ExperimentError::NoProtocolV2)
-            }
-            chosen => Ok(chosen.to_vec()),
+    async fn run_one(
+        &self,
+        index: usize,
+        plan: &Plan,
+        repetition: u32,
+    ) -> Result<Report, ExperimentError> {
+        let (broker, number) = (&self.brokers[index], self.reports.borrow().len() + 1);
+        let mut title = format!("run {number} of {}", self.runs_planned.get());
+        if self.brokers.len() > 1 {
+            title = format!("{title}, on {}", broker.name);
+        }
+        let progress = Progress::start(title, plan);
+        let load = Load::new(&broker.cluster, *plan, &progress);
+        self.current.replace((index, load.topics()));
+        tokio::select! {
+            report = load.run(&broker.name, repetition) => report.map_err(|it| self.blame(broker, it.into())),
+            never = progress.show() => match never {},
         }
     }
 
-    /// Removes what a run that was cut short has left on a given broker.
-    pub async fn clean_up(&self) {
-        if !self.options.bootstrap.is_empty() {
+    fn blame(&self, broker: &Measured, problem: ExperimentError) -> ExperimentError {
+        match self.brokers.len() {
+            1 => problem,
+            _ => ExperimentError::OfBroker(broker.name.clone(), problem.into()),
+        }
+    }
+
+    /// Reaches every broker. By default they all run the newest protocol that they all offer.
+    async fn protocols(&self) -> Result<Vec<TxnProtocol>, ExperimentError> {
+        let (chosen, mut newest) = (&self.options.protocol, TxnProtocol::V2);
+        for broker in &self.brokers {
+            if broker.reach().await.map_err(|it| self.blame(broker, it))? == TxnProtocol::V1 {
+                if chosen.contains(&TxnProtocol::V2) {
+                    return Err(self.blame(broker, ExperimentError::NoProtocolV2));
+                }
+                newest = TxnProtocol::V1;
+            }
+        }
+        Ok(if chosen.is_empty() {
+            vec![newest]
+        } else {
+            chosen.clone()
+        })
+    }
+
+    /// Writes the report, and removes what a run that was cut short has left on a given broker.
+    pub async fn finish(&self) -> Result<(), ExperimentError> {
+        let mut written = Ok(());
+        if let (Some(path), runs @ 1..) = (&self.options.report, self.runs_planned.get()) {
+            written =
+                (self.write_report(runs)).inspect(|()| note(&format!("wrote {}", path.display())));
+        }
+        if !self.brokers[self.current.borrow().0].is_temporary() {
             self.remove_topics(false, CLEAN_UP_LIMIT).await;
         }
+        written
+    }
+
+    fn write_report(&self, runs_planned: usize) -> Result<(), ExperimentError> {
+        let Some(path) = &self.options.report else {
+            return Ok(());
+        };
+        let page = report::page(&self.brokers, &self.reports.borrow(), runs_planned);
+        let written = page.and_then(|page| std::fs::write(path, page));
+        written.map_err(|error| ExperimentError::Report(path.clone(), error))
     }
 
     async fn remove_topics(&self, is_evidence: bool, limit: Duration) {
-        let topics = self.topics.borrow().clone();
+        let (index, topics) = self.current.borrow().clone();
         if topics.is_empty() {
             return;
         }
-        let client = self.cluster.client("klamm-experiment", TxnProtocol::V1);
+        let (broker, client) = (&self.brokers[index], self.brokers[index].client());
         let deleting = tokio::time::timeout(limit, client.delete_topics(topics.clone()));
         let is_kept = is_evidence || self.options.keep_topics;
         let is_gone = !is_kept && deleting.await == Ok(Ok(()));
-        if !is_gone && !self.options.bootstrap.is_empty() {
-            note(&format!("left on the broker: {}", topics.join(", ")));
+        if !is_gone && !broker.is_temporary() {
+            let place = if self.brokers.len() > 1 {
+                &broker.name
+            } else {
+                "the broker"
+            };
+            note(&format!("left on {place}: {}", topics.join(", ")));
         }
-        self.topics.take();
+        self.current.take();
     }
-}
-
-/// Where standard error is no terminal, one line stands in for the bar.
-fn progress_bar(title: String, transactions: u64) -> ProgressBar {
-    let style = ProgressStyle::with_template("{prefix} {bar:30} {pos}/{len} transactions, {msg}");
-    let bar = ProgressBar::new(transactions)
-        .with_style(style.expect("the template is valid"))
-        .with_finish(ProgressFinish::AndClear);
-    if bar.is_hidden() {
-        note(&format!("{title}: {transactions} transactions"));
-    }
-    bar.with_prefix(title)
 }
