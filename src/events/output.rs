@@ -1,8 +1,7 @@
 //! Gets log lines to standard output without ever making the broker wait for their reader.
 
-use std::io::{self, BufWriter, Stdout, Write};
+use std::io::{self, Write};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -18,21 +17,29 @@ use crate::config::LogFormat;
 /// The target of the lines that no filter hides.
 pub const ALWAYS: &str = "klamm::always";
 
-const QUEUE_MAX_BYTES: usize = 4 << 20;
-const QUEUE_MAX_LINES: usize = 8192;
-const WRITE_BYTES: usize = 32 << 10;
+const PENDING_MAX_BYTES: usize = 4 << 20;
 /// After a write the writer rests, so that a busy broker wakes it rarely.
 const REST: Duration = Duration::from_millis(5);
 /// How long an exit waits for a reader that has stalled.
 const FLUSH_LIMIT: Duration = Duration::from_millis(300);
 
-static QUEUE: OnceLock<(NonBlocking, LogFormat)> = OnceLock::new();
-/// The queue counts only lines, and a client's text can make one long.
-static QUEUED_BYTES: AtomicUsize = AtomicUsize::new(0);
-static DROPPED_LINES: AtomicU64 = AtomicU64::new(0);
+static WRITER: OnceLock<(NonBlocking, LogFormat)> = OnceLock::new();
+/// Lines gather here, and the writer is sent only a call to fetch them. To send it each line would
+/// triple what a line costs.
+static PENDING: Mutex<Pending> = Mutex::new(Pending {
+    text: String::new(),
+    dropped_count: 0,
+    is_being_written: false,
+});
 static REPEATS: Mutex<Repeats> = Mutex::new(Repeats::new());
 /// The end of the last period of repeats that a thread was started for.
 static TIMER: Mutex<Option<Instant>> = Mutex::new(None);
+
+struct Pending {
+    text: String,
+    dropped_count: u64,
+    is_being_written: bool,
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("RUST_LOG={setting:?}: {cause}; use a value such as warn or klamm=debug")]
@@ -49,16 +56,15 @@ pub fn start_log(format: LogFormat) -> Result<(), FilterError> {
         directives => directives.parse(),
     };
     let filter = filter.map_err(|cause| FilterError { setting, cause })?;
-    let output = Output {
-        stdout: BufWriter::with_capacity(WRITE_BYTES, io::stdout()),
-        format,
-        unflushed_bytes: 0,
-    };
+    let text = String::new();
     let builder = NonBlockingBuilder::default().thread_name("log");
-    let (queue, guard) = builder.buffered_lines_limit(QUEUE_MAX_LINES).finish(output);
+    // One call that waits is as good as many.
+    let (writer, guard) = builder
+        .buffered_lines_limit(1)
+        .finish(Output { format, text });
     // Its drop prints to standard output if the reader has stalled, and so would never return.
     std::mem::forget(guard);
-    QUEUE.get_or_init(|| (queue, format));
+    WRITER.get_or_init(|| (writer, format));
     let subscriber = tracing_subscriber::registry()
         .with(LineLayer::new(format, admit, enqueue))
         .with(filter.with_target(ALWAYS, LevelFilter::INFO));
@@ -71,7 +77,8 @@ pub fn start_log(format: LogFormat) -> Result<(), FilterError> {
 pub fn flush_log() {
     report_repeats(None);
     let started = Instant::now();
-    while QUEUED_BYTES.load(Relaxed) > 0 && started.elapsed() < FLUSH_LIMIT {
+    let has_lines = |pending: &Pending| pending.is_being_written || !pending.text.is_empty();
+    while has_lines(&PENDING.lock()) && started.elapsed() < FLUSH_LIMIT {
         std::thread::sleep(Duration::from_millis(1));
     }
 }
@@ -97,63 +104,51 @@ fn admit(event: &str, message: &str) -> bool {
 fn report_repeats(now: Option<Instant>) {
     let mut repeats = REPEATS.lock();
     let is_over = now.is_none_or(|now| repeats.ends_at().is_some_and(|end| end <= now));
-    if let (true, Some((_, format))) = (is_over, QUEUE.get()) {
+    if let (true, Some((_, format))) = (is_over, WRITER.get()) {
         for (event, count) in repeats.end_period() {
             enqueue(&line::about_repeats(*format, &event, count));
         }
     }
 }
 
-/// A short line counts as its share of the queue, so one limit covers both bytes and lines.
-fn charge_bytes(line: &[u8]) -> usize {
-    line.len().max(QUEUE_MAX_BYTES / QUEUE_MAX_LINES)
-}
-
 fn enqueue(line: &str) {
-    let Some((queue, _)) = QUEUE.get() else {
+    let mut pending = PENDING.lock();
+    if pending.text.len() >= PENDING_MAX_BYTES {
+        pending.dropped_count += 1;
         return;
-    };
-    let charge =
-        |queued| (queued < QUEUE_MAX_BYTES).then(|| queued + charge_bytes(line.as_bytes()));
-    match QUEUED_BYTES.fetch_update(Relaxed, Relaxed, charge) {
-        Ok(_) => drop(queue.clone().write(line.as_bytes())),
-        Err(_) => drop(DROPPED_LINES.fetch_add(1, Relaxed)),
+    }
+    let is_first = pending.text.is_empty();
+    pending.text.push_str(line);
+    drop(pending);
+    if is_first && let Some((writer, _)) = WRITER.get() {
+        let _ = writer.clone().write(b"\n");
     }
 }
 
-/// Is given one line at a time, and flushed whenever the queue is empty. With no reader left there
-/// is nobody to tell of an error, and the broker carries on.
+/// With no reader left there is nobody to tell of an error, and the broker carries on.
 struct Output {
-    stdout: BufWriter<Stdout>,
     format: LogFormat,
-    unflushed_bytes: usize,
-}
-
-impl Output {
-    fn release(&mut self) {
-        let _ = self.stdout.flush();
-        QUEUED_BYTES.fetch_sub(std::mem::take(&mut self.unflushed_bytes), Relaxed);
-    }
+    text: String,
 }
 
 impl Write for Output {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        if self.unflushed_bytes >= QUEUE_MAX_BYTES / 16 {
-            self.release();
+    fn write(&mut self, call: &[u8]) -> io::Result<usize> {
+        let mut pending = PENDING.lock();
+        std::mem::swap(&mut pending.text, &mut self.text);
+        pending.is_being_written = true;
+        let dropped_count = std::mem::take(&mut pending.dropped_count);
+        drop(pending);
+        if dropped_count > 0 {
+            self.text += &line::about_dropped(self.format, dropped_count);
         }
-        let _ = self.stdout.write_all(line);
-        self.unflushed_bytes += charge_bytes(line);
-        Ok(line.len())
+        let _ = io::stdout().lock().write_all(self.text.as_bytes());
+        self.text.clear();
+        PENDING.lock().is_being_written = false;
+        std::thread::sleep(REST);
+        Ok(call.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        let _ = self.stdout.flush();
-        if let count @ 1.. = DROPPED_LINES.swap(0, Relaxed) {
-            let notice = line::about_dropped(self.format, count);
-            let _ = self.stdout.write_all(notice.as_bytes());
-        }
-        self.release();
-        std::thread::sleep(REST);
         Ok(())
     }
 }
