@@ -10,6 +10,8 @@ use tracing::Instrument;
 
 use super::clock::system_time;
 use super::machine::Mailbox;
+use super::network::SocketNetwork;
+use crate::broker::cluster::Member;
 use crate::broker::{Broker, Driven, Environment, Machines, Message, Node};
 use crate::events::Origin;
 use crate::types::{Handle, Reply, Timestamp};
@@ -28,8 +30,13 @@ struct Actors {
 
 impl ActorBroker {
     /// Starts an actor for each machine, on the current Arbiter.
-    pub fn start(environment: Environment, machines: Machines, crash: Box<dyn Fn()>) -> Self {
-        Node::start(environment, machines, |node| {
+    pub fn start(
+        environment: Environment,
+        machines: Machines,
+        member: Option<Member<SocketNetwork>>,
+        crash: Box<dyn Fn()>,
+    ) -> Self {
+        Node::start(environment, machines, member, |node| {
             Self(Rc::new(Actors {
                 node,
                 offloading: Arc::new(Semaphore::new(OFFLOADED_MAX)),
@@ -41,6 +48,7 @@ impl ActorBroker {
 
 impl Broker for ActorBroker {
     type Mailbox<S: Driven> = Mailbox<S, Self>;
+    type Network = SocketNetwork;
 
     fn mailbox<S: Driven>() -> (Mailbox<S, Self>, impl FnOnce(S, Self)) {
         Mailbox::new()

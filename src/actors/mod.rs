@@ -17,7 +17,9 @@ mod clock;
 mod connection_error;
 mod machine;
 mod messages;
+mod network;
 
 pub use broker::ActorBroker;
 pub use clock::system_time;
 pub use connection::{ConnectionActor, ListenerContext};
+pub use network::SocketNetwork;

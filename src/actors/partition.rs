@@ -21,25 +21,34 @@
 //! - `DescribeProducers`: lists its producers and their open transactions.
 //! - `ViewRecords`: gives what is needed to tell committed, aborted and open records apart.
 //!
+//! Replication:
+//!
+//! - `FollowerFetch`: the leader notes how far a follower has got, and finds the records after that.
+//! - `GetFetchPosition`: a follower tells where to fetch from, once it has stored all before that.
+//! - `AppendAsFollower`: appends the leader's batches as they are.
+//! - `Truncate`: cuts off the end of a log that has diverged, and rebuilds the producers' state.
+//! - `OutOfRange`: brings a follower's log back within the leader's.
+//!
 //! Removing records:
 //!
 //! - `DeleteRecords`: moves the start of the log forward.
+//! - `AwaitLowWatermark`: waits until the followers have done so too.
 //! - `ApplyRetention`: removes segments by `retention.ms` and `retention.bytes`.
 //! - `Trim`: removes the segments of the metadata log that a snapshot covers.
 //! - `GetCleanableRatio`: tells whether the log is due for compaction, and how urgently.
 //! - `Compact`: runs one pass of the log cleaner.
-//! - `Truncate`: cuts off the end of the log, and rebuilds the producers' state.
 //! - `ExpireProducers`: forgets the producers that have been idle for too long.
 //!
 //! Its life:
 //!
-//! - `Reconfigure`: takes its settings and leader epoch from new metadata.
+//! - `Reconfigure`: takes its settings, role and replicas from new metadata.
 //! - `Flush`: syncs the log's files, and takes a producer snapshot if one is due.
-//! - `Close`: lets go of the files, because the topic is deleted.
+//! - `Close`: lets go of the files, because the topic is deleted or the replica has moved.
 //!
 //! From its own effects:
 //!
 //! - `Opened`: the log has been opened.
+//! - `PartitionAltered`: the controller has answered a proposed change of the ISR.
 //! - `Synced`: a sync has ended.
 //! - `TaskStepped`: a step of compaction or of other work on the files has ended.
 

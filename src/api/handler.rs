@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use crate::broker::Broker;
+use crate::broker::cluster::Sender;
 use crate::config::Config;
 use crate::protocol::Request;
 use crate::security::Access;
@@ -13,6 +14,8 @@ use crate::types::{
 /// A request that the broker serves. `dispatch` lists them all.
 pub trait Api: Request + Clone {
     const VERSIONS: RangeInclusive<i16>;
+    /// In a cluster such a request goes to the controller as it is, and `serve` is not called.
+    const IS_FOR_CONTROLLER: bool = false;
 
     /// What the client must be allowed for `serve` to be called at all. A request that can be
     /// denied in part asks `context.access` as it is served.
@@ -21,6 +24,11 @@ pub trait Api: Request + Clone {
     }
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> Self::Response;
+
+    /// What a member of a cluster checks before it forwards the request: the reply, if it does not.
+    fn answer_before_forwarding(&self, _: &impl Broker, _: &Context) -> Option<Self::Response> {
+        None
+    }
 
     /// The reply that fails the whole request with `code`.
     fn refuse(&self, context: &Context, code: ErrorCode) -> Self::Response;
@@ -64,6 +72,15 @@ pub struct Endpoint {
     pub listener: Text,
     pub host: Text,
     pub port: u16,
+}
+
+impl Context {
+    pub fn sender(&self) -> Sender<'_> {
+        Sender {
+            client: &self.client,
+            principal: &self.principal,
+        }
+    }
 }
 
 /// The APIs that have a handler, with their versions.

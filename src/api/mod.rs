@@ -6,6 +6,7 @@
 mod common;
 mod dispatch;
 mod handler;
+mod nodes;
 #[cfg(test)]
 mod tests;
 

@@ -6,6 +6,7 @@ use std::convert::Infallible;
 use futures_util::future::Either;
 use futures_util::{FutureExt, TryFutureExt};
 
+use super::cluster::allocate_producer_ids;
 use super::fault_points::pass_fault_point;
 use super::marker_channel::write_markers;
 use super::metadata_publisher::publish;
@@ -56,7 +57,10 @@ impl Coordinator for TxnShard {
                 owner.ask_txn_coordinator(FaultPointPassed(transaction, point));
             }),
             TxnEffect::AllocateProducerIds => broker.spawn(async move {
-                let block = owner.ask_controller(AllocateProducerIds).await;
+                let block = match owner.member() {
+                    Some(_) => allocate_producer_ids(&owner).await,
+                    None => owner.ask_controller(AllocateProducerIds).await,
+                };
                 owner.ask_txn_coordinator(ProducerIdsAllocated(block));
             }),
         }

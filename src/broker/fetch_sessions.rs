@@ -221,7 +221,9 @@ impl Session {
         }
         let offsets = (data.high_watermark, data.log_start_offset);
         let has_moved = cached.reported.replace(offsets) != Some(offsets);
-        let is_trouble = data.error_code.is_error() || data.diverging_epoch.epoch >= 0;
+        let is_trouble = data.error_code.is_error()
+            || data.diverging_epoch.epoch >= 0
+            || data.preferred_read_replica >= 0;
         !is_incremental || has_records || has_moved || is_trouble
     }
 }

@@ -6,7 +6,9 @@ use futures_util::{StreamExt, stream};
 
 use super::node::Broker;
 use crate::metadata::Topic;
-use crate::partition::{ApplyRetention, Compact, ExpireProducers, Flush, GetCleanableRatio};
+use crate::partition::{
+    ApplyRetention, Assignment, Compact, ExpireProducers, Flush, GetCleanableRatio,
+};
 use crate::storage::{StorageError, Store};
 use crate::types::PartitionId;
 
@@ -31,6 +33,12 @@ pub fn start_housekeeping<B: Broker>(broker: &B) {
         }
         checkpoint(broker).await;
     });
+    if broker.member().is_some() {
+        let period_ms = config.replica_high_watermark_checkpoint_interval_ms;
+        every(broker, period_ms, period_ms, async |broker: &B| {
+            checkpoint(broker).await
+        });
+    }
     let expiry_ms = config.producer_id_expiration_check_interval_ms.into();
     every(broker, expiry_ms, expiry_ms, async |broker: &B| {
         for id in all_partitions(broker) {
@@ -80,10 +88,20 @@ async fn compact_due_logs(broker: &impl Broker) -> bool {
 /// Leaves the logs so that the next start replays nothing, and no journal.
 pub async fn shut_down(broker: &impl Broker) {
     let flush = |id| broker.ask_partition(id, Flush { replay_bytes: 0 });
-    let flushes = stream::iter(all_partitions(broker)).map(flush);
-    let mut flushes = flushes.buffer_unordered(FLUSHING_MAX);
-    while let Some(Some(_)) = broker.within(FLUSH_LIMIT_MS, flushes.next()).await {}
-    let close = on_store(broker, Store::close);
+    let partitions = all_partitions(broker);
+    let mut unflushed_count = partitions.len();
+    let mut flushes = stream::iter(partitions)
+        .map(flush)
+        .buffer_unordered(FLUSHING_MAX);
+    while let Some(Some(flushed)) = broker.within(FLUSH_LIMIT_MS, flushes.next()).await {
+        unflushed_count -= usize::from(flushed.is_ok());
+    }
+    // The controller goes on trusting the logs of a broker that stopped cleanly.
+    let clean_epoch = (broker.member().map(|it| it.broker_epoch)).filter(|_| unflushed_count == 0);
+    let close = on_store(broker, move |store| {
+        store.close()?;
+        clean_epoch.map_or(Ok(()), |epoch| store.record_clean_shutdown(epoch))
+    });
     broker.within(CHECKPOINT_LIMIT_MS, close).await;
 }
 
@@ -100,14 +118,18 @@ fn every<B: Broker>(broker: &B, delay_ms: i64, period_ms: i64, task: impl AsyncF
 }
 
 fn all_partitions(broker: &impl Broker) -> Vec<PartitionId> {
-    [vec![PartitionId::METADATA], partitions_of(broker, |_| true)].concat()
+    let metadata_log = broker.member().is_none().then_some(PartitionId::METADATA);
+    (metadata_log
+        .into_iter()
+        .chain(partitions_of(broker, |_| true)))
+    .collect()
 }
 
 /// The metadata log belongs to no topic.
 fn partitions_of(broker: &impl Broker, is_wanted: fn(&Topic) -> bool) -> Vec<PartitionId> {
     let mut ids = Vec::new();
     for topic in broker.metadata().topics().filter(|it| is_wanted(it)) {
-        ids.extend((0..).map_while(|index| topic.partition_id(index)));
+        ids.extend(Assignment::all_of(topic, broker.config().node_id).map(|it| it.id));
     }
     ids
 }
@@ -116,7 +138,10 @@ async fn checkpoint(broker: &impl Broker) {
     on_store(broker, Store::checkpoint).await;
 }
 
-async fn on_store(broker: &impl Broker, work: fn(&Store) -> Result<(), StorageError>) {
+async fn on_store(
+    broker: &impl Broker,
+    work: impl FnOnce(&Store) -> Result<(), StorageError> + Send + 'static,
+) {
     let store = broker.environment().store.clone();
     if let Err(error) = broker.offload(move || work(&store)).await {
         tracing::warn!(actor = "storage", event = "storage.failed", "{error}");

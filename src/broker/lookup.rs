@@ -60,20 +60,8 @@ pub fn find_partition<'a>(
     }?;
     let id = topic.partition_id(index);
     let id = id.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
-    check_epoch(topic, index, believed_epoch).map(|()| (topic, id))
-}
-
-/// The partition must exist.
-pub fn check_epoch(
-    topic: &Topic,
-    index: i32,
-    believed_epoch: LeaderEpoch,
-) -> Result<(), ErrorCode> {
-    match topic.leader_epochs[index as usize] {
-        epoch if believed_epoch == LeaderEpoch::NONE || believed_epoch == epoch => Ok(()),
-        epoch if believed_epoch < epoch => Err(ErrorCode::FENCED_LEADER_EPOCH),
-        _ => Err(ErrorCode::UNKNOWN_LEADER_EPOCH),
-    }
+    let checked = topic.partitions[index as usize].check_epoch(believed_epoch);
+    checked.map(|()| (topic, id))
 }
 
 /// Kafka sets such partitions aside before it serves a request, so they come first or last in its reply.

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::cluster::{assign_directories, follow_leader, tell_of_change};
 use super::environment::Publication;
 use super::node::{Broker, Message, start_partitions};
 use crate::controller::{Controller, Publish};
-use crate::metadata::{MetadataChanged, MetadataImage, Topic};
+use crate::metadata::{MetadataChanged, MetadataImage, PartitionRegistration};
 use crate::partition::{Assignment, Close, Flush, Partition, Reconfigure, Trim};
 use crate::storage::StorageError;
 use crate::types::{ApiResult, ErrorCode, Handle, PartitionId, Reply};
@@ -61,34 +62,84 @@ async fn serve_queue(broker: impl Broker) {
     }
 }
 
-async fn apply(broker: &impl Broker, image: Arc<MetadataImage>) {
-    let old = broker.metadata();
-    let mut new_partitions = Vec::new();
-    for topic in image.topics() {
-        let known = old.topic_by_id(topic.id);
-        if known.is_some_and(|known| Arc::ptr_eq(known, topic)) {
-            continue;
-        }
-        let known_count = known.map_or(0, |known| known.partition_count());
-        for assignment in Assignment::all_of(topic) {
-            if assignment.id.index >= known_count {
-                new_partitions.push(assignment);
+/// How an image differs from the last, for the replicas on this node.
+#[derive(Default)]
+struct Changes {
+    added: Vec<Assignment>,
+    /// Each with what it was.
+    changed: Vec<(Assignment, Arc<PartitionRegistration>)>,
+    /// As they were.
+    removed: Vec<Assignment>,
+}
+
+impl Changes {
+    fn between(old: &MetadataImage, new: &MetadataImage, node_id: i32) -> Self {
+        let mut changes = Self::default();
+        let is_here = |it: &&Arc<PartitionRegistration>| it.replicas.contains(&node_id);
+        for topic in new.topics() {
+            let known = old.topic_by_id(topic.id);
+            if known.is_some_and(|known| Arc::ptr_eq(known, topic)) {
                 continue;
             }
-            broker.ask_partition(assignment.id, Reconfigure(assignment));
+            let has_settings = known.is_some_and(|it| Arc::ptr_eq(&it.config, &topic.config));
+            for replica in Assignment::all_of(topic, node_id) {
+                match old.partition(replica.id).filter(is_here) {
+                    None => changes.added.push(replica),
+                    Some(was) if has_settings && Arc::ptr_eq(was, &replica.registration) => {}
+                    Some(was) => changes.changed.push((replica, was.clone())),
+                }
+            }
         }
+        for topic in old.topics() {
+            if (new.topic_by_id(topic.id)).is_none_or(|now| !Arc::ptr_eq(now, topic)) {
+                let is_gone = |it: &Assignment| new.partition(it.id).filter(is_here).is_none();
+                (changes.removed).extend(Assignment::all_of(topic, node_id).filter(is_gone));
+            }
+        }
+        changes
+    }
+}
+
+async fn apply(broker: &impl Broker, image: Arc<MetadataImage>) {
+    let changes = Changes::between(&broker.metadata(), &image, broker.config().node_id);
+    for (replica, _) in &changes.changed {
+        broker.ask_partition(replica.id, Reconfigure(replica.clone()));
     }
     // First, because a new topic may take the name, and so the directory, of one that is gone.
-    for topic in old.topics().filter(|it| image.topic_by_id(it.id).is_none()) {
-        remove(broker, topic).await;
-    }
-    start_partitions(broker, open(broker, new_partitions).await);
-    // Before the handlers, so that the first request to a new coordinator finds it loaded.
+    remove(broker, &changes.removed, &image).await;
+    start_partitions(broker, open(broker, changes.added.clone()).await);
     let groups = broker.ask_group_coordinator(MetadataChanged(image.clone()));
     let transactions = broker.ask_txn_coordinator(MetadataChanged(image.clone()));
-    let loaded = futures_util::future::join(groups, transactions);
-    broker.within(LOAD_WAIT_MS, loaded).await;
+    if broker.member().is_some() {
+        replicate(broker, &changes, &image);
+    } else {
+        // So that the first request to a new coordinator finds it loaded. In a cluster a load waits
+        // for the followers, whose fetches need this image.
+        let loaded = futures_util::future::join(groups, transactions);
+        broker.within(LOAD_WAIT_MS, loaded).await;
+    }
     broker.node().set_metadata(image);
+}
+
+fn replicate(broker: &impl Broker, changes: &Changes, image: &MetadataImage) {
+    let node_id = broker.config().node_id;
+    for was in &changes.removed {
+        if let Some(now) = image.partition(was.id) {
+            tell_of_change(&was.name, Some(&was.registration), now, image, node_id);
+        }
+        follow_leader(broker, was.id, Some(was.registration.leader), None);
+    }
+    for (now, was) in &changes.changed {
+        tell_of_change(&now.name, Some(was), &now.registration, image, node_id);
+        if now.leader_epoch != was.leader_epoch {
+            follow_leader(broker, now.id, Some(was.leader), Some(now));
+        }
+    }
+    for now in &changes.added {
+        tell_of_change(&now.name, None, &now.registration, image, node_id);
+        follow_leader(broker, now.id, None, Some(now));
+    }
+    assign_directories(broker, &changes.added);
 }
 
 async fn open(broker: &impl Broker, assignments: Vec<Assignment>) -> Vec<Partition> {
@@ -102,19 +153,24 @@ async fn open(broker: &impl Broker, assignments: Vec<Assignment>) -> Vec<Partiti
     (broker.offload(move || assignments.into_iter().map(create).collect())).await
 }
 
-async fn remove(broker: &impl Broker, topic: &Topic) {
-    let assignments: Vec<_> = Assignment::all_of(topic).collect();
-    let close = |assignment: &Assignment| broker.ask_partition(assignment.id, Close);
-    for closed in assignments.iter().map(close).collect::<Vec<_>>() {
+async fn remove(broker: &impl Broker, replicas: &[Assignment], image: &MetadataImage) {
+    if replicas.is_empty() {
+        return;
+    }
+    let close = |replica: &Assignment| broker.ask_partition(replica.id, Close);
+    for closed in replicas.iter().map(close).collect::<Vec<_>>() {
         let _ = closed.await;
     }
-    assignments
-        .iter()
-        .for_each(|it| broker.node().stop_partition(it.id));
-    let store = broker.environment().store.clone();
+    (replicas.iter()).for_each(|it| broker.node().stop_partition(it.id));
+    let ids = replicas.iter().map(|it| it.id);
+    let moved = Vec::from_iter(ids.filter(|it| image.partition(*it).is_some()));
+    let (store, replicas) = (broker.environment().store.clone(), replicas.to_vec());
     let remove_all = move || {
-        for assignment in assignments {
-            store.remove(&assignment.name).unwrap_or_else(warn);
+        let is_forgotten = moved.is_empty() || store.forget_journaled(&moved).map_err(warn).is_ok();
+        for replica in replicas {
+            if is_forgotten || !moved.contains(&replica.id) {
+                store.remove(&replica.name).unwrap_or_else(warn);
+            }
         }
     };
     broker.offload(remove_all).await;

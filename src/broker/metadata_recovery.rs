@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use crate::config::TopicConfig;
 use crate::controller::MetadataShard;
-use crate::metadata::{MetadataError, MetadataImage, Origins, SnapshotId};
+use crate::metadata::{MetadataError, MetadataImage, Origins, PartitionRegistration, SnapshotId};
 use crate::partition::{Assignment, Partition};
 use crate::record::Batch;
 use crate::storage::{Expected, MetadataLog, StorageError, Store};
-use crate::types::{ApiError, Offset, PartitionId, Timestamp, TopicPartition, internal};
+use crate::types::{ApiError, Offset, PartitionId, Timestamp, TopicId, TopicPartition, internal};
 
 /// Kafka's largest metadata batch. Small segments are soon covered by a snapshot, and removed.
 const SEGMENT_BYTES: i32 = 8 << 20;
@@ -82,8 +82,13 @@ pub fn expected_partitions(
     replayed: &Replayed,
     image: &MetadataImage,
     store: &Store,
+    node_id: i32,
 ) -> Result<Vec<Expected>, MetadataLogError> {
-    let assignments = || image.topics().flat_map(|topic| Assignment::all_of(topic));
+    let assignments = || {
+        image
+            .topics()
+            .flat_map(|topic| Assignment::all_of(topic, node_id))
+    };
     if assignments().all(|it| store.has_directory_for(&it.name)) {
         return Ok(Vec::new());
     }
@@ -115,14 +120,15 @@ pub fn open(
     replayed: Replayed,
     image: &MetadataImage,
     store: &Store,
+    node_id: i32,
     open: impl FnOnce(Assignment) -> Partition,
 ) -> Result<Partition, MetadataLogError> {
     (store.metadata_log()).remove_segments_before(replayed.snapshot_end)?;
     let partition = open(Assignment {
         id: PartitionId::METADATA,
         name: TopicPartition::new(internal::METADATA, 0),
-        is_leader: true,
         leader_epoch: image.log_epoch,
+        registration: PartitionRegistration::on_node(TopicId::METADATA, 0, node_id).into(),
         config: Arc::new(TopicConfig {
             segment_bytes: SEGMENT_BYTES,
             ..TopicConfig::default()

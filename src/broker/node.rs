@@ -5,6 +5,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::Notify;
+
+use super::cluster::{Member, Network};
 use super::environment::{Environment, Machines};
 use crate::config::Config;
 use crate::controller::Controller;
@@ -35,7 +38,9 @@ pub trait Driven: Machine + Unpin {
 /// The mailboxes of a node's machines, and the metadata that its handlers see.
 pub struct Node<B: Broker> {
     environment: Environment,
+    member: Option<Member<B::Network>>,
     image: RefCell<Arc<MetadataImage>>,
+    published: Notify,
     partitions: RefCell<HashMap<PartitionId, B::Mailbox<Partition>>>,
     pub(super) transactions: B::Mailbox<TxnCoordinator>,
     pub(super) groups: B::Mailbox<GroupCoordinator>,
@@ -44,13 +49,20 @@ pub struct Node<B: Broker> {
 
 impl<B: Broker> Node<B> {
     /// Starts the machines. `host` puts the node into what will run them.
-    pub fn start(environment: Environment, machines: Machines, host: impl FnOnce(Self) -> B) -> B {
+    pub fn start(
+        environment: Environment,
+        machines: Machines,
+        member: Option<Member<B::Network>>,
+        host: impl FnOnce(Self) -> B,
+    ) -> B {
         let (transactions, start_transactions) = B::mailbox();
         let (groups, start_groups) = B::mailbox();
         let (controller, start_controller) = B::mailbox();
         let broker = host(Self {
             environment,
+            member,
             image: machines.image.into(),
+            published: Notify::new(),
             partitions: RefCell::default(),
             transactions,
             groups,
@@ -65,6 +77,7 @@ impl<B: Broker> Node<B> {
 
     pub(super) fn set_metadata(&self, image: Arc<MetadataImage>) {
         self.image.replace(image);
+        self.published.notify_waiters();
     }
 
     /// The partition stops once it has handled the messages already sent to it.
@@ -83,11 +96,12 @@ pub(super) fn start_partitions<B: Broker>(broker: &B, partitions: Vec<Partition>
 
 /// A running node: everything that a handler may ask of it.
 ///
-/// The actors and the simulator differ only in the items without a body: mailboxes, a clock, tasks
-/// and a pool. An `ask_` method returns with the message in its mailbox, so messages to one machine
+/// The actors and the simulator differ only in the items without a body: mailboxes, a network, a
+/// clock, tasks and a pool. An `ask_` method returns with the message in its mailbox, so messages to one machine
 /// arrive in the order of the calls. The answer may be dropped.
 pub trait Broker: Clone + 'static {
     type Mailbox<S: Driven>;
+    type Network: Network;
 
     /// Also returns what starts the machine behind it.
     fn mailbox<S: Driven>() -> (Self::Mailbox<S>, impl FnOnce(S, Self));
@@ -139,7 +153,23 @@ pub trait Broker: Clone + 'static {
         self.node().image.borrow().clone()
     }
 
-    /// A partition that is gone answers UNKNOWN_TOPIC_OR_PARTITION.
+    async fn await_metadata(&self, is_wanted: impl Fn(&MetadataImage) -> bool) {
+        while !is_wanted(&self.metadata()) {
+            self.node().published.notified().await;
+        }
+    }
+
+    /// `None` for a lone broker.
+    fn member(&self) -> Option<&Member<Self::Network>> {
+        self.node().member.as_ref()
+    }
+
+    fn sleep_ms(&self, duration_ms: i64) -> impl Future<Output = ()> + 'static {
+        self.sleep(Duration::from_millis(duration_ms.max(0) as u64))
+    }
+
+    /// A partition that is gone answers UNKNOWN_TOPIC_OR_PARTITION, and one that has no replica here
+    /// NOT_LEADER_OR_FOLLOWER.
     fn ask_partition<M: Message>(
         &self,
         partition: PartitionId,
@@ -151,6 +181,8 @@ pub trait Broker: Clone + 'static {
         let (reply, answer) = Reply::channel(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
         if let Some(mailbox) = self.node().partitions.borrow().get(&partition) {
             Self::send::<Partition, M>(mailbox, message, reply);
+        } else if self.member().is_some() && self.metadata().partition(partition).is_some() {
+            reply.send(Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.into()));
         }
         answer
     }
@@ -191,12 +223,11 @@ pub trait Broker: Clone + 'static {
 
     /// `None` if `future` is still pending after `limit_ms`.
     async fn within<T>(&self, limit_ms: i64, future: impl Future<Output = T>) -> Option<T> {
-        let limit = Duration::from_millis(limit_ms.max(0) as u64);
         tokio::select! {
             biased;
             output = future => Some(output),
             // In a block, so that no timer is set for a future that is ready at once.
-            () = async { self.sleep(limit).await } => None,
+            () = async { self.sleep_ms(limit_ms).await } => None,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Carries out a partition's effects.
 
+use super::cluster::{propose_isr, report_offline};
 use super::node::{Broker, Driven};
 use super::syncs::start_sync;
 use crate::partition::{Effect, Partition, TaskStepped};
@@ -15,6 +16,8 @@ impl Driven for Partition {
                     owner.ask_partition(id, opening.await);
                 });
             }
+            Effect::AlterPartition(proposal) => propose_isr(broker, id, proposal),
+            Effect::ReportOffline => report_offline(broker, id),
             Effect::Sync(job) => start_sync(broker, id, job),
             Effect::Task(mut task) => {
                 let (store, owner) = (broker.environment().store.clone(), broker.clone());

@@ -4,6 +4,7 @@ use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::{io, thread};
 
+use super::cluster::ClusterError;
 use super::environment::{Environment, Machines};
 use super::fetch_sessions::FetchSessions;
 use super::metadata_recovery::{self, MetadataLogError};
@@ -37,10 +38,13 @@ pub enum RecoveryError {
     Loss(#[from] Loss),
     #[error("log.dirs: {0}")]
     Storage(#[from] StorageError),
+    #[error(transparent)]
+    Cluster(#[from] ClusterError),
     #[error("cannot start a thread: {0}")]
     Thread(io::Error),
 }
 
+/// For a lone broker.
 pub fn recover(
     config: Arc<Config>,
     disk: Arc<Disk>,
@@ -55,20 +59,37 @@ pub fn recover(
     let replayed = metadata_recovery::read(&mut controller, &store, now)?;
     let image = controller.image();
     let config = with_dynamic_settings(&config, &image)?;
-    let expected = metadata_recovery::expected_partitions(&replayed, &image, &store)?;
+    let expected =
+        metadata_recovery::expected_partitions(&replayed, &image, &store, config.node_id)?;
     store.check_for_loss(&expected)?;
 
     // Up to here a refusal has left the directories as they were.
     store.format(&config)?;
     let store = Arc::new(store);
-    let open = |assignment| Partition::open(assignment, &store, config.clone(), events.clone());
-    let metadata_log = metadata_recovery::open(replayed, &image, &store, open)?;
+    let open = |it| Partition::open(it, &store, config.clone(), events.clone(), now);
+    let metadata_log = metadata_recovery::open(replayed, &image, &store, config.node_id, open)?;
     store.take_over()?;
     report_strays(&store, &image)?;
-    store.hold_reserves(config.disk_reserve_bytes as u64);
 
-    let assignments = image.topics().flat_map(|topic| Assignment::all_of(topic));
-    let mut partitions = open_all(assignments.collect(), open)?;
+    let controller = Controller::start(controller, events.clone(), now);
+    let parts = (config, store, events, faults);
+    let (environment, mut machines) = open_machines(parts, image, controller, rng, now)?;
+    machines.partitions.push(metadata_log);
+    Ok((environment, machines))
+}
+
+/// Opens this node's replicas, and loads the coordinators of those that it leads.
+pub(super) fn open_machines(
+    (config, store, events, faults): (Arc<Config>, Arc<Store>, Events, Arc<Faults>),
+    image: Arc<MetadataImage>,
+    controller: Controller,
+    mut rng: fastrand::Rng,
+    now: Timestamp,
+) -> Result<(Environment, Machines), RecoveryError> {
+    store.hold_reserves(config.disk_reserve_bytes as u64);
+    let open = |it| Partition::open(it, &store, config.clone(), events.clone(), now);
+    let assignments = (image.topics()).flat_map(|it| Assignment::all_of(it, config.node_id));
+    let partitions = open_all(assignments.collect(), open)?;
     let offline = partitions.iter().filter(|it| it.log().is_err());
     store.discard_backlog(&Vec::from_iter(offline.map(Partition::id)))?;
     store.checkpoint()?;
@@ -81,9 +102,7 @@ pub fn recover(
     let shared = group::Shared::new(rng.fork());
     let mut groups = GroupCoordinator::new(config.clone(), events.clone(), shared);
     groups.load_all(image.clone(), now, load_from(&partitions, now));
-    let controller = Controller::start(controller, events.clone(), now);
 
-    partitions.push(metadata_log);
     let session_slots = config.max_incremental_fetch_session_cache_slots as usize;
     let environment = Environment {
         cluster_id: store.cluster_id.clone(),
@@ -116,7 +135,7 @@ fn record_start(store: &Store, image: &MetadataImage) -> Result<(), StorageError
     }
 }
 
-fn with_dynamic_settings(
+pub(super) fn with_dynamic_settings(
     config: &Config,
     image: &MetadataImage,
 ) -> Result<Arc<Config>, ConfigError> {

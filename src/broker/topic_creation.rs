@@ -1,5 +1,6 @@
 //! Creates topics on first use, the coordinators' own with the settings that Kafka gives them.
 
+use super::cluster::{Sender, forward_creation};
 use super::metadata_publisher::change_metadata;
 use super::node::Broker;
 use crate::config::Config;
@@ -10,7 +11,7 @@ use crate::types::{ApiResult, ErrorCode, internal};
 /// Returns once `name` is in the published image.
 pub async fn ensure_internal_topic(broker: &impl Broker, name: &str) -> ApiResult<()> {
     if broker.metadata().topic(name).is_none() {
-        create_on_demand(broker, [name]).await;
+        Box::pin(create_on_demand(broker, [name], None)).await;
     }
     match broker.metadata().topic(name) {
         Some(_) => Ok(()),
@@ -21,18 +22,26 @@ pub async fn ensure_internal_topic(broker: &impl Broker, name: &str) -> ApiResul
 }
 
 /// Afterwards the published image tells which of the topics exist, whoever created them.
-pub async fn create_on_demand(broker: &impl Broker, names: impl IntoIterator<Item = &str>) {
+pub async fn create_on_demand(
+    broker: &impl Broker,
+    names: impl IntoIterator<Item = &str>,
+    sender: Option<Sender<'_>>,
+) {
     let topics = names
         .into_iter()
         .map(|name| definition(broker.config(), name));
-    let _ = create_topics(broker, topics.collect()).await;
+    let _ = create_topics(broker, topics.collect(), sender).await;
 }
 
-/// The answer has one outcome for each topic, in order.
+/// The answer has one outcome for each topic, in order. With no `sender` the broker asks in its own name.
 pub async fn create_topics(
     broker: &impl Broker,
     topics: Vec<CreatableTopic>,
+    sender: Option<Sender<'_>>,
 ) -> ApiResult<Vec<ApiResult<()>>> {
+    if broker.member().is_some() {
+        return forward_creation(broker, topics, sender).await;
+    }
     let request = CreateTopics {
         topics,
         validate_only: false,
@@ -43,13 +52,28 @@ pub async fn create_topics(
 }
 
 fn definition(config: &Config, name: &str) -> CreatableTopic {
-    let (num_partitions, settings) = match name {
+    let is_member = config.cluster.is_some();
+    // -1 leaves it to the controller.
+    let own = |key, value| {
+        if is_member && !config.given.contains_key(key) {
+            -1
+        } else {
+            value
+        }
+    };
+    let min_isr = if is_member {
+        config.transaction_state_log_min_isr
+    } else {
+        1
+    };
+    let (num_partitions, replication_factor, settings) = match name {
         internal::TRANSACTIONS => (
             config.transaction_state_log_num_partitions,
+            config.transaction_state_log_replication_factor,
             vec![
                 ("cleanup.policy", "compact".into()),
                 ("compression.type", "uncompressed".into()),
-                ("min.insync.replicas", "1".into()),
+                ("min.insync.replicas", min_isr.to_string()),
                 (
                     "segment.bytes",
                     config.transaction_state_log_segment_bytes.to_string(),
@@ -59,6 +83,7 @@ fn definition(config: &Config, name: &str) -> CreatableTopic {
         ),
         internal::OFFSETS => (
             config.offsets_topic_num_partitions,
+            config.offsets_topic_replication_factor,
             vec![
                 ("cleanup.policy", "compact".into()),
                 ("compression.type", "producer".into()),
@@ -68,7 +93,14 @@ fn definition(config: &Config, name: &str) -> CreatableTopic {
                 ),
             ],
         ),
-        _ => (config.num_partitions, Vec::new()),
+        _ => (
+            own("num.partitions", config.num_partitions),
+            own(
+                "default.replication.factor",
+                config.default_replication_factor,
+            ) as i16,
+            Vec::new(),
+        ),
     };
     let setting = |(name, value): (&str, String)| CreatableTopicConfig {
         name: name.into(),
@@ -77,7 +109,7 @@ fn definition(config: &Config, name: &str) -> CreatableTopic {
     CreatableTopic {
         name: name.into(),
         num_partitions,
-        replication_factor: 1,
+        replication_factor: if is_member { replication_factor } else { 1 },
         assignments: Vec::new(),
         configs: settings.into_iter().map(setting).collect(),
     }

@@ -3,15 +3,20 @@
 //! The partition issues a guard, the coordinator is asked, and the append then shows the guard.
 //! A marker that lands in between voids it, so a late write cannot open a transaction that nobody ends.
 
+use super::cluster::verify_at;
 use super::node::Broker;
 use super::transactions::ask_txn_coordinator_with_retry;
 use crate::coordinator::transaction::{AddPartitions, Caller, VerifyPartitions};
 use crate::events::Cause;
+use crate::metadata::records::NO_LEADER;
 use crate::partition::{BeginVerification, VerificationGuard};
 use crate::types::{
     ApiError, ApiResult, Client, ErrorCode, PartitionId, Producer, Text, TopicPartition,
-    TxnProtocol,
+    TxnProtocol, internal,
 };
+
+const FIRST_BACKOFF_MS: i64 = 1;
+const BACKOFF_MAX_MS: i64 = 20;
 
 pub struct TxnWrite {
     pub transactional_id: Text,
@@ -57,7 +62,10 @@ pub async fn verify(
     if partitions.is_empty() {
         return guards;
     }
-    let verdicts = ask_coordinator(broker, write, partitions).await;
+    let verdicts = match remote_coordinator(broker, &write.transactional_id) {
+        Some(node_id) => Box::pin(ask_other_broker(broker, node_id, write, partitions)).await,
+        None => ask_coordinator(broker, write, partitions).await,
+    };
     for (guard, verdict) in guards.iter_mut().filter(|it| is_new(it)).zip(verdicts) {
         if let Err(refusal) = verdict {
             *guard = Err(as_partition_error(refusal, guard));
@@ -78,7 +86,60 @@ pub async fn verify_one(
         name: partition.clone(),
         first_sequence: 0,
     };
-    verify(broker, write, vec![target]).await.remove(0)
+    let verdict = verify(broker, write, vec![target]).await.remove(0);
+    verdict.map_err(|refusal| match refusal.code {
+        ErrorCode::NOT_LEADER_OR_FOLLOWER => ErrorCode::NOT_COORDINATOR.into(),
+        _ => refusal,
+    })
+}
+
+fn remote_coordinator(broker: &impl Broker, transactional_id: &str) -> Option<i32> {
+    broker.member()?;
+    let image = broker.metadata();
+    let leader = image
+        .partition_for(internal::TRANSACTIONS, transactional_id)?
+        .leader;
+    (leader != broker.config().node_id && leader != NO_LEADER).then_some(leader)
+}
+
+/// Kafka's coordinator does not hold a request while the previous transaction ends, so it is asked again.
+async fn ask_other_broker(
+    broker: &impl Broker,
+    node_id: i32,
+    write: &TxnWrite,
+    partitions: Vec<TopicPartition>,
+) -> Vec<ApiResult<()>> {
+    let deadline = broker.now() + broker.config().transaction_wait_ms.into();
+    let mut backoff_ms = FIRST_BACKOFF_MS;
+    let codes = loop {
+        let transaction = (write.transactional_id.clone(), write.producer);
+        let asked = verify_at(
+            broker,
+            node_id,
+            transaction,
+            write.protocol,
+            partitions.clone(),
+        );
+        let codes = asked
+            .await
+            .unwrap_or_else(|it| vec![it.code; partitions.len()]);
+        if !codes.contains(&ErrorCode::CONCURRENT_TRANSACTIONS) || broker.now() >= deadline {
+            break codes;
+        }
+        broker.sleep_ms(backoff_ms).await;
+        backoff_ms = (2 * backoff_ms).min(BACKOFF_MAX_MS);
+    };
+    let verdict = |code| match code {
+        ErrorCode::NONE => Ok(()),
+        // It cannot be reached, or has yet to learn of a topic.
+        ErrorCode::NETWORK_EXCEPTION
+        | ErrorCode::OPERATION_NOT_ATTEMPTED
+        | ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => {
+            Err(ErrorCode::COORDINATOR_NOT_AVAILABLE.because(format!("broker {node_id}: {code}")))
+        }
+        code => Err(code.into()),
+    };
+    codes.into_iter().map(verdict).collect()
 }
 
 async fn ask_coordinator(

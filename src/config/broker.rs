@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::authorizer::{Authorizer, SuperUsers};
+use super::cluster::{ClusterSettings, ProcessRole, SecurityProtocol};
 use super::error::ConfigError;
 use super::kafka_settings::KafkaSetting;
 use super::listeners::{Listener, ProtocolMap};
@@ -31,11 +32,13 @@ settings! {
         pub dynamic: [BTreeMap<Text, Text>; 2],
         /// Why Kafka would refuse these settings, where Klamm can run with them.
         pub contradiction: Option<ConfigError>,
+        /// `None` for a lone broker.
+        pub cluster: Option<ClusterSettings>,
         pub(super) entries: Arc<Entries>,
     }
 
     "node.id" node_id: i32 = 1, in 0.., "This broker's id. `broker.id` is another name for it.";
-    "broker.rack" broker_rack: Option<String> = None, "The rack shown to clients.";
+    "broker.rack" broker_rack: Option<String> = None, "The rack shown to clients, and told to the controller.";
     "log.dirs" log_dirs: Vec<PathBuf> = vec!["/tmp/kafka-logs".into()], "The data directories. `log.dir` is another name for it.";
     "metadata.log.dir" metadata_log_dir: PathBuf = PathBuf::new(), "The directory of the metadata log, if not the first of `log.dirs`.";
     "config.providers" config_providers: Vec<String> = vec![], "The names of the providers that fill in placeholders such as `${env:PASSWORD}`.";
@@ -43,7 +46,34 @@ settings! {
     "listeners" listeners: Vec<Listener> = vec![Listener::plaintext()], "Addresses to bind, as `NAME://host:port`. No host means every interface, and port 0 a free port.";
     "advertised.listeners" advertised_listeners: Vec<Listener> = vec![], "The address given to each listener's clients. Without one: the listener's host, or else the address that the client connected to.";
     "listener.security.protocol.map" listener_security_protocol_map: ProtocolMap = ProtocolMap::default(), "`NAME:PROTOCOL` for each listener with a name of your own: `PLAINTEXT`, `SSL`, `SASL_PLAINTEXT` or `SASL_SSL`.";
-    "controller.listener.names" controller_listener_names: Vec<String> = vec![], "Listeners that are not bound, since one node has no controller traffic.";
+    "controller.listener.names" controller_listener_names: Vec<String> = vec![], "Listeners that are not bound. In a cluster, the first names the security protocol of the controllers.";
+
+    "process.roles" process_roles: Vec<ProcessRole> = vec![ProcessRole::Broker, ProcessRole::Controller], "`broker` alone, with a controller's address, joins a cluster. With `controller` too, the broker runs alone.";
+    "controller.quorum.bootstrap.servers" controller_quorum_bootstrap_servers: Vec<String> = vec![], "Controllers of the cluster, as `host:port`.";
+    "controller.quorum.voters" controller_quorum_voters: Vec<String> = vec![], "The same as `id@host:port`.";
+    "controller.quorum.request.timeout.ms" controller_quorum_request_timeout_ms: i32 = 2000, in 0.., "How long a controller may be silent before another is tried.";
+    "inter.broker.listener.name" inter_broker_listener_name: Option<String> = None, "The listener on which other brokers are called.";
+    "security.inter.broker.protocol" security_inter_broker_protocol: SecurityProtocol = SecurityProtocol::Plaintext, "Without that name, the listener that is named after this protocol.";
+    "sasl.mechanism.inter.broker.protocol" sasl_mechanism_inter_broker_protocol: String = "GSSAPI".into(), "The mechanism by which this broker logs in to others: `PLAIN`, `SCRAM-SHA-256` or `SCRAM-SHA-512`.";
+    "sasl.mechanism.controller.protocol" sasl_mechanism_controller_protocol: String = "GSSAPI".into(), "The same for the controllers.";
+    "ssl.endpoint.identification.algorithm" ssl_endpoint_identification_algorithm: String = "https".into(), "Unless it is empty, another node's certificate must name its host.";
+    "initial.broker.registration.timeout.ms" initial_broker_registration_timeout_ms: i32 = 60_000, "How long start-up tries to reach a controller, and to register.";
+    "broker.heartbeat.interval.ms" broker_heartbeat_interval_ms: i32 = 2000, "How often the controller is sent a heartbeat.";
+    "broker.session.timeout.ms" broker_session_timeout_ms: i32 = 9000, "How long a stop waits for a controller that does not answer. The controller's own value decides when a broker is fenced.";
+    "controlled.shutdown.enable" controlled_shutdown_enable: bool = true, "Whether the broker hands its partitions over before it stops.";
+    "request.timeout.ms" request_timeout_ms: i32 = 30_000, "How long another node may take to answer.";
+    "default.replication.factor" default_replication_factor: i32 = 1, "In a cluster, the replicas of a topic that is created by asking for it. Unset, the controller decides.";
+    "offsets.topic.replication.factor" offsets_topic_replication_factor: i16 = 1, in 1.., "Replicas of `__consumer_offsets` when it is created. In a cluster the default is 3; a lone broker always makes one.";
+    "transaction.state.log.replication.factor" transaction_state_log_replication_factor: i16 = 1, in 1.., "The same for `__transaction_state`.";
+    "transaction.state.log.min.isr" transaction_state_log_min_isr: i32 = 1, in 1.., "`min.insync.replicas` of `__transaction_state` when it is created. In a cluster the default is 2.";
+    "replica.lag.time.max.ms" replica_lag_time_max_ms: i64 = 30_000, "A follower that has not caught up for this long leaves the ISR.";
+    "replica.fetch.wait.max.ms" replica_fetch_wait_max_ms: i32 = 500, "How long a leader may hold this broker's fetch.";
+    "replica.fetch.min.bytes" replica_fetch_min_bytes: i32 = 1, "How much that fetch waits for.";
+    "replica.fetch.max.bytes" replica_fetch_max_bytes: i32 = 1 << 20, in 0.., "The most that it asks for from one partition, except that one batch always fits.";
+    "replica.fetch.response.max.bytes" replica_fetch_response_max_bytes: i32 = 10 << 20, in 0.., "The same for all partitions together.";
+    "replica.fetch.backoff.ms" replica_fetch_backoff_ms: i32 = 1000, in 0.., "The longest pause after a fetch that failed.";
+    "replica.high.watermark.checkpoint.interval.ms" replica_high_watermark_checkpoint_interval_ms: i64 = 5000, "How often a member of a cluster writes down its high watermarks.";
+    "replica.selector.class" replica_selector_class: Option<String> = None, "`org.apache.kafka.common.replica.RackAwareReplicaSelector` sends a consumer to a follower in its `client.rack`.";
 
     "ssl.keystore.type" ssl_keystore_type: String = "JKS".into(), "The format of `ssl.keystore.location`: `JKS`, `PKCS12` or `PEM`. As in Java, the first two read each other's files.";
     "ssl.keystore.location" ssl_keystore_location: Option<PathBuf> = None, "A file with the broker's private key and its certificate chain.";
@@ -174,6 +204,14 @@ impl Config {
         let rest = key.strip_prefix("listener.name.").unwrap_or_default();
         let mut suffixes = rest.match_indices('.').map(|(index, _)| &rest[index + 1..]);
         suffixes.find(is_known).unwrap_or(key)
+    }
+
+    /// Whether a setting of Klamm's or of Kafka's can take this value.
+    pub fn check_value(&self, key: &str, text: &str) -> Result<(), Problem> {
+        match KafkaSetting::find(key) {
+            Some(setting) => setting.check(text),
+            None => self.clone().set(key, text),
+        }
     }
 
     pub(super) fn set(&mut self, key: &str, text: &str) -> Result<(), Problem> {

@@ -34,6 +34,11 @@ enum Effect {
 }
 
 impl Config {
+    /// Whether Kafka changes this setting at run time, where Klamm takes it at its next start.
+    pub fn is_dynamic_in_kafka(key: &str) -> bool {
+        DYNAMIC.contains(&key)
+    }
+
     /// These settings under those stored for this broker and for every broker. Also returns warnings.
     pub fn with_dynamic(
         &self,

@@ -2,19 +2,16 @@
 
 use super::kafka_settings::KafkaSetting;
 
-/// Settings for what one Klamm node has no need of: peers, replicas, thread pools, JVM buffers and
+/// Settings for what Klamm has no need of: Kafka's controller, thread pools, JVM buffers and
 /// reporters. An entry that ends in a dot stands for every key that it starts.
 const MEANINGLESS: &[&str] = &[
     "add.partitions.to.txn.",
     "alter.log.dirs.replication.quota.",
     "auto.leader.rebalance.enable",
     "background.threads",
-    "broker.heartbeat.interval.ms",
-    "broker.session.timeout.ms",
     "controlled.shutdown.",
     "controller.quorum.",
     "controller.socket.timeout.ms",
-    "default.replication.factor",
     "delete.records.purgatory.purge.interval.requests",
     "early.start.listeners",
     "fetch.purgatory.purge.interval.requests",
@@ -22,8 +19,6 @@ const MEANINGLESS: &[&str] = &[
     "group.coordinator.background.threads",
     "group.coordinator.cached.buffer.max.bytes",
     "group.coordinator.threads",
-    "initial.broker.registration.timeout.ms",
-    "inter.broker.listener.name",
     "kafka.metrics.",
     "leader.imbalance.",
     "log.cleaner.io.",
@@ -39,17 +34,11 @@ const MEANINGLESS: &[&str] = &[
     "num.recovery.threads.per.data.dir",
     "num.replica.",
     "offsets.load.buffer.size",
-    "offsets.topic.replication.factor",
-    "process.roles",
     "producer.purgatory.purge.interval.requests",
     "queued.max.requests",
     "replica.",
     "replication.quota.",
-    "request.timeout.ms",
     "sasl.kerberos.",
-    "sasl.mechanism.controller.protocol",
-    "sasl.mechanism.inter.broker.protocol",
-    "security.inter.broker.protocol",
     "share.",
     "socket.connection.setup.",
     "socket.listen.backlog.size",
@@ -57,12 +46,9 @@ const MEANINGLESS: &[&str] = &[
     "socket.send.buffer.bytes",
     "ssl.allow.dn.changes",
     "ssl.allow.san.changes",
-    "ssl.endpoint.identification.algorithm",
     "ssl.secure.random.implementation",
     "transaction.abort.timed.out.transaction.cleanup.interval.ms",
     "transaction.state.log.load.buffer.size",
-    "transaction.state.log.min.isr",
-    "transaction.state.log.replication.factor",
 ];
 
 /// Ignoring one of these would leave someone believing the broker to be protected.

@@ -67,7 +67,7 @@ pub(super) fn build(as_written: Entries) -> Result<(Config, Vec<String>), Config
         let checked = listeners::check_host_name(&config.listeners, &host.value);
         checked.map_err(|invalid| entries.locate(invalid))?;
     }
-    let mut warnings = warnings::warnings(entries);
+    let mut warnings = warnings::warnings(&config, entries);
     warnings.extend(security::resolve(&mut config, entries)?);
     resolve_directories(&mut config).map_err(|cure| entries.error("log.dirs", cure))?;
     check_heartbeat(&config, entries)?;
@@ -122,7 +122,7 @@ fn read_values(config: &mut Config, entries: &Entries) -> Result<(), ConfigError
 
 /// A node that is only a controller lets no client in.
 fn check_roles(entries: &Entries) -> Result<(), ConfigError> {
-    match entries.given("process.roles") {
+    match entries.by_key.get("process.roles") {
         Some(roles) if !list_items(&roles.value).any(|it| it.eq_ignore_ascii_case("broker")) => {
             Err(roles.error("add broker, since Klamm is always one"))
         }

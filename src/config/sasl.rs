@@ -7,7 +7,7 @@ use super::error::{ConfigError, InvalidSetting};
 use super::jaas::{self, LoginModule};
 use super::scope::{Scope, prefix_of};
 use super::value::{Secret, Value, choice};
-use super::{images, properties};
+use super::{Login, images, properties};
 
 pub const JAAS: &str = "sasl.jaas.config";
 pub const JAAS_FILE: &str = "java.security.auth.login.config";
@@ -60,6 +60,19 @@ impl Logins {
             image_users: images::client_users(variables)?,
             warnings: Vec::new(),
         })
+    }
+
+    /// The user as which a broker calls other nodes' listeners of this name.
+    pub fn own_login(
+        &self,
+        scope: &mut Scope,
+        mechanism: Mechanism,
+    ) -> Result<Option<Login>, InvalidSetting> {
+        let key = format!("{}.{JAAS}", mechanism.name().to_lowercase());
+        let own = own_module(scope, &key, mechanism)?;
+        let modules = own.iter().chain(self.modules(&scope.listener));
+        let mut modules = modules.filter(|it| it.class == mechanism.login_module());
+        Ok(modules.find_map(|it| Login::of_module(mechanism, it)))
     }
 
     /// In Kafka's order: the listener's section, and then the server's.

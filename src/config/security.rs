@@ -11,7 +11,7 @@ use super::scope::{Pending, Scope, dotted, prefix_of};
 use super::sources::Entries;
 use super::tls::{ClientAuth, TlsSettings};
 use super::users::ScramUser;
-use super::{Config, Listener, foreign, images, jaas};
+use super::{Config, Listener, cluster, foreign, images, jaas};
 
 /// The starts of the system properties by which Java's TLS is made stricter.
 const JAVA_TLS_RULES: [&str; 6] = [
@@ -30,12 +30,22 @@ pub(super) fn resolve(config: &mut Config, entries: &Entries) -> Result<Vec<Stri
         |(key, _): &(&str, &str)| foreign::is_security(key) && Config::setting(key).is_none();
     let mut pending: Pending = values.filter(is_pending).collect();
 
-    let has_sasl = (config.listeners.iter()).any(|it| protocol(config, it).starts_with("SASL"));
+    let controllers = config.is_member().then(|| config.controller_listener());
+    let mut names = config
+        .listeners
+        .iter()
+        .map(|it| &it.name)
+        .chain(&controllers);
+    let has_sasl = names.any(|name| config.protocol_of(name).has_sasl());
     let mut logins = match has_sasl {
         true => read_logins(entries, &mut pending)?,
         // The variables may be meant for a client that shares the shell.
         false => Logins::default(),
     };
+    if config.is_member() {
+        let cluster = cluster::resolve(config, &logins, &pending);
+        config.cluster = Some(cluster.map_err(|invalid| entries.locate(invalid))?);
+    }
     let secure = |listener| secured(listener, config, &mut logins, &mut pending);
     let listeners: Result<_, _> = config.listeners.iter().map(secure).collect();
     config.listeners = listeners.map_err(|invalid| entries.locate(invalid))?;
@@ -55,13 +65,6 @@ pub(super) fn resolve(config: &mut Config, entries: &Entries) -> Result<Vec<Stri
     Ok(warnings)
 }
 
-fn protocol<'a>(config: &'a Config, listener: &'a Listener) -> &'a str {
-    let protocol = config
-        .listener_security_protocol_map
-        .protocol(&listener.name);
-    protocol.unwrap_or_default()
-}
-
 fn read_logins(entries: &Entries, pending: &mut Pending) -> Result<Logins, ConfigError> {
     let text = pending.remove(JAAS).filter(|it| !it.is_empty());
     let module = text.map(jaas::parse_module).transpose();
@@ -75,8 +78,8 @@ fn secured(
     logins: &mut Logins,
     pending: &mut Pending,
 ) -> Result<Listener, InvalidSetting> {
-    let protocol = protocol(config, listener);
-    let (has_tls, has_sasl) = (protocol.ends_with("SSL"), protocol.starts_with("SASL"));
+    let protocol = config.protocol_of(&listener.name);
+    let (has_tls, has_sasl) = (protocol.has_tls(), protocol.has_sasl());
     let mut inherited = config.clone();
     if has_sasl {
         // As in Kafka, a SASL listener asks for certificates only if told so by name.

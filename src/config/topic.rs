@@ -33,16 +33,16 @@ settings! {
     "max.compaction.lag.ms" max_compaction_lag_ms: i64 = i64::MAX, in 1.., from ["log.cleaner.max.compaction.lag.ms"], "A log with older uncompacted records is compacted, whatever its dirty ratio.";
     "min.cleanable.dirty.ratio" min_cleanable_dirty_ratio: f64 = 0.5, in 0.0..=1.0, from ["log.cleaner.min.cleanable.ratio"], "The uncompacted share of a log at which it is compacted.";
 
-    "min.insync.replicas" min_insync_replicas: i32 = 1, in 1.., from ["min.insync.replicas"], "No effect: as in Kafka, it is capped at the number of replicas.";
+    "min.insync.replicas" min_insync_replicas: i32 = 1, in 1.., from ["min.insync.replicas"], "With fewer replicas in sync, `acks=all` writes are refused and the high watermark stands still. It is capped at the number of replicas.";
     "flush.messages" flush_messages: i64 = i64::MAX, in 1.., from ["log.flush.interval.messages"], "With `klamm.durability=process`, a log is synced once this many records are not.";
     "flush.ms" flush_ms: i64 = i64::MAX, in 0.., from ["log.flush.interval.ms", "log.flush.scheduler.interval.ms"], "With `klamm.durability=process`, a record is synced after this long.";
     "segment.jitter.ms" segment_jitter_ms: i64 = 0, in 0.., from ["log.roll.jitter.ms", "log.roll.jitter.hours"], "No effect.";
     "segment.index.bytes" segment_index_bytes: i32 = 10 << 20, in 4.., from ["log.index.size.max.bytes"], "No effect.";
     "file.delete.delay.ms" file_delete_delay_ms: i64 = 60_000, in 0.., from ["log.segment.delete.delay.ms"], "No effect.";
     "preallocate" preallocate: bool = false, from ["log.preallocate"], "No effect.";
-    "unclean.leader.election.enable" unclean_leader_election_enable: bool = false, from ["unclean.leader.election.enable"], "No effect on one node.";
-    "leader.replication.throttled.replicas" leader_replication_throttled_replicas: ThrottledReplicas = ThrottledReplicas::default(), "No effect on one node.";
-    "follower.replication.throttled.replicas" follower_replication_throttled_replicas: ThrottledReplicas = ThrottledReplicas::default(), "No effect on one node.";
+    "unclean.leader.election.enable" unclean_leader_election_enable: bool = false, from ["unclean.leader.election.enable"], "No effect: replication is not throttled.";
+    "leader.replication.throttled.replicas" leader_replication_throttled_replicas: ThrottledReplicas = ThrottledReplicas::default(), "No effect: replication is not throttled.";
+    "follower.replication.throttled.replicas" follower_replication_throttled_replicas: ThrottledReplicas = ThrottledReplicas::default(), "No effect: replication is not throttled.";
     "remote.storage.enable" remote_storage_enable: bool = false, "Must stay false: there is no tiered storage.";
     "local.retention.ms" local_retention_ms: i64 = -2, in -2.., from ["log.local.retention.ms"], "No effect without tiered storage.";
     "local.retention.bytes" local_retention_bytes: i64 = -2, in -2.., from ["log.local.retention.bytes"], "No effect without tiered storage.";

@@ -5,10 +5,10 @@ use super::kafka_settings::KafkaSetting;
 use super::providers::PROVIDERS;
 use super::scope::dotted;
 use super::sources::Entries;
-use super::value::{Kind, list_items};
+use super::value::Kind;
 use super::{Config, TopicConfig, foreign};
 
-/// Whether the key is used, refused, or known to mean nothing on one node.
+/// Whether the key is used, refused, or known to mean nothing to Klamm.
 pub fn is_known(key: &str) -> bool {
     Config::setting(key).is_some()
         || TopicConfig::setting_with_synonym(key).is_some()
@@ -51,7 +51,7 @@ pub fn refuse_misspelled(entries: &Entries) -> Result<(), ConfigError> {
     Ok(())
 }
 
-pub fn warnings(entries: &Entries) -> Vec<String> {
+pub fn warnings(config: &Config, entries: &Entries) -> Vec<String> {
     let mut warnings = Vec::new();
     if entries.by_key.is_empty() {
         let warning = "the settings file is empty, so Kafka's defaults apply: port 9092 on every \
@@ -73,9 +73,9 @@ pub fn warnings(entries: &Entries) -> Vec<String> {
             ));
         }
     }
-    let voters = entries.given("controller.quorum.voters");
-    if voters.is_some_and(|entry| list_items(&entry.value).count() > 1) {
-        let warning = "controller.quorum.voters names several nodes, but Klamm runs alone";
+    if config.controller_quorum_voters.len() > 1 && !config.is_member() {
+        let warning = "controller.quorum.voters names several nodes, but Klamm runs alone; with \
+                       process.roles=broker it would join their cluster";
         warnings.push(warning.into());
     }
     for (key, entry) in &entries.by_key {

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use super::shard::{Controller, MetadataShard};
 use crate::config::{
-    ADVERTISED_LISTENERS, Config, GroupConfig, KafkaSetting, Kind, TopicConfig, check_advertised,
-    list_items,
+    ADVERTISED_LISTENERS, Config, GroupConfig, Kind, TopicConfig, check_advertised, list_items,
 };
-use crate::metadata::{Record, Resource, Settings, check_topic_name, feature};
+use crate::metadata::{MetadataImage, Record, Resource, Settings, check_topic_name, feature};
 use crate::types::{ApiError, ApiResult, ErrorCode, Handle, Reply, Text, Timestamp};
 
 const MIN_ISR: &str = "min.insync.replicas";
@@ -64,22 +63,10 @@ impl Handle<AlterConfigs> for Controller {
 
 impl MetadataShard {
     fn alter(&mut self, alteration: &Alteration, now: Timestamp) -> ApiResult<()> {
-        let resource = &alteration.resource;
-        self.check_resource(resource)?;
-        let old = self.head.settings(resource);
-        let new = edited(old, alteration)?;
-        let keys: BTreeSet<&Text> = old.keys().chain(new.keys()).collect();
-        let changed = keys
-            .into_iter()
-            .filter(|key| old.get(*key) != new.get(*key));
-        let changes: Vec<_> = changed
-            .map(|key| (key.clone(), new.get(key).cloned()))
-            .collect();
-        match resource.kind {
-            Resource::TOPIC => self.check_topic(&resource.name, &new)?,
-            Resource::GROUP => self.check_group(old.is_empty(), &new, &changes)?,
-            _ => self.check_broker(&resource.name, &new, &changes)?,
-        }
+        let (resource, changes) = (
+            &alteration.resource,
+            alteration.check(&self.config, &self.head)?,
+        );
         if changes.is_empty() {
             return Ok(());
         }
@@ -89,7 +76,37 @@ impl MetadataShard {
         self.write(&records, "settings.changed", line, now);
         Ok(())
     }
+}
 
+impl Alteration {
+    /// Returns what it would change in `image`.
+    pub fn check(&self, config: &Config, image: &MetadataImage) -> ApiResult<Vec<Change>> {
+        let (resource, checker) = (&self.resource, Checker { config, image });
+        checker.check_resource(resource)?;
+        let old = image.settings(resource);
+        let new = edited(old, self)?;
+        let keys: BTreeSet<&Text> = old.keys().chain(new.keys()).collect();
+        let changed = keys
+            .into_iter()
+            .filter(|key| old.get(*key) != new.get(*key));
+        let changes: Vec<_> = changed
+            .map(|key| (key.clone(), new.get(key).cloned()))
+            .collect();
+        match resource.kind {
+            Resource::TOPIC => checker.check_topic(&resource.name, &new)?,
+            Resource::GROUP => checker.check_group(old.is_empty(), &new, &changes)?,
+            _ => checker.check_broker(&resource.name, &new, &changes)?,
+        }
+        Ok(changes)
+    }
+}
+
+struct Checker<'a> {
+    config: &'a Config,
+    image: &'a MetadataImage,
+}
+
+impl Checker<'_> {
     fn check_resource(&self, resource: &Resource) -> ApiResult<()> {
         let (name, node_id) = (&*resource.name, self.config.node_id);
         let reason = match resource.kind {
@@ -112,8 +129,8 @@ impl MetadataShard {
     }
 
     fn check_topic(&self, name: &str, settings: &Settings) -> ApiResult<()> {
-        check_topic_settings(self.head.topic_defaults(), settings)?;
-        if self.head.topic(name).is_none() {
+        check_topic_settings(self.image.topic_defaults(), settings)?;
+        if self.image.topic(name).is_none() {
             let reason = format!("there is no topic {name}");
             return Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.because(reason));
         }
@@ -123,22 +140,27 @@ impl MetadataShard {
     fn check_group(&self, is_new: bool, settings: &Settings, changes: &[Change]) -> ApiResult<()> {
         for (key, value) in changes {
             if let Some(value) = value {
-                let checked = GroupConfig::check(&self.config, key, value);
+                let checked = GroupConfig::check(self.config, key, value);
                 checked.map_err(|problem| invalid_config(problem.message(key, value)))?;
             }
         }
-        let group = GroupConfig::new(&self.config, settings);
+        let group = GroupConfig::new(self.config, settings);
         if group.heartbeat_interval_ms >= group.session_timeout_ms {
             return Err(invalid_config(
                 "keep consumer.heartbeat.interval.ms below consumer.session.timeout.ms".into(),
             ));
         }
         let max = self.config.max_groups;
-        if is_new && self.head.groups_with_settings().count() >= max as usize {
+        if is_new && self.image.groups_with_settings().count() >= max as usize {
             let reason = format!("klamm.max.groups ({max}) groups already have settings.");
             return Err(ErrorCode::POLICY_VIOLATION.because(reason));
         }
         Ok(())
+    }
+
+    /// A default for all brokers also reaches those of Kafka, which can change more at run time.
+    fn is_for_kafka(&self, name: &str, key: &str) -> bool {
+        self.config.cluster.is_some() && name.is_empty() && Config::is_dynamic_in_kafka(key)
     }
 
     fn check_broker(&self, name: &str, settings: &Settings, changes: &[Change]) -> ApiResult<()> {
@@ -146,7 +168,7 @@ impl MetadataShard {
         let set = changes.iter().filter(|(_, value)| value.is_some());
         let fixed: Vec<&str> = set
             .map(|(key, _)| &**key)
-            .filter(|key| Config::is_read_only(key))
+            .filter(|key| Config::is_read_only(key) && !self.is_for_kafka(name, key))
             .collect();
         if !fixed.is_empty() {
             let keys = fixed.join(", ");
@@ -162,27 +184,27 @@ impl MetadataShard {
                 "A broker's settings may take {SETTINGS_MAX_BYTES} bytes."
             )));
         }
-        let mut defaults = self.head.topic_defaults().clone();
+        let mut defaults = self.image.topic_defaults().clone();
         for (key, value) in settings {
             let result = defaults.set_by_synonym(key, value);
             result.map_err(|problem| invalid(problem.message(key, value)))?;
         }
         check_agreement(&defaults).map_err(|it| invalid(it.to_string()))?;
         for (key, value) in changes {
-            if let Some((setting, value)) = KafkaSetting::find(key).zip(value.as_ref()) {
-                let checked = setting.check(value.trim());
+            if let Some(value) = value {
+                let checked = self.config.check_value(key, value.trim());
                 checked.map_err(|problem| invalid(problem.message(key, value)))?;
             }
         }
         if let Some((key, Some(value))) = changes.iter().find(|it| &*it.0 == ADVERTISED_LISTENERS) {
-            let checked = check_advertised(&self.config, value);
+            let checked = check_advertised(self.config, value);
             checked.map_err(|problem| invalid(problem.message(key, value)))?;
         }
 
         // Kafka relies on these two rules, and may be the next to open the directory.
         let min_isr = changes.iter().find(|(key, _)| &**key == MIN_ISR);
         let reason = match min_isr {
-            _ if self.head.feature_level(feature::ELIGIBLE_LEADERS) == 0 => return Ok(()),
+            _ if self.image.feature_level(feature::ELIGIBLE_LEADERS) == 0 => return Ok(()),
             Some(_) if !name.is_empty() => format!("set {MIN_ISR} for all brokers, not for one"),
             Some((_, None)) => format!("give {MIN_ISR} a new value in place of deleting it"),
             _ => return Ok(()),

@@ -104,13 +104,13 @@ impl MetadataShard {
                     topic_id: topic.id,
                     isr: Some(vec![node_id]),
                     leader: node_id,
-                    replicas: None,
                     eligible_leader_replicas: no_replicas.clone(),
                     last_known_elr: no_replicas.clone(),
-                    directories: None,
+                    ..Default::default()
                 })
             };
-            let records: Vec<Record> = topic.leaderless_partitions().map(lead).collect();
+            let leaderless = topic.partitions.iter().filter(|it| it.leader != node_id);
+            let records = Vec::from_iter(leaderless.map(|it| it.partition_id).map(lead));
             if !records.is_empty() {
                 let line = format!("took over topic {}, which had no leader", topic.name);
                 self.write(&records, "topic.taken_over", line, now);

@@ -102,14 +102,14 @@ fn serve(
         open_logs_max: OPEN_LOGS_MAX,
     };
     new_system()?.block_on(async {
-        let server = Server::start(config, host)?;
+        let server = Server::start(config, host).await?;
         server.announce();
         on_start((server.addresses.clone(), server.faults()));
         tokio::select! {
             biased;
             () = orders.crash.cancelled() => {}
             () = async {
-                orders.stop.cancelled().await;
+                orders.stop.run_until_cancelled(server.failure()).await;
                 server.stop().await;
             } => {}
         }

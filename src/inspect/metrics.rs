@@ -17,6 +17,8 @@ use super::transactions::UNFINISHED;
 use crate::actors::system_time;
 use crate::broker::Broker;
 use crate::events::{Event, Transition};
+use crate::metadata::MetadataImage;
+use crate::metadata::records::NO_LEADER;
 use crate::partition::{Assignment, DescribePartition, PartitionDescription};
 use crate::types::{ApiKey, TxnState};
 
@@ -123,6 +125,10 @@ impl Inspector {
         self.timeline.counters.register(&mut registry);
         self.gauge_transactions(&mut registry).await?;
         self.gauge_partitions(&mut registry).await;
+        let (image, node_id) = (self.remote)
+            .run(async |broker| (broker.metadata(), broker.config().node_id))
+            .await;
+        gauge_leadership(&mut registry, &image, node_id);
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &registry)
             .map_err(Problem::unavailable)?;
@@ -161,7 +167,7 @@ impl Inspector {
             join_all(
                 image
                     .topics()
-                    .flat_map(|it| Assignment::all_of(it))
+                    .flat_map(|it| Assignment::all_of(it, broker.config().node_id))
                     .map(describe),
             )
             .await
@@ -180,11 +186,60 @@ impl Inspector {
             }
             registry.register(name, help, gauges);
         }
+        let lags = Family::<[(&str, String); 3], Gauge>::default();
+        for (partition, it) in described
+            .iter()
+            .flat_map(|(name, it)| Some((name, it.as_ref().ok()?)))
+        {
+            for (follower, end) in &it.followers {
+                let labels = [
+                    ("topic", partition.topic.to_string()),
+                    ("partition", partition.index.to_string()),
+                    ("follower", follower.to_string()),
+                ];
+                lags.get_or_create(&labels).set(it.log_end_offset - *end);
+            }
+        }
+        registry.register(
+            "replica_lag_offsets",
+            "How far a follower is behind this leader",
+            lags,
+        );
         let offline = described.iter().filter(|(_, it)| it.is_err()).count();
         registry.register(
             "partitions_offline",
             "Partitions that a disk failure has closed",
             ConstGauge::new(offline as i64),
         );
+    }
+}
+
+fn gauge_leadership(registry: &mut Registry, image: &MetadataImage, node_id: i32) {
+    let [
+        mut led,
+        mut under_replicated,
+        mut under_min_isr,
+        mut leaderless,
+    ] = [0; 4];
+    for topic in image.topics() {
+        for it in &topic.partitions {
+            leaderless += i64::from(it.leader == NO_LEADER);
+            if it.leader == node_id {
+                led += 1;
+                under_replicated += i64::from(it.is_under_replicated());
+                under_min_isr +=
+                    i64::from(it.isr.len() < it.min_isr(topic.config.min_insync_replicas));
+            }
+        }
+    }
+    #[rustfmt::skip]
+    let gauges = [
+        ("partitions_led", "Partitions led here", led),
+        ("partitions_under_replicated", "Those with a replica out of sync", under_replicated),
+        ("partitions_under_min_isr", "Those with too few in sync for acks=all", under_min_isr),
+        ("partitions_leaderless", "Partitions of the cluster with no leader", leaderless),
+    ];
+    for (name, help, count) in gauges {
+        registry.register(name, help, ConstGauge::new(count));
     }
 }

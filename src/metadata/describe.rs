@@ -70,7 +70,10 @@ pub fn describe(record: &record::Record<'_>) -> Described {
         Entry::Record(Record::Acl(it)) => it.to_json(version),
         Entry::Record(Record::RemoveAcl(it)) => it.to_json(version),
         Entry::Record(Record::AbortTransaction(it)) => it.to_json(version),
-        Entry::RegisterBroker(id) | Entry::UnregisterBroker(id) => json!({"broker_id": id}),
+        Entry::Record(Record::ClearElr(it)) => it.to_json(version),
+        Entry::Record(Record::RegisterBroker(it)) => it.to_json(version),
+        Entry::Record(Record::UnregisterBroker(it)) => it.to_json(version),
+        Entry::Record(Record::BrokerChange(it)) => it.to_json(version),
         _ => json!({}),
     };
     Ok(KINDS.get(kind? as usize).map(|name| (*name, fields)))

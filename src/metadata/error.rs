@@ -5,7 +5,7 @@ use super::records::EntryError;
 use crate::record::BatchError;
 use crate::types::{ApiError, Offset, Text, TopicId, UnknownAclCode, Uuid};
 
-const ALONE: &str = "Klamm serves only the data of a lone node";
+const ALONE: &str = "without process.roles=broker and a controller's address, Klamm serves only the data of a lone node";
 
 /// Why a snapshot and a log give no image that this node can serve.
 #[derive(Debug, thiserror::Error)]

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::error::RecordError;
-use super::records::{ConfigRecord, PartitionChangeRecord, PartitionRecord, SAME_LEADER};
+use super::records::{ConfigRecord, NO_LEADER, PartitionChangeRecord, PartitionRecord};
 use super::replay::control;
-use super::topic::Placement;
-use super::{Acls, Credentials, Record, Topic, check_topic_name};
+use super::{
+    Acls, BrokerRegistration, Credentials, PartitionRegistration, Record, Topic, check_topic_name,
+};
 use crate::config::{Config, GroupConfig, TopicConfig};
-use crate::types::{LeaderEpoch, Offset, PartitionId, Text, TopicId, TopicPartition};
+use crate::types::{LeaderEpoch, Offset, PartitionId, Text, TopicId, TopicPartition, internal};
 
 /// Bounds what one damaged record can make the image allocate.
 const PARTITION_INDEX_LIMIT: usize = 1 << 24;
@@ -21,6 +22,8 @@ pub type Settings = BTreeMap<Text, Text>;
 
 /// The names of the features whose levels the log records.
 pub mod feature {
+    use std::ops::RangeInclusive;
+
     pub const METADATA: &str = "metadata.version";
     pub const TRANSACTIONS: &str = "transaction.version";
     pub const GROUPS: &str = "group.version";
@@ -37,6 +40,23 @@ pub mod feature {
     pub const TRANSACTIONS_V2_LEVEL: i16 = 24;
     /// The metadata level from which the log may hold SCRAM credentials.
     pub const SCRAM_LEVEL: i16 = 11;
+    /// The metadata level from which the controller knows each replica's log directory.
+    pub const DIRECTORIES_LEVEL: i16 = 17;
+
+    pub type Levels = (&'static str, RangeInclusive<i16>);
+
+    pub const SERVED: [Levels; 3] = [
+        (GROUPS, 0..=1),
+        (METADATA, 7..=METADATA_LEVEL),
+        (TRANSACTIONS, 0..=2),
+    ];
+    /// These ask nothing of a broker but to keep their records, or to leave them to the controller.
+    pub const KEPT: [Levels; 4] = [
+        (ELIGIBLE_LEADERS, 0..=1),
+        (KRAFT, 0..=1),
+        (SHARE_GROUPS, 0..=2),
+        (STREAMS_GROUPS, 0..=1),
+    ];
 }
 
 /// Something that has settings.
@@ -80,6 +100,8 @@ pub struct MetadataImage {
     pub next_producer_id: i64,
     pub credentials: Arc<Credentials>,
     pub acls: Arc<Acls>,
+    /// By node id. A lone broker does not register.
+    pub brokers: Arc<BTreeMap<i32, BrokerRegistration>>,
     pub(super) config: Arc<Config>,
     by_name: BTreeMap<Text, Arc<Topic>>,
     by_id: BTreeMap<TopicId, Arc<Topic>>,
@@ -100,6 +122,7 @@ impl MetadataImage {
             next_producer_id: 0,
             credentials: Arc::default(),
             acls: Arc::default(),
+            brokers: Arc::default(),
             topic_defaults: config.topic_defaults.clone(),
             config,
             by_name: BTreeMap::new(),
@@ -126,6 +149,21 @@ impl MetadataImage {
 
     pub fn partition_id(&self, partition: &TopicPartition) -> Option<PartitionId> {
         self.topic(&partition.topic)?.partition_id(partition.index)
+    }
+
+    pub fn partition(&self, id: PartitionId) -> Option<&Arc<PartitionRegistration>> {
+        self.topic_by_id(id.topic)?.partition(id.index)
+    }
+
+    /// The partition of an internal topic that holds a group or a transactional id.
+    pub fn partition_for(&self, topic: &str, key: &str) -> Option<&Arc<PartitionRegistration>> {
+        let topic = self.topic(topic)?;
+        topic.partition(internal::partition_for(key, topic.partition_count().max(1)))
+    }
+
+    /// `None` if it is fenced.
+    pub fn live_broker(&self, node_id: i32) -> Option<&BrokerRegistration> {
+        self.brokers.get(&node_id).filter(|it| !it.fenced)
     }
 
     /// 0 for a feature that is off.
@@ -183,6 +221,18 @@ impl MetadataImage {
             Record::RemoveTopic(record) => drop(self.take_topic(record.topic_id)?),
             Record::Partition(record) => self.set_partition(record)?,
             Record::PartitionChange(record) => self.change_partition(record)?,
+            Record::ClearElr(record) => self.clear_eligible_leaders(&record.topic_name)?,
+            Record::RegisterBroker(record) => {
+                Arc::make_mut(&mut self.brokers).insert(record.broker_id, record.clone());
+            }
+            Record::UnregisterBroker(record) => {
+                Arc::make_mut(&mut self.brokers).remove(&record.broker_id);
+            }
+            // A lone broker's snapshots leave out the registration that Kafka made.
+            Record::BrokerChange(record) => {
+                let broker = Arc::make_mut(&mut self.brokers).get_mut(&record.broker_id);
+                broker.into_iter().for_each(|it| it.apply(record));
+            }
             Record::Config(record) => self.set_setting(record)?,
             Record::FeatureLevel(record) => match record.feature_level {
                 0 => drop(self.features.remove(&record.name)),
@@ -213,10 +263,9 @@ impl MetadataImage {
         self.put_topic(Arc::new(Topic {
             name: name.clone(),
             id,
-            leader_epochs: Vec::new(),
+            partitions: Vec::new(),
             config: self.topic_defaults.clone(),
             overrides: Settings::new(),
-            placements: Vec::new(),
         }));
         Ok(())
     }
@@ -250,37 +299,37 @@ impl MetadataImage {
         if index >= PARTITION_INDEX_LIMIT {
             return Err(RecordError::InvalidPartition(record.partition_id));
         }
-        let node_id = self.config.node_id;
         self.edit_topic(record.topic_id, |topic| {
             // Kafka does not promise to list a topic's partitions in order.
-            let count = topic.placements.len().max(index + 1);
-            topic.leader_epochs.resize(count, LeaderEpoch::NONE);
-            topic.placements.resize(count, Placement::default());
-            topic.leader_epochs[index] = record.leader_epoch;
-            topic.placements[index] = Placement {
-                is_local: record.replicas == [node_id],
-                is_led: record.leader == node_id,
-                partition_epoch: record.partition_epoch,
-            };
+            if index >= topic.partitions.len() {
+                let unlisted = PartitionRegistration {
+                    leader: NO_LEADER,
+                    ..Default::default()
+                };
+                topic.partitions.resize(index + 1, unlisted.into());
+            }
+            topic.partitions[index] = record.clone().into();
         })
     }
 
     fn change_partition(&mut self, record: &PartitionChangeRecord) -> Result<(), RecordError> {
-        let (index, node_id) = (record.partition_id as usize, self.config.node_id);
         let changed = self.edit_topic(record.topic_id, |topic| {
-            let placement = topic.placements.get_mut(index)?;
-            placement.partition_epoch = placement.partition_epoch.saturating_add(1);
-            if let Some(replicas) = &record.replicas {
-                placement.is_local = *replicas == [node_id];
-            }
-            if record.leader != SAME_LEADER {
-                placement.is_led = record.leader == node_id;
-                let epoch = &mut topic.leader_epochs[index].0;
-                *epoch = epoch.saturating_add(1);
-            }
-            Some(())
+            let partition = topic.partitions.get_mut(record.partition_id as usize);
+            partition.map(|it| Arc::make_mut(it).apply(record))
         })?;
         changed.ok_or(RecordError::UnknownPartition(record.partition_id))
+    }
+
+    fn clear_eligible_leaders(&mut self, name: &str) -> Result<(), RecordError> {
+        let topics = (self.topics()).filter(|it| name.is_empty() || &*it.name == name);
+        for id in Vec::from_iter(topics.map(|it| it.id)) {
+            self.edit_topic(id, |topic| {
+                for partition in topic.partitions.iter_mut().map(Arc::make_mut) {
+                    (partition.eligible_leader_replicas, partition.last_known_elr) = (None, None);
+                }
+            })?;
+        }
+        Ok(())
     }
 
     fn set_setting(&mut self, record: &ConfigRecord) -> Result<(), RecordError> {

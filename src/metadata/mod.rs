@@ -1,11 +1,13 @@
 //! The cluster's metadata: KRaft records, and the immutable image that they add up to.
 
 mod acls;
+mod brokers;
 mod credentials;
 mod describe;
 mod error;
 mod image;
 mod origins;
+mod partition;
 pub mod records;
 mod replay;
 mod snapshot;
@@ -16,11 +18,13 @@ mod topic;
 use std::sync::Arc;
 
 pub use acls::{Acl, Acls, WILDCARD};
+pub use brokers::BrokerRegistration;
 pub use credentials::Credentials;
 pub use describe::{describe, describe_control};
 pub use error::MetadataError;
 pub use image::{MetadataImage, Resource, Settings, feature};
 pub use origins::Origins;
+pub use partition::PartitionRegistration;
 pub use records::Record;
 pub use replay::Replay;
 pub use snapshot::SnapshotId;

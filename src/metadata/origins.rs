@@ -1,4 +1,4 @@
-//! When each partition was created, and which directory Kafka gave it. The image has no use for either.
+//! When each partition was created, and which directory Kafka gave it.
 
 use std::collections::BTreeMap;
 
@@ -8,9 +8,6 @@ use super::replay::DECOMPRESSED_MAX_BYTES;
 use crate::record::Batch;
 use crate::types::{Offset, PartitionId, Uuid};
 
-/// Kafka's ids for a directory that is not chosen yet, and for one from before directories had ids.
-const NO_DIRECTORY: [Uuid; 2] = [Uuid(0), Uuid(2)];
-
 #[derive(Default)]
 pub struct Origins(BTreeMap<PartitionId, (Offset, Option<Uuid>)>);
 
@@ -19,7 +16,7 @@ impl Origins {
     pub fn read(&mut self, batch: &Batch, at: Offset) {
         let data = batch.decompress(DECOMPRESSED_MAX_BYTES).ok();
         let data = data.filter(|_| !batch.header.is_control());
-        let chosen = |ids: &[Uuid]| ids.first().copied().filter(|it| !NO_DIRECTORY.contains(it));
+        let chosen = |ids: &[Uuid]| ids.first().copied().filter(|it| it.is_directory());
         for record in data.iter().flat_map(|it| it.records()).flatten() {
             match Entry::decode(record.value.unwrap_or_default()) {
                 Ok(Entry::Record(Record::Partition(it))) => {

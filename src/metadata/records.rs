@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use crate::protocol::messages::broker_registration::{BrokerEndpoint, BrokerFeature};
 use crate::protocol::{DecodeError, Layout, Reader, Wire, Writer, wire};
 use crate::record::{Batch, BatchBuilder};
 use crate::types::{LeaderEpoch, Text, Timestamp, TopicId, Uuid};
@@ -9,6 +10,9 @@ use crate::types::{LeaderEpoch, Text, Timestamp, TopicId, Uuid};
 const FRAME_VERSION: u32 = 1;
 /// In a partition change: the leader stays as it is.
 pub const SAME_LEADER: i32 = -2;
+pub const NO_LEADER: i32 = -1;
+/// A leader that was not in sync when it was elected is in this state until it says otherwise.
+pub const RECOVERING: i8 = 1;
 
 /// Record types, by the number that starts each record.
 mod kind {
@@ -59,9 +63,13 @@ wire! {
         removing_replicas: Vec<i32>,
         adding_replicas: Vec<i32>,
         leader: i32,
+        leader_recovery_state: i8 [tag 0],
         leader_epoch: LeaderEpoch,
         partition_epoch: i32,
+        /// One for each replica.
         directories: Vec<Uuid> [since 1],
+        eligible_leader_replicas: Option<Vec<i32>> [since 2, tag 1],
+        last_known_elr: Option<Vec<i32>> [since 2, tag 2],
     }
 
     /// A field at its default leaves that part of the partition as it is.
@@ -71,9 +79,45 @@ wire! {
         isr: Option<Vec<i32>> [tag 0],
         leader: i32 [tag 1] = SAME_LEADER,
         replicas: Option<Vec<i32>> [tag 2],
+        removing_replicas: Option<Vec<i32>> [tag 3],
+        adding_replicas: Option<Vec<i32>> [tag 4],
+        leader_recovery_state: i8 [tag 5] = -1,
         eligible_leader_replicas: Option<Vec<i32>> [since 2, tag 6],
         last_known_elr: Option<Vec<i32>> [since 2, tag 7],
         directories: Option<Vec<Uuid>> [since 1, tag 8],
+    }
+
+    /// Empties the eligible leader replicas of a topic, or with no name of all topics.
+    pub struct ClearElrRecord {
+        topic_name: Text,
+    }
+
+    pub struct RegisterBrokerRecord {
+        broker_id: i32,
+        is_migrating_zk_broker: bool [since 2],
+        incarnation_id: Uuid,
+        broker_epoch: i64,
+        end_points: Vec<BrokerEndpoint>,
+        features: Vec<BrokerFeature>,
+        rack: Option<Text>,
+        fenced: bool = true,
+        in_controlled_shutdown: bool [since 1],
+        log_dirs: Vec<Uuid> [since 3, tag 0],
+    }
+
+    pub struct UnregisterBrokerRecord {
+        broker_id: i32,
+        broker_epoch: i64,
+    }
+
+    pub struct BrokerRegistrationChangeRecord {
+        broker_id: i32,
+        broker_epoch: i64,
+        /// 1 fences the broker, -1 unfences it, and 0 does neither.
+        fenced: i8 [tag 0],
+        /// 1 if it has begun to hand its partitions over.
+        in_controlled_shutdown: i8 [since 1, tag 1],
+        log_dirs: Vec<Uuid> [since 2, tag 2],
     }
 
     pub struct ConfigRecord {
@@ -136,6 +180,10 @@ pub enum Record {
     RemoveTopic(RemoveTopicRecord),
     Partition(PartitionRecord),
     PartitionChange(PartitionChangeRecord),
+    ClearElr(ClearElrRecord),
+    RegisterBroker(RegisterBrokerRecord),
+    UnregisterBroker(UnregisterBrokerRecord),
+    BrokerChange(BrokerRegistrationChangeRecord),
     Config(ConfigRecord),
     FeatureLevel(FeatureLevelRecord),
     ProducerIds(ProducerIdsRecord),
@@ -151,13 +199,12 @@ pub enum Record {
 
 /// Anything that a log can hold. Only Kafka writes what is not a `Record`.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every entry is a record")]
 pub(super) enum Entry {
     Record(Record),
     BeginTransaction,
     EndTransaction,
-    RegisterBroker(i32),
-    UnregisterBroker(i32),
-    /// The liveness of Kafka's processes, which it works out again when it starts.
+    /// It concerns only Kafka's controllers, which work it out again when they start.
     Transient,
 }
 
@@ -184,6 +231,16 @@ impl Entry {
             (REMOVE_TOPIC, 0) => Record::RemoveTopic(reader.read()?),
             (PARTITION, 0..=2) => Record::Partition(reader.read()?),
             (PARTITION_CHANGE, 0..=2) => Record::PartitionChange(reader.read()?),
+            (CLEAR_ELR, 0) => Record::ClearElr(reader.read()?),
+            (REGISTER_BROKER, 0..=4) => Record::RegisterBroker(reader.read()?),
+            (UNREGISTER_BROKER, 0) => Record::UnregisterBroker(reader.read()?),
+            (BROKER_REGISTRATION_CHANGE, 0..=3) => Record::BrokerChange(reader.read()?),
+            (FENCE_BROKER | UNFENCE_BROKER, 0) => {
+                Record::BrokerChange(BrokerRegistrationChangeRecord {
+                    fenced: if kind == FENCE_BROKER { 1 } else { -1 },
+                    ..reader.read()?
+                })
+            }
             (CONFIG, 0) => Record::Config(reader.read()?),
             (FEATURE_LEVEL, 0) => Record::FeatureLevel(reader.read()?),
             (PRODUCER_IDS, 0) => Record::ProducerIds(reader.read()?),
@@ -197,11 +254,9 @@ impl Entry {
             }
             (BEGIN_TRANSACTION, 0) => return Ok(Self::BeginTransaction),
             (END_TRANSACTION, 0) => return Ok(Self::EndTransaction),
-            (REGISTER_BROKER, 0..=4) => return Ok(Self::RegisterBroker(reader.read()?)),
-            (UNREGISTER_BROKER, 0) => return Ok(Self::UnregisterBroker(reader.read()?)),
-            (BROKER_REGISTRATION_CHANGE, 0..=3)
-            | (FENCE_BROKER | UNFENCE_BROKER | REGISTER_CONTROLLER | UNREGISTER_CONTROLLER, 0)
-            | (NO_OP | CLEAR_ELR | ZK_MIGRATION, 0) => return Ok(Self::Transient),
+            (REGISTER_CONTROLLER | UNREGISTER_CONTROLLER | NO_OP | ZK_MIGRATION, 0) => {
+                return Ok(Self::Transient);
+            }
             _ => return Err(EntryError::Newer { kind, version }),
         };
         Ok(Self::Record(record))
@@ -220,6 +275,10 @@ impl Record {
                 let has_elr = record.eligible_leader_replicas.is_some();
                 frame(kind::PARTITION_CHANGE, if has_elr { 2 } else { 0 }, record)
             }
+            Self::ClearElr(record) => frame(kind::CLEAR_ELR, 0, record),
+            Self::RegisterBroker(record) => frame(kind::REGISTER_BROKER, 3, record),
+            Self::UnregisterBroker(record) => frame(kind::UNREGISTER_BROKER, 0, record),
+            Self::BrokerChange(record) => frame(kind::BROKER_REGISTRATION_CHANGE, 2, record),
             Self::Config(record) => frame(kind::CONFIG, 0, record),
             Self::FeatureLevel(record) => frame(kind::FEATURE_LEVEL, 0, record),
             Self::ProducerIds(record) => frame(kind::PRODUCER_IDS, 0, record),
@@ -239,20 +298,6 @@ impl Record {
             builder.push(None, Some(&record.encode()));
         }
         builder.finish()
-    }
-}
-
-impl PartitionRecord {
-    /// A new partition, which `node_id` alone holds and leads.
-    pub fn on_node(topic_id: TopicId, partition_id: i32, node_id: i32) -> Self {
-        Self {
-            partition_id,
-            topic_id,
-            replicas: vec![node_id],
-            isr: vec![node_id],
-            leader: node_id,
-            ..Self::default()
-        }
     }
 }
 

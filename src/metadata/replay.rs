@@ -1,6 +1,5 @@
-//! Reads a snapshot and a log into an image, and refuses what one node cannot serve faithfully.
+//! Reads a snapshot and a log into an image.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -65,10 +64,11 @@ pub struct Replay {
     image: MetadataImage,
     /// The image to go back to if the open metadata transaction is aborted.
     before_transaction: Option<MetadataImage>,
-    brokers: BTreeSet<i32>,
     voters: Vec<i32>,
     bootstrap: Vec<Record>,
     log_bytes: i64,
+    /// Whether a record has been applied since `take_image` last gave one.
+    has_changed: bool,
 }
 
 pub struct Replayed {
@@ -86,10 +86,10 @@ impl Replay {
         Self {
             image: MetadataImage::new(config),
             before_transaction: None,
-            brokers: BTreeSet::new(),
             voters: Vec::new(),
             bootstrap: Vec::new(),
             log_bytes: 0,
+            has_changed: false,
         }
     }
 
@@ -213,11 +213,12 @@ impl Replay {
         match entry {
             Entry::Record(record) if is_bootstrap => self.bootstrap.push(record),
             Entry::Record(Record::AbortTransaction(_)) => self.roll_back(),
-            Entry::Record(record) => self.image.apply(&record)?,
+            Entry::Record(record) => {
+                self.image.apply(&record)?;
+                self.has_changed = true;
+            }
             Entry::BeginTransaction => self.before_transaction = Some(self.image.clone()),
             Entry::EndTransaction => self.before_transaction = None,
-            Entry::RegisterBroker(id) => drop(self.brokers.insert(id)),
-            Entry::UnregisterBroker(id) => drop(self.brokers.remove(&id)),
             Entry::Transient => {}
         }
         Ok(())
@@ -233,6 +234,18 @@ impl Replay {
         }
     }
 
+    /// The offset of the last record that has been read.
+    pub fn offset(&self) -> Offset {
+        self.image.offset
+    }
+
+    /// The image, unless it is the one given last time, or shows half of a metadata transaction.
+    pub fn take_image(&mut self) -> Option<MetadataImage> {
+        let is_new = self.before_transaction.is_none() && std::mem::take(&mut self.has_changed);
+        is_new.then(|| self.image.clone())
+    }
+
+    /// For a lone broker: refuses what one node cannot serve faithfully.
     pub fn finish(mut self) -> Result<Replayed, MetadataError> {
         let has_open_transaction = self.before_transaction.is_some();
         self.roll_back();
@@ -247,12 +260,12 @@ impl Replay {
 
     fn check_alone(&self) -> Result<(), MetadataError> {
         let node_id = self.image.config.node_id;
-        let mut nodes = self.brokers.iter().chain(&self.voters);
+        let mut nodes = self.image.brokers.keys().chain(&self.voters);
         if let Some(&other) = nodes.find(|id| **id != node_id) {
             return Err(MetadataError::OtherNode { other, node_id });
         }
         for topic in self.image.topics() {
-            if let Some(index) = topic.placements.iter().position(|p| !p.is_local) {
+            if let Some(index) = (topic.partitions.iter()).position(|it| it.replicas != [node_id]) {
                 return Err(MetadataError::OtherReplica {
                     topic: topic.name.clone(),
                     index,

@@ -71,7 +71,7 @@ impl MetadataImage {
         file.into()
     }
 
-    /// The fewest records that add up to this image.
+    /// The fewest records that add up to the image of a lone broker.
     fn records(&self) -> Vec<Record> {
         let node_id = self.config.node_id;
         let mut features: Vec<_> = self.features.iter().collect();
@@ -92,12 +92,11 @@ impl MetadataImage {
             let resource = Resource::new(Resource::TOPIC, name.clone());
             records.push(Record::Topic(TopicRecord { name, topic_id }));
             records.extend(setting_records(resource, &topic.overrides));
-            let partitions = (0..).zip(topic.leader_epochs.iter().zip(&topic.placements));
-            records.extend(partitions.map(|(index, (leader_epoch, placement))| {
+            records.extend(topic.partitions.iter().map(|it| {
                 Record::Partition(PartitionRecord {
-                    leader_epoch: *leader_epoch,
-                    partition_epoch: placement.partition_epoch,
-                    ..PartitionRecord::on_node(topic_id, index, node_id)
+                    leader_epoch: it.leader_epoch,
+                    partition_epoch: it.partition_epoch,
+                    ..PartitionRecord::on_node(topic_id, it.partition_id, node_id)
                 })
             }));
         }

@@ -93,7 +93,9 @@ fn a_log_may_start_at_offset_one_and_list_partitions_in_any_order() {
         .unwrap()
         .image;
     assert_eq!(
-        image.topic_by_id(ID).unwrap().leader_epochs,
+        Vec::from_iter(
+            (image.topic_by_id(ID).unwrap().partitions.iter()).map(|it| it.leader_epoch)
+        ),
         [LeaderEpoch(0); 2]
     );
     assert_eq!(image.offset, Offset(3));
@@ -125,7 +127,13 @@ fn what_one_node_cannot_serve_is_refused() {
         ),
         (vec![raw(&[1, 2, 1, 0])], "type 2 version 1, which is newer"),
         (vec![raw(&[1, 2, 0, 9])], "malformed"),
-        (vec![raw(&[1, 0, 0, 0, 0, 0, 2])], "includes node 2"),
+        (
+            vec![Record::RegisterBroker(BrokerRegistration {
+                broker_id: 2,
+                ..Default::default()
+            })],
+            "includes node 2",
+        ),
         (vec![topic("t"), partition(0, 2)], "t-0 is not assigned"),
         (vec![topic("t"), partition(1, 1)], "t-0 is not assigned"),
         (vec![topic("t"), partition(-1, 1)], "creates partition -1"),

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Settings;
+use super::{PartitionRegistration, Settings};
 use crate::config::TopicConfig;
-use crate::types::{ApiResult, ErrorCode, LeaderEpoch, PartitionId, Text, TopicId};
+use crate::types::{ApiResult, ErrorCode, PartitionId, Text, TopicId};
 
 pub const NAME_MAX_BYTES: usize = 249;
 
@@ -12,33 +12,20 @@ pub const NAME_MAX_BYTES: usize = 249;
 pub struct Topic {
     pub name: Text,
     pub id: TopicId,
-    /// One for each partition.
+    /// A partition that a change left alone is the same `Arc` in the next image.
     #[serde(skip)]
-    pub leader_epochs: Vec<LeaderEpoch>,
+    pub partitions: Vec<Arc<PartitionRegistration>>,
     /// The broker's defaults with the topic's own settings over them.
     #[serde(skip)]
     pub config: Arc<TopicConfig>,
     /// The topic's own settings, as they were given.
     #[serde(skip)]
     pub overrides: Settings,
-    /// One for each partition.
-    #[serde(skip)]
-    pub(super) placements: Vec<Placement>,
-}
-
-/// Where a partition lives. It differs between partitions only in a log that Kafka wrote.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Placement {
-    /// This node is the only replica.
-    pub is_local: bool,
-    /// This node is the leader.
-    pub is_led: bool,
-    pub partition_epoch: i32,
 }
 
 impl Topic {
     pub fn partition_count(&self) -> i32 {
-        self.leader_epochs.len() as i32
+        self.partitions.len() as i32
     }
 
     pub fn partition_id(&self, index: i32) -> Option<PartitionId> {
@@ -47,14 +34,8 @@ impl Topic {
         exists.then_some(PartitionId { topic, index })
     }
 
-    pub fn is_led_here(&self, index: i32) -> bool {
-        self.placements[index as usize].is_led
-    }
-
-    /// The partitions that a stopped Kafka left without a leader.
-    pub fn leaderless_partitions(&self) -> impl Iterator<Item = i32> {
-        let placements = (0..).zip(&self.placements);
-        placements.filter_map(|(index, placement)| (!placement.is_led).then_some(index))
+    pub fn partition(&self, index: i32) -> Option<&Arc<PartitionRegistration>> {
+        self.partitions.get(usize::try_from(index).ok()?)
     }
 }
 

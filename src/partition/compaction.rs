@@ -39,12 +39,15 @@ impl Handle<Compact> for Partition {
                 return Ok(());
             };
             let producers = log.producers.snapshot().into_iter();
+            let registration = &info.assignment.registration;
             let config = CleanerConfig {
                 topic: info.assignment.config.clone(),
                 now,
                 producers: producers.map(|it| (it.producer_id, it)).collect(),
                 // Otherwise this log, and the time to replay it, would grow with a day's transactions.
-                delays_marker_removal: &*info.assignment.name.topic != internal::OFFSETS,
+                delays_marker_removal: &*info.assignment.name.topic != internal::OFFSETS
+                    || registration.replicas.len() > 1,
+                keeps_tombstones_and_markers: registration.is_under_replicated(),
                 dedupe_buffer_bytes: info.broker_config.log_cleaner_dedupe_buffer_size as usize,
                 decompressed_max_bytes: info.broker_config.batch_max_decompressed_bytes as usize,
             };

@@ -1,4 +1,4 @@
-//! Replies that leave when the high watermark passes an offset.
+//! Replies that leave when the leader, or every in-sync replica, has got as far as an offset.
 
 use std::collections::VecDeque;
 
@@ -22,18 +22,50 @@ pub(super) enum DelayedOperation {
     ReadLog(Vec<Cursor>, Reply<Vec<Cursor>>),
 }
 
-/// Each with the last offset that it depends on, oldest first.
 #[derive(Default)]
-pub(super) struct DelayedOperations(VecDeque<(Offset, DelayedOperation)>);
+pub(super) struct DelayedOperations {
+    /// Each with the last offset that the high watermark must pass, oldest first.
+    until_committed: VecDeque<(Offset, DelayedOperation)>,
+    /// For `acks=1`, each with the offset after its batch.
+    until_stored: VecDeque<(Offset, Appended, Reply<Appended>)>,
+    /// For DeleteRecords, each with the offset at which every log is to start.
+    until_deleted: Vec<(Offset, Reply<Offset>)>,
+}
 
 impl DelayedOperations {
     pub fn push(&mut self, last_offset: Offset, operation: DelayedOperation) {
-        self.0.push_back((last_offset, operation));
+        self.until_committed.push_back((last_offset, operation));
+    }
+
+    pub fn push_until_stored(&mut self, end: Offset, appended: Appended, reply: Reply<Appended>) {
+        self.until_stored.push_back((end, appended, reply));
+    }
+
+    pub fn push_until_deleted(&mut self, start: Offset, reply: Reply<Offset>) {
+        self.until_deleted.retain(|(_, it)| !it.is_abandoned());
+        self.until_deleted.push((start, reply));
+    }
+
+    pub fn complete_stored(&mut self, stored: Offset) {
+        while (self.until_stored.front()).is_some_and(|(end, ..)| *end <= stored)
+            && let Some((_, appended, reply)) = self.until_stored.pop_front()
+        {
+            reply.ok(appended);
+        }
+    }
+
+    /// The low watermark is the earliest start of any replica's log.
+    pub fn complete_deleted(&mut self, low_watermark: impl FnOnce() -> Offset) {
+        if !self.until_deleted.is_empty() {
+            let low_watermark = low_watermark();
+            let done = (self.until_deleted).extract_if(.., |(start, _)| *start <= low_watermark);
+            done.for_each(|(_, reply)| reply.ok(low_watermark));
+        }
     }
 
     pub fn complete_committed(&mut self, log: &UnifiedLog, info: &PartitionInfo, now: Timestamp) {
-        while (self.0.front()).is_some_and(|(last, _)| *last < log.high_watermark())
-            && let Some((offset, operation)) = self.0.pop_front()
+        while (self.until_committed.front()).is_some_and(|(last, _)| *last < log.high_watermark())
+            && let Some((offset, operation)) = self.until_committed.pop_front()
         {
             match operation {
                 DelayedOperation::Produce(appended, reply) => reply.ok(appended),
@@ -54,7 +86,9 @@ impl DelayedOperations {
     }
 
     pub fn refuse_all(&mut self, refusal: &ApiError) {
-        for (_, operation) in self.0.drain(..) {
+        (self.until_stored.drain(..)).for_each(|(.., it)| it.send(Err(refusal.clone())));
+        (self.until_deleted.drain(..)).for_each(|(_, it)| it.send(Err(refusal.clone())));
+        for (_, operation) in self.until_committed.drain(..) {
             match operation {
                 DelayedOperation::Produce(_, reply) => reply.send(Err(refusal.clone())),
                 DelayedOperation::Marker(_, reply) => reply.send(Err(refusal.clone())),

@@ -18,14 +18,19 @@ pub struct PartitionDescription {
     pub log_end_offset: Offset,
     /// Of the `.log` files.
     pub size_bytes: u64,
+    /// On the leader: each follower that has fetched from it, and where its log ends.
+    pub followers: Vec<(i32, Offset)>,
 }
 
 impl Handle<DescribePartition> for Partition {
     type Output = PartitionDescription;
 
     fn handle(&mut self, _: DescribePartition, reply: Reply<Self::Output>, _now: Timestamp) {
-        reply.send(self.with_log(|log, _| {
+        reply.send(self.with_isr(|isr, log, _| {
+            let followers = isr.iter().flat_map(|it| &it.followers);
+            let followers = followers.filter(|it| it.log_end != Offset::NONE);
             Ok(PartitionDescription {
+                followers: followers.map(|it| (it.id, it.log_end)).collect(),
                 log_start_offset: log.local.start_offset(),
                 last_stable_offset: log.last_stable_offset(),
                 high_watermark: log.high_watermark(),

@@ -5,6 +5,7 @@ use std::sync::Weak;
 use tokio::sync::Notify;
 
 use super::info::PartitionInfo;
+use super::isr::Isr;
 use super::list_offsets::end_of_epoch;
 use super::machine::Partition;
 use super::unified_log::{LogError, UnifiedLog};
@@ -17,6 +18,9 @@ pub struct Fetch {
     /// The first batch is returned whole even if it is larger.
     pub max_bytes: usize,
     pub isolation: Isolation,
+    /// The leader epoch that the reader expects, or `LeaderEpoch::NONE`.
+    pub leader_epoch: LeaderEpoch,
+    pub source: ReadFrom,
     /// The epoch of the last batch that the reader has, if it wants that checked.
     pub last_fetched_epoch: LeaderEpoch,
     /// Notified when this reader may see more.
@@ -25,6 +29,14 @@ pub struct Fetch {
     /// For a reader that is held: the `position` of its first read.
     #[serde(skip)]
     pub held_at: Option<Position>,
+}
+
+/// Which replica a consumer may read from (KIP-392).
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+pub enum ReadFrom {
+    Leader,
+    /// Any. The leader sends it on to the best of these followers, which are in its rack.
+    Nearest(Vec<i32>),
 }
 
 /// The batch that a reader is to get next, or the log's end, and the segment that this is in.
@@ -53,6 +65,10 @@ pub enum Backlog {
     OlderSegment,
     /// The reader is beyond the start of an open transaction.
     PastStableOffset,
+    /// A follower has yet to learn of the log's start or the high watermark.
+    MovedOffsets,
+    /// The reader is to ask this replica instead.
+    AtReplica(i32),
 }
 
 #[derive(Debug, serde::Serialize)]
@@ -73,17 +89,56 @@ pub struct Fetched {
     pub is_out_of_range: bool,
 }
 
+impl Fetched {
+    pub(super) fn nothing(fetch: &Fetch, log: &UnifiedLog) -> Self {
+        let start = log.local.start_offset();
+        Self {
+            high_watermark: log.high_watermark(),
+            last_stable_offset: log.last_stable_offset(),
+            log_start_offset: start,
+            slice: None,
+            aborted: None,
+            diverged: None,
+            position: Position::of(fetch.offset, &log.local),
+            backlog: Backlog::Bytes(0),
+            is_out_of_range: fetch.offset < start,
+        }
+    }
+}
+
+/// A follower serves a consumer as the leader does, up to its own high watermark.
 impl Handle<Fetch> for Partition {
     type Output = Fetched;
 
     fn handle(&mut self, mut fetch: Fetch, reply: Reply<Fetched>, _now: Timestamp) {
-        reply.send(self.with_leader_log(|log, info| {
+        reply.send(self.with_isr(|isr, log, info| {
+            info.check_epoch(fetch.leader_epoch)?;
+            let nearest = match (&fetch.source, isr) {
+                (ReadFrom::Leader, None) => return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.into()),
+                (ReadFrom::Nearest(nearby), Some(isr)) => best_replica(nearby, fetch.offset, isr),
+                _ => None,
+            };
+            if let Some(id) = nearest {
+                let mut fetched = Fetched::nothing(&fetch, log);
+                (fetched.backlog, fetched.is_out_of_range) = (Backlog::AtReplica(id), false);
+                return Ok(fetched);
+            }
             if let Some(waiter) = fetch.waiter.take() {
                 log.fetch_waiters.add(fetch.isolation, waiter);
             }
             read(&fetch, log, info)
         }));
     }
+}
+
+fn best_replica(nearby: &[i32], offset: Offset, isr: &Isr) -> Option<i32> {
+    let able = isr.followers.iter().filter(|it| {
+        nearby.contains(&it.id)
+            && isr.contains(it.id)
+            && (it.log_start..=it.log_end).contains(&offset)
+    });
+    let best = able.max_by_key(|it| (it.log_end, it.caught_up_at, it.id));
+    best.map(|it| it.id)
 }
 
 /// A read that ran elsewhere has failed. The answer is the error to give the client.
@@ -102,31 +157,35 @@ impl Handle<ReportFailure> for Partition {
     }
 }
 
-fn read(fetch: &Fetch, log: &UnifiedLog, info: &PartitionInfo) -> Result<Fetched, LogError> {
-    let (local, readable_end) = (&log.local, log.readable_end(fetch.isolation));
-    let (start, end) = (local.start_offset(), local.end_offset());
-    let mut fetched = Fetched {
-        high_watermark: log.high_watermark(),
-        last_stable_offset: log.last_stable_offset(),
-        log_start_offset: start,
-        slice: None,
-        aborted: (fetch.isolation == Isolation::ReadCommitted).then(Vec::new),
-        diverged: None,
-        position: Position::of(fetch.offset, local),
-        backlog: Backlog::Bytes(0),
-        is_out_of_range: fetch.offset < start,
-    };
+/// Refuses an offset that the log lacks. Gives the last epoch and offset that the reader's log has
+/// in common with this one, if they part.
+pub(super) fn check_position(
+    fetch: &Fetch,
+    log: &UnifiedLog,
+    info: &PartitionInfo,
+) -> Result<Option<(LeaderEpoch, Offset)>, LogError> {
+    let (start, end) = (log.local.start_offset(), log.local.end_offset());
     if fetch.last_fetched_epoch != LeaderEpoch::NONE && fetch.offset >= start {
-        let shared = end_of_epoch(fetch.last_fetched_epoch, local, info)?;
+        let shared = end_of_epoch(fetch.last_fetched_epoch, &log.local, info)?;
         let (epoch, epoch_end) = shared.ok_or(ErrorCode::OFFSET_OUT_OF_RANGE)?;
         if epoch < fetch.last_fetched_epoch || epoch_end < fetch.offset {
-            (fetched.diverged, fetched.aborted) = (shared, None);
-            return Ok(fetched);
+            return Ok(shared);
         }
     }
-    if fetch.offset > end || fetched.is_out_of_range && fetch.held_at.is_none() {
-        return Err(ErrorCode::OFFSET_OUT_OF_RANGE.into());
+    match fetch.offset > end || fetch.offset < start && fetch.held_at.is_none() {
+        true => Err(ErrorCode::OFFSET_OUT_OF_RANGE.into()),
+        false => Ok(None),
     }
+}
+
+fn read(fetch: &Fetch, log: &UnifiedLog, info: &PartitionInfo) -> Result<Fetched, LogError> {
+    let (local, readable_end) = (&log.local, log.readable_end(fetch.isolation));
+    let (end, mut fetched) = (local.end_offset(), Fetched::nothing(fetch, log));
+    fetched.diverged = check_position(fetch, log, info)?;
+    if fetched.diverged.is_some() {
+        return Ok(fetched);
+    }
+    fetched.aborted = (fetch.isolation == Isolation::ReadCommitted).then(Vec::new);
     if !fetched.is_out_of_range {
         let offsets = fetch.offset..readable_end;
         fetched.slice = local.read(offsets, fetch.max_bytes, fetched.aborted.as_mut())?;

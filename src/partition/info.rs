@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use crate::config::{Config, TopicConfig};
 use crate::events::{Event, Events};
-use crate::metadata::Topic;
-use crate::types::{ApiError, LeaderEpoch, PartitionId, Producer, Timestamp, TopicPartition};
+use crate::metadata::{PartitionRegistration, Topic};
+use crate::types::{
+    ApiError, ErrorCode, LeaderEpoch, PartitionId, Producer, Timestamp, TopicPartition,
+};
 
 /// What the metadata says of a partition.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -13,22 +15,24 @@ pub struct Assignment {
     #[serde(skip)]
     pub id: PartitionId,
     pub name: TopicPartition,
-    pub is_leader: bool,
     pub leader_epoch: LeaderEpoch,
+    pub registration: Arc<PartitionRegistration>,
     #[serde(skip)]
     pub config: Arc<TopicConfig>,
 }
 
 impl Assignment {
-    pub fn all_of(topic: &Topic) -> impl Iterator<Item = Self> {
-        (0..).zip(&topic.leader_epochs).map(|(index, epoch)| Self {
+    /// The partitions of `topic` that have a replica on this node.
+    pub fn all_of(topic: &Topic, node_id: i32) -> impl Iterator<Item = Self> {
+        let here = (topic.partitions.iter()).filter(move |it| it.replicas.contains(&node_id));
+        here.map(|registration| Self {
             id: PartitionId {
                 topic: topic.id,
-                index,
+                index: registration.partition_id,
             },
-            name: TopicPartition::new(topic.name.clone(), index),
-            is_leader: topic.is_led_here(index),
-            leader_epoch: *epoch,
+            name: TopicPartition::new(topic.name.clone(), registration.partition_id),
+            leader_epoch: registration.leader_epoch,
+            registration: registration.clone(),
             config: topic.config.clone(),
         })
     }
@@ -54,6 +58,14 @@ impl PartitionInfo {
 
     pub fn name(&self) -> TopicPartition {
         self.assignment.name.clone()
+    }
+
+    pub fn is_leader(&self) -> bool {
+        self.assignment.registration.leader == self.broker_config.node_id
+    }
+
+    pub fn check_epoch(&self, believed: LeaderEpoch) -> Result<(), ErrorCode> {
+        self.assignment.registration.check_epoch(believed)
     }
 
     pub fn report(&self, event: Event, now: Timestamp) {

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use super::delayed::{Appended, DelayedOperation, DelayedOperations};
 use super::info::PartitionInfo;
+use super::isr::Isr;
 use super::pending_appends::{Acks, AppendSource, PendingAppend, PendingAppends};
 use super::syncs::SHORTAGE_RETRY_MS;
 use super::unified_log::{LogError, UnifiedLog};
@@ -22,6 +23,7 @@ const BLOCKED_MAX: usize = 100_000;
 /// What a partition has only while this node leads it.
 #[derive(Default)]
 pub(super) struct Leader {
+    pub isr: Isr,
     pending: PendingAppends,
     /// Coordinators' appends that wait out a shortage of space or descriptors, in order.
     blocked: VecDeque<PendingAppend>,
@@ -38,6 +40,32 @@ struct DeferredSync {
 
 /// Each method answers the appends that it fails, and leaves the storage error to its caller.
 impl Leader {
+    pub fn new(isr: Isr) -> Box<Self> {
+        Box::new(Self {
+            isr,
+            ..Self::default()
+        })
+    }
+
+    /// Moves the high watermark, given how far this replica has `stored` its log.
+    pub fn advance(
+        &mut self,
+        stored: Offset,
+        log: &mut UnifiedLog,
+        info: &PartitionInfo,
+        now: Timestamp,
+    ) {
+        // First, so that the high watermark cannot run ahead of a follower that may now join.
+        (self.isr).review(log.local.end_offset(), log.high_watermark(), info, now);
+        if let Some(committed) = self.isr.high_watermark(stored, info, now) {
+            log.advance_high_watermark(committed);
+        }
+        self.delayed.complete_stored(stored);
+        self.delayed.complete_committed(log, info, now);
+        let starts = self.isr.awaited(now).map(|it| it.log_start);
+        (self.delayed).complete_deleted(|| starts.fold(log.local.start_offset(), Offset::min));
+    }
+
     /// Only queues it. `Handle::receive` calls `write_pending` as soon as the mailbox is empty.
     pub fn append(
         &mut self,
@@ -46,6 +74,16 @@ impl Leader {
         info: &PartitionInfo,
         now: Timestamp,
     ) -> Result<(), StorageError> {
+        if append.needs_all_replicas()
+            && let Some((count, min)) = self.isr.shortfall(info)
+        {
+            let reason =
+                format!("the ISR has {count} of the {min} that min.insync.replicas asks for");
+            return refuse(
+                append,
+                ErrorCode::NOT_ENOUGH_REPLICAS.because(reason).into(),
+            );
+        }
         let written = match self.pending.has_room_for(&append.batch) {
             true => self.write_pending_of(append.batch.header.producer.id, log, info, now),
             false => self.write_pending(log, info, now),
@@ -143,10 +181,19 @@ impl Leader {
         let operation = match source {
             AppendSource::Marker(marker, reply) => DelayedOperation::Marker(marker, reply),
             AppendSource::Records {
-                acks: Acks::Leader | Acks::All,
+                acks: Acks::All,
                 reply,
                 ..
             } => DelayedOperation::Produce(appended(), reply),
+            AppendSource::Records {
+                acks: Acks::Leader,
+                reply,
+                ..
+            } => {
+                return self
+                    .delayed
+                    .push_until_stored(offsets.end, appended(), reply);
+            }
             AppendSource::Records {
                 defers_sync, reply, ..
             } => {
@@ -161,7 +208,8 @@ impl Leader {
         self.delayed.push(offsets.end - 1, operation);
     }
 
-    /// As `append`, for one that a shortage must not fail. No other append may be pending.
+    /// As `append`, for one that neither a shortage nor too small an ISR must fail. No other append
+    /// may be pending.
     pub fn append_or_block(
         &mut self,
         append: PendingAppend,
@@ -220,7 +268,8 @@ impl Leader {
 
     pub fn next_deadline(&self) -> Option<Timestamp> {
         let sync_at = self.deferred_sync.as_ref().map(|it| it.until);
-        sync_at.into_iter().chain(self.retry_blocked_at).min()
+        let deadlines = [sync_at, self.retry_blocked_at, self.isr.next_deadline()];
+        deadlines.into_iter().flatten().min()
     }
 
     /// What has been written stays in the log, so the outcome of a delayed append is unknown.

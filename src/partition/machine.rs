@@ -1,19 +1,21 @@
 //! Puts the parts of a partition together, and takes it into and out of service.
 
+use std::mem::take;
 use std::sync::Arc;
 
 use super::info::{Assignment, PartitionInfo};
+use super::isr::{Isr, IsrProposal, PartitionAltered};
 use super::leader::Leader;
 use super::maintenance::{Maintenance, TaskStepped};
-use super::reopening::{OpenJob, Opened, Reopening, Truncate};
-use super::role::Role;
+use super::reopening::{OpenJob, Opened, Reopening, Reshape};
+use super::role::{FetchPosition, Role};
 use super::syncs::{SyncScheduler, Synced};
-use super::unified_log::{LogError, UnifiedLog};
+use super::unified_log::{LogError, LogStart, UnifiedLog};
 use crate::config::Config;
 use crate::events::Events;
 use crate::storage::{Log, LogTask, LogTaskError, StorageError, Store, SyncJob};
 use crate::types::{
-    ApiError, ApiResult, ErrorCode, Handle, Machine, Offset, PartitionId, Reply, Timestamp,
+    ApiError, ApiResult, ErrorCode, Handle, LeaderEpoch, Machine, PartitionId, Reply, Timestamp,
 };
 
 pub struct Partition {
@@ -26,16 +28,20 @@ pub struct Partition {
     reopening: Reopening,
     /// Once the topic is deleted, until no work on its files is running.
     close_reply: Option<Reply<()>>,
+    has_failure_to_report: bool,
 }
 
-/// Each runs on the pool.
 pub enum Effect {
-    /// Answer with `Synced`.
+    /// Run it on the pool, and answer with `Synced`.
     Sync(SyncJob),
-    /// Run its next step, and answer with `TaskStepped`.
+    /// Run its next step on the pool, and answer with `TaskStepped`.
     Task(LogTask),
-    /// Answer with what the job returns.
+    /// Run it on the pool, and answer with what it returns.
     Open(Box<OpenJob>),
+    /// Ask the controller, and answer with `PartitionAltered`.
+    AlterPartition(IsrProposal),
+    /// Tell the controller that this replica is offline, so that another takes its place.
+    ReportOffline,
 }
 
 impl Partition {
@@ -45,13 +51,15 @@ impl Partition {
         store: &Store,
         config: Arc<Config>,
         events: Events,
+        now: Timestamp,
     ) -> Self {
+        let opened = UnifiedLog::open(&assignment, store, LogStart::Recovered);
         let mut partition = Self::unopened(assignment, config, events);
-        // With no other replica, all that recovery finds is committed.
-        match UnifiedLog::open(&partition.info.assignment, store, Offset(i64::MAX)) {
+        match opened {
             Ok(log) => partition.log = Ok(log),
             Err(error) => partition.go_offline(&error),
         }
+        partition.take_role(now);
         partition
     }
 
@@ -72,13 +80,14 @@ impl Partition {
 
     fn unopened(assignment: Assignment, config: Arc<Config>, events: Events) -> Self {
         Self {
-            role: Role::of(&assignment),
+            role: Role::Follower(None),
             info: PartitionInfo::new(assignment, config, events),
             log: Err(ErrorCode::KAFKA_STORAGE_ERROR.into()),
             syncs: SyncScheduler::default(),
             maintenance: Maintenance::default(),
             reopening: Reopening::default(),
             close_reply: None,
+            has_failure_to_report: false,
         }
     }
 
@@ -103,13 +112,65 @@ impl Partition {
         operation(log, &self.info).map_err(|error| self.fail(error))
     }
 
-    /// As `with_log`, for a client, whom only the leader serves.
-    pub(super) fn with_leader_log<T>(
+    /// Runs an operation that only the leader serves, and that is answered at once.
+    pub(super) fn as_leader<T>(
         &mut self,
-        operation: impl FnOnce(&mut UnifiedLog, &PartitionInfo) -> Result<T, LogError>,
+        now: Timestamp,
+        operation: impl FnOnce(&mut Leader, &mut UnifiedLog, &PartitionInfo) -> Result<T, LogError>,
     ) -> ApiResult<T> {
-        self.role.leader()?;
-        self.with_log(operation)
+        let leader = self.role.leader()?;
+        let log = self.log.as_mut().map_err(|it| it.clone())?;
+        let outcome = operation(leader, log, &self.info).map_err(|error| self.fail(error));
+        self.advance(now);
+        outcome
+    }
+
+    /// As `with_log`, for an operation that depends on the role. Only the leader has an ISR.
+    pub(super) fn with_isr<T>(
+        &mut self,
+        operation: impl FnOnce(Option<&Isr>, &mut UnifiedLog, &PartitionInfo) -> Result<T, LogError>,
+    ) -> ApiResult<T> {
+        let isr = self.role.leader().ok().map(|it| &it.isr);
+        let log = self.log.as_mut().map_err(|it| it.clone())?;
+        operation(isr, log, &self.info).map_err(|error| self.fail(error))
+    }
+
+    fn check_follows_in(&self, epoch: LeaderEpoch) -> ApiResult<()> {
+        match self.info.is_leader() || epoch != self.info.assignment.leader_epoch {
+            true => Err(ErrorCode::FENCED_LEADER_EPOCH.into()),
+            false => self.log().map(drop),
+        }
+    }
+
+    /// Runs an operation of the follower in `epoch`. A change that it asks for precedes the reply.
+    pub(super) fn as_follower(
+        &mut self,
+        epoch: LeaderEpoch,
+        reply: Reply<()>,
+        now: Timestamp,
+        operation: impl FnOnce(&mut UnifiedLog, &PartitionInfo) -> Result<Option<Reshape>, LogError>,
+    ) {
+        match (self.check_follows_in(epoch)).and_then(|()| self.with_log(operation)) {
+            Ok(Some(reshape)) => {
+                self.maintenance.cancel_cleaning();
+                self.reopening.request(reshape, reply);
+            }
+            outcome => reply.send(outcome.map(drop)),
+        }
+        self.advance(now);
+    }
+
+    pub(super) fn await_fetch_position(
+        &mut self,
+        epoch: LeaderEpoch,
+        reply: Reply<FetchPosition>,
+        now: Timestamp,
+    ) {
+        match self.check_follows_in(epoch) {
+            Ok(()) => self.role = Role::Follower(Some(reply)),
+            Err(refusal) => reply.send(Err(refusal)),
+        }
+        self.advance(now);
     }
 
     /// Runs an operation of the leader. `refuse` gets `input` back if it cannot be run.
@@ -151,8 +212,8 @@ impl Partition {
         outcome
     }
 
-    /// Follows every write and every sync: starts the next sync, moves the high watermark, and
-    /// sends the replies that it passes.
+    /// Follows every write, sync and follower's fetch: starts the next sync, moves the high
+    /// watermark, and sends the replies that it passes.
     fn advance(&mut self, now: Timestamp) {
         let Ok(log) = &mut self.log else {
             return;
@@ -163,11 +224,27 @@ impl Partition {
             .leader()
             .map_or(end, |it| it.sync_target(end, now));
         let stored = self.syncs.advance(&mut log.local, target, &self.info, now);
-        if let Some(committed) = self.role.high_watermark(stored) {
-            log.advance_high_watermark(committed);
+        match &mut self.role {
+            Role::Leader(leader) => leader.advance(stored, log, &self.info, now),
+            Role::Follower(waiting) => {
+                if let Some(reply) = waiting.take_if(|_| stored >= end) {
+                    reply.send(self.with_log(|log, _| Ok(FetchPosition::of(log)?)));
+                }
+            }
         }
-        if let Role::Leader(leader) = &mut self.role {
-            leader.delayed.complete_committed(log, &self.info, now);
+    }
+
+    /// Follows a new leader epoch, or a log that has been opened.
+    fn take_role(&mut self, now: Timestamp) {
+        let end = self.log().map(Log::end_offset).unwrap_or_default();
+        let isr = (self.info.is_leader()).then(|| Isr::new(end, &self.info, now));
+        match (&mut self.role, isr) {
+            // Its log is as it was, so the writes that wait are still good.
+            (Role::Leader(leader), Some(isr)) => leader.isr = isr,
+            (role, isr) => {
+                role.refuse_all(&ErrorCode::NOT_LEADER_OR_FOLLOWER.into());
+                *role = isr.map_or(Role::Follower(None), |it| Role::Leader(Leader::new(it)));
+            }
         }
     }
 
@@ -198,14 +275,13 @@ impl Partition {
             "{name} is offline: {error}. No record was removed; mend or restore the file, then \
              restart the broker"
         );
+        self.has_failure_to_report = true;
         self.stop_serving(error.into());
     }
 
     fn stop_serving(&mut self, refusal: ApiError) {
-        if let Role::Leader(leader) = &mut self.role {
-            leader.refuse_all(&refusal);
-        }
-        self.reopening.cancel_truncation(Err(refusal.clone()));
+        self.role.refuse_all(&refusal);
+        self.reopening.cancel_request(refusal.clone());
         self.reopening.stop();
         self.syncs.stop();
         if let Ok(log) = std::mem::replace(&mut self.log, Err(refusal)) {
@@ -216,6 +292,7 @@ impl Partition {
     fn take_opened(&mut self, opened: Opened, now: Timestamp) {
         self.reopening.finish(&opened, now);
         self.log = opened.0.map_err(|error| self.fail(error.into()));
+        self.take_role(now);
     }
 
     /// Whether nothing on the pool uses the log's files.
@@ -233,13 +310,13 @@ impl Partition {
     }
 
     fn next_open_job(&mut self) -> Option<OpenJob> {
-        if !(self.reopening.is_truncation_waiting() && self.is_idle()) {
+        if !(self.reopening.is_waiting() && self.is_idle()) {
             return self.reopening.start_retry(&self.info.assignment);
         }
         let refusal = ErrorCode::NOT_LEADER_OR_FOLLOWER.because("the log is being truncated");
         let log = std::mem::replace(&mut self.log, Err(refusal)).ok()?;
         self.syncs.stop();
-        Some(self.reopening.start_truncation(log, &self.info.assignment))
+        Some(self.reopening.start_reshaping(log, &self.info.assignment))
     }
 }
 
@@ -262,12 +339,14 @@ impl Machine for Partition {
                     self.maintenance.next_step(local(&mut self.log))?,
                 ))
             })
+            .or_else(|| (self.role.leader().ok()?.isr.next_request()).map(Effect::AlterPartition))
+            .or_else(|| take(&mut self.has_failure_to_report).then_some(Effect::ReportOffline))
     }
 
     fn next_deadline(&self) -> Option<Timestamp> {
         let of_leader = match &self.role {
-            Role::Leader(leader) => leader.next_deadline(),
-            Role::Follower => None,
+            Role::Leader(leader) if self.log.is_ok() => leader.next_deadline(),
+            _ => None,
         };
         let deadlines = [
             of_leader,
@@ -310,42 +389,28 @@ impl Handle<Reconfigure> for Partition {
     type Output = ();
 
     fn handle(&mut self, Reconfigure(next): Reconfigure, reply: Reply<()>, now: Timestamp) {
-        if next.leader_epoch != self.info.assignment.leader_epoch {
-            if let Role::Leader(mut old) = std::mem::replace(&mut self.role, Role::of(&next)) {
-                old.refuse_all(&ErrorCode::NOT_LEADER_OR_FOLLOWER.into());
-            }
-            (self.reopening).cancel_truncation(Err(ErrorCode::FENCED_LEADER_EPOCH.into()));
-            self.log
-                .iter_mut()
-                .for_each(|it| it.fetch_waiters.wake_all());
-        }
+        let is_new_epoch = next.leader_epoch != self.info.assignment.leader_epoch;
         self.info.assignment = next;
+        if is_new_epoch {
+            self.take_role(now);
+            (self.reopening).cancel_request(ErrorCode::FENCED_LEADER_EPOCH.into());
+            (self.log.iter_mut()).for_each(|it| it.fetch_waiters.wake_all());
+        } else if let Role::Leader(leader) = &mut self.role {
+            leader.isr.follow_metadata(&self.info, now);
+        }
         self.advance(now);
         reply.ok(());
     }
 }
 
-impl Handle<Truncate> for Partition {
+impl Handle<PartitionAltered> for Partition {
     type Output = ();
 
-    fn handle(&mut self, truncate: Truncate, reply: Reply<()>, _now: Timestamp) {
-        let Assignment {
-            is_leader,
-            leader_epoch,
-            ..
-        } = self.info.assignment;
-        let has_work = self.log().and_then(|log| match truncate.offset {
-            _ if is_leader || truncate.leader_epoch != leader_epoch => {
-                Err(ErrorCode::FENCED_LEADER_EPOCH.into())
-            }
-            offset if offset < log.start_offset() => Err(ErrorCode::OFFSET_OUT_OF_RANGE.into()),
-            offset => Ok(offset < log.end_offset()),
-        });
-        if has_work != Ok(true) {
-            return reply.send(has_work.map(drop));
-        }
-        self.maintenance.cancel_cleaning();
-        self.reopening.request_truncation(truncate.offset, reply);
+    fn handle(&mut self, altered: PartitionAltered, reply: Reply<()>, now: Timestamp) {
+        reply.send(self.as_leader(now, |leader, _, _| {
+            leader.isr.take_answer(altered, now);
+            Ok(())
+        }));
     }
 }
 
@@ -367,7 +432,8 @@ impl Handle<Flush> for Partition {
     }
 }
 
-/// The topic is deleted. Once this is answered, nothing touches the partition's directory again.
+/// The topic is deleted, or the replica has moved. Once this is answered, nothing touches the
+/// partition's directory again.
 #[derive(Debug, serde::Serialize)]
 pub struct Close;
 

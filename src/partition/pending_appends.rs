@@ -16,7 +16,7 @@ const PENDING_MAX_BYTES: usize = 64 << 10;
 pub enum Acks {
     /// As soon as it is written, before any sync: for `acks=0`, and for CompleteCommit.
     Written,
-    /// Once the leader has stored it. With no other replica, that is when it is committed.
+    /// Once the leader has stored it.
     Leader,
     /// Once it is committed: the high watermark has passed it.
     All,
@@ -90,6 +90,13 @@ impl PendingAppend {
         Self {
             batch: Batch::of_marker(&marker, now),
             source: AppendSource::Marker(marker, reply),
+        }
+    }
+
+    pub fn needs_all_replicas(&self) -> bool {
+        match self.source {
+            AppendSource::Records { acks, .. } => acks == Acks::All,
+            AppendSource::Marker(..) => true,
         }
     }
 

@@ -1,27 +1,29 @@
-//! Opens a log while the broker runs: a new one that met a shortage, or one that is truncated.
+//! Opens a log while the broker runs: a new one that met a shortage, or a follower's that is truncated.
 //!
 //! The partition refuses requests meanwhile. Nothing else waits for it, so it can be deleted too.
 
 use super::info::Assignment;
 use super::syncs::SHORTAGE_RETRY_MS;
-use super::unified_log::UnifiedLog;
+use super::unified_log::{LogStart, UnifiedLog};
 use crate::storage::{Log, StorageError, Store};
-use crate::types::{ApiResult, LeaderEpoch, Offset, Reply, Timestamp};
+use crate::types::{ApiError, Offset, Reply, Timestamp};
 
-/// Has a follower of this epoch remove the batch that holds `offset`, and all later ones.
-///
-/// It is answered once no crash can bring them back. Producer state is rebuilt from what remains.
-#[derive(Debug, serde::Serialize)]
-pub struct Truncate {
-    pub leader_epoch: LeaderEpoch,
-    pub offset: Offset,
+/// A change to a follower's log, after which producer state is rebuilt from what remains.
+#[derive(Clone, Copy)]
+pub(super) enum Reshape {
+    /// Removes the batch that holds this offset, and all later ones.
+    Truncate(Offset),
+    /// Removes everything.
+    StartAt(Offset),
+    /// Leaves a gap that is too wide for one segment.
+    SkipTo(Offset),
 }
 
 /// Work for the pool.
 pub struct OpenJob {
     assignment: Assignment,
     high_watermark: Offset,
-    truncation: Option<(Log, Offset)>,
+    reshape: Option<(Log, Reshape)>,
 }
 
 /// The completion of `Effect::Open`.
@@ -40,16 +42,22 @@ impl OpenJob {
         Self {
             assignment,
             high_watermark: Offset(0),
-            truncation: None,
+            reshape: None,
         }
     }
 
     pub fn run(self, store: &Store) -> Opened {
-        let prepared = match self.truncation {
-            Some((log, offset)) => log.truncate(offset, store),
+        let mut start = LogStart::CommittedUntil(self.high_watermark);
+        let prepared = match self.reshape {
+            Some((log, Reshape::Truncate(offset))) => log.truncate(offset, store),
+            Some((log, Reshape::SkipTo(offset))) => log.skip_to(offset, store),
+            Some((log, Reshape::StartAt(offset))) => {
+                start = LogStart::Empty(offset);
+                log.remove(&self.assignment.name, store)
+            }
             None => store.check_room(),
         };
-        let open = |()| UnifiedLog::open(&self.assignment, store, self.high_watermark);
+        let open = |()| UnifiedLog::open(&self.assignment, store, start);
         Opened(prepared.and_then(open))
     }
 }
@@ -65,8 +73,8 @@ pub(super) struct Reopening {
 enum State {
     #[default]
     Idle,
-    /// A truncation waits for the log's sync and task to end.
-    Waiting(Offset, Reply<()>),
+    /// For the log's sync and task to end.
+    Waiting(Reshape, Reply<()>),
     Due,
     Running(Option<Reply<()>>),
     RetryAt(Timestamp),
@@ -77,29 +85,28 @@ impl Reopening {
         matches!(self.state, State::Running(_))
     }
 
-    pub fn is_truncation_waiting(&self) -> bool {
+    pub fn is_waiting(&self) -> bool {
         matches!(self.state, State::Waiting(..))
     }
 
-    /// Of two truncations the later one counts.
-    pub fn request_truncation(&mut self, offset: Offset, reply: Reply<()>) {
-        self.state = State::Waiting(offset, reply);
+    pub fn request(&mut self, reshape: Reshape, reply: Reply<()>) {
+        self.state = State::Waiting(reshape, reply);
     }
 
-    /// Whoever asked for a truncation that has not begun gets `outcome`.
-    pub fn cancel_truncation(&mut self, outcome: ApiResult<()>) {
+    /// Unless it has begun.
+    pub fn cancel_request(&mut self, refusal: ApiError) {
         match std::mem::take(&mut self.state) {
-            State::Waiting(_, reply) => reply.send(outcome),
+            State::Waiting(_, reply) => reply.send(Err(refusal)),
             other => self.state = other,
         }
     }
 
-    pub fn start_truncation(&mut self, log: UnifiedLog, assignment: &Assignment) -> OpenJob {
-        let State::Waiting(offset, reply) = std::mem::take(&mut self.state) else {
-            unreachable!("a truncation was waiting");
+    pub fn start_reshaping(&mut self, log: UnifiedLog, assignment: &Assignment) -> OpenJob {
+        let State::Waiting(reshape, reply) = std::mem::take(&mut self.state) else {
+            unreachable!("a request was waiting");
         };
         (self.state, self.high_watermark) = (State::Running(Some(reply)), log.high_watermark());
-        self.job(assignment, Some((log.close(), offset)))
+        self.job(assignment, Some((log.close(), reshape)))
     }
 
     pub fn start_retry(&mut self, assignment: &Assignment) -> Option<OpenJob> {
@@ -109,11 +116,11 @@ impl Reopening {
         })
     }
 
-    fn job(&self, assignment: &Assignment, truncation: Option<(Log, Offset)>) -> OpenJob {
+    fn job(&self, assignment: &Assignment, reshape: Option<(Log, Reshape)>) -> OpenJob {
         OpenJob {
             assignment: assignment.clone(),
             high_watermark: self.high_watermark,
-            truncation,
+            reshape,
         }
     }
 

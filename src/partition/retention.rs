@@ -13,8 +13,8 @@ pub struct DeleteRecords(pub Option<Offset>);
 impl Handle<DeleteRecords> for Partition {
     type Output = Offset;
 
-    fn handle(&mut self, delete: DeleteRecords, reply: Reply<Offset>, _now: Timestamp) {
-        reply.send(self.with_leader_log(|log, info| {
+    fn handle(&mut self, delete: DeleteRecords, reply: Reply<Offset>, now: Timestamp) {
+        reply.send(self.as_leader(now, |_, log, info| {
             let policy = &info.assignment.config.cleanup_policy;
             if policy.compact && !policy.delete {
                 return Err(ErrorCode::POLICY_VIOLATION.into());
@@ -28,6 +28,22 @@ impl Handle<DeleteRecords> for Partition {
             log.fetch_waiters.wake_all();
             Ok(log.local.start_offset())
         }));
+    }
+}
+
+/// Answered with the earliest start of an in-sync replica's log, once that is at or past this offset.
+#[derive(Debug, serde::Serialize)]
+pub struct AwaitLowWatermark(pub Offset);
+
+impl Handle<AwaitLowWatermark> for Partition {
+    type Output = Offset;
+
+    fn handle(&mut self, wanted: AwaitLowWatermark, reply: Reply<Offset>, now: Timestamp) {
+        let refuse = |reply: Reply<Offset>, refusal| reply.send(Err(refusal));
+        self.with_leader(reply, refuse, now, |leader, reply, _, _, _| {
+            leader.delayed.push_until_deleted(wanted.0, reply);
+            Ok(())
+        });
     }
 }
 

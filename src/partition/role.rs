@@ -1,36 +1,51 @@
-//! Whether this node leads a partition, and the rule for the high watermark that follows from that.
+//! Whether this node leads a partition or follows its leader.
 
-use super::info::Assignment;
 use super::leader::Leader;
-use crate::types::{ApiResult, ErrorCode, Offset};
+use super::unified_log::UnifiedLog;
+use crate::storage::StorageError;
+use crate::types::{ApiError, ApiResult, ErrorCode, LeaderEpoch, Offset, Reply};
 
 pub(super) enum Role {
-    Leader(Leader),
-    /// It serves no client, and its log may be truncated.
-    Follower,
+    Leader(Box<Leader>),
+    /// With the fetcher that waits for all of the log to be stored.
+    Follower(Option<Reply<FetchPosition>>),
+}
+
+/// Where a follower's next fetch begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct FetchPosition {
+    pub offset: Offset,
+    /// By which the leader tells whether the two logs have diverged.
+    pub last_epoch: LeaderEpoch,
+    pub log_start_offset: Offset,
+    pub high_watermark: Offset,
+}
+
+impl FetchPosition {
+    pub(super) fn of(log: &UnifiedLog) -> Result<Self, StorageError> {
+        Ok(Self {
+            offset: log.local.end_offset(),
+            last_epoch: log.local.last_epoch()?,
+            log_start_offset: log.local.start_offset(),
+            high_watermark: log.high_watermark(),
+        })
+    }
 }
 
 impl Role {
-    pub fn of(assignment: &Assignment) -> Self {
-        match assignment.is_leader {
-            true => Self::Leader(Leader::default()),
-            false => Self::Follower,
-        }
-    }
-
     pub fn leader(&mut self) -> ApiResult<&mut Leader> {
         match self {
             Self::Leader(leader) => Ok(leader),
-            Self::Follower => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.into()),
+            Self::Follower(_) => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.into()),
         }
     }
 
-    /// A record is committed once every in-sync replica has stored it, and only the leader can
-    /// tell when that is. `stored_here` is how far this replica has, and it is the only one.
-    pub fn high_watermark(&self, stored_here: Offset) -> Option<Offset> {
+    pub fn refuse_all(&mut self, refusal: &ApiError) {
         match self {
-            Self::Leader(_) => Some(stored_here),
-            Self::Follower => None,
+            Self::Leader(leader) => leader.refuse_all(refusal),
+            Self::Follower(waiting) => {
+                (waiting.take().into_iter()).for_each(|it| it.send(Err(refusal.clone())));
+            }
         }
     }
 }

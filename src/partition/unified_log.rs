@@ -4,7 +4,7 @@
 //! is what is committed. The *last stable offset* is where the oldest transaction begins whose
 //! marker is not yet committed.
 
-use super::fetch_waiters::FetchWaiters;
+use super::fetch_waiters::{FetchWaiters, Until};
 use super::info::Assignment;
 use super::producer_state::ProducerStateManager;
 use crate::record::Batch;
@@ -35,6 +35,16 @@ impl From<StorageError> for LogError {
     }
 }
 
+/// How much of a log is known to be committed as it is opened.
+#[derive(Clone, Copy)]
+pub(super) enum LogStart {
+    /// All of it on a lone broker, and otherwise what the last run checkpointed.
+    Recovered,
+    CommittedUntil(Offset),
+    /// It has no files, and is to begin here.
+    Empty(Offset),
+}
+
 pub(super) struct UnifiedLog {
     pub local: Log,
     pub producers: ProducerStateManager,
@@ -43,17 +53,25 @@ pub(super) struct UnifiedLog {
 }
 
 impl UnifiedLog {
-    /// Recovers the log, which reads the disk. Nothing from `committed_until` on counts as committed.
+    /// Recovers the log, which reads the disk.
     pub fn open(
         assignment: &Assignment,
         store: &Store,
-        committed_until: Offset,
+        start: LogStart,
     ) -> Result<Self, StorageError> {
-        let mut producers = ProducerStateManager::new(committed_until);
         let location = store.locate(&assignment.name, assignment.id)?;
+        let committed_until = match start {
+            LogStart::Recovered => location.high_watermark(),
+            LogStart::CommittedUntil(offset) => offset,
+            LogStart::Empty(offset) => {
+                location.start_at(offset);
+                offset
+            }
+        };
+        let mut producers = ProducerStateManager::new(committed_until);
         let local = Log::open(location, &assignment.config, &mut producers)?;
         Ok(Self {
-            high_watermark: committed_until.min(local.end_offset()),
+            high_watermark: committed_until.clamp(local.start_offset(), local.end_offset()),
             local,
             producers,
             fetch_waiters: FetchWaiters::default(),
@@ -90,10 +108,11 @@ impl UnifiedLog {
         }
         let stable_before = self.last_stable_offset();
         self.high_watermark = offset;
+        self.local.note_high_watermark(offset);
         self.producers.committed_up_to(offset);
         match self.last_stable_offset() > stable_before {
-            true => self.fetch_waiters.wake_all(),
-            false => self.fetch_waiters.wake_read_uncommitted(),
+            true => self.fetch_waiters.wake_up_to(Until::LastStableOffset),
+            false => self.fetch_waiters.wake_up_to(Until::HighWatermark),
         }
     }
 
@@ -108,7 +127,21 @@ impl UnifiedLog {
             (header.base_offset, header.leader_epoch) = (offset, assignment.leader_epoch);
             offset = header.next_offset();
         }
+        self.fetch_waiters.wake_followers();
         (self.local).append(batches, &assignment.config, &mut self.producers)
+    }
+
+    /// Keeps their offsets and epochs. It stops at a gap that is too wide for one segment.
+    pub fn append_as_follower(
+        &mut self,
+        mut batches: &[Batch],
+        assignment: &Assignment,
+    ) -> Result<(), StorageError> {
+        while (batches.first()).is_some_and(|it| self.local.can_reach(it.header.last_offset())) {
+            let count = (self.local).append(batches, &assignment.config, &mut self.producers)?;
+            batches = &batches[count..];
+        }
+        Ok(())
     }
 
     /// Takes a producer snapshot, if a start would otherwise replay more than `replay_bytes`.

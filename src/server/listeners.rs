@@ -12,9 +12,11 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use crate::actors::{ActorBroker, ConnectionActor, ListenerContext};
 use crate::api::Endpoint;
 use crate::broker::Broker;
-use crate::config::{Listener, resolve};
+use crate::config::{Config, Listener, resolve};
 use crate::network::ConnectionLimits;
+use crate::protocol::messages::broker_registration::BrokerEndpoint;
 use crate::security::{ConnectionQuotas, Tls, TlsError};
+use crate::types::Text;
 
 const BACKLOG: u32 = 4096;
 /// Accepting fails at once for as long as there are no descriptors, so it pauses between tries.
@@ -44,7 +46,7 @@ fn cure_for(error: &io::Error) -> &'static str {
 pub struct BoundListener {
     settings: Listener,
     tls: Option<Tls>,
-    socket: TcpListener,
+    socket: TcpSocket,
     address: SocketAddr,
 }
 
@@ -53,26 +55,27 @@ impl BoundListener {
         let port = settings.port;
         let tls = load_tls(settings)?;
         let bound = match &settings.host {
-            Some(host) => resolve((&**host, port)).and_then(listen),
+            Some(host) => resolve((&**host, port)).and_then(bind),
             None => {
-                listen((Ipv6Addr::UNSPECIFIED, port).into()).or_else(|error| match error.kind() {
+                bind((Ipv6Addr::UNSPECIFIED, port).into()).or_else(|error| match error.kind() {
                     ErrorKind::AddrInUse => Err(error),
-                    _ => listen((Ipv4Addr::UNSPECIFIED, port).into()),
+                    _ => bind((Ipv4Addr::UNSPECIFIED, port).into()),
                 })
             }
         };
-        let (address, socket) = bound.map_err(|source| ListenerError::Bind {
-            name: settings.name.clone(),
-            host: settings.host.clone().unwrap_or_default(),
-            port,
-            source,
-        })?;
+        let (address, socket) = bound.map_err(|source| bind_error(settings, source))?;
         Ok(Self {
             settings: settings.clone(),
             tls,
             socket,
             address,
         })
+    }
+
+    /// Until then, clients are refused.
+    pub fn listen(&self) -> Result<(), ListenerError> {
+        let listening = rustix::net::listen(&self.socket, BACKLOG as i32);
+        listening.map_err(|error| bind_error(&self.settings, error.into()))
     }
 
     /// The metadata log may have changed the listeners since they were bound. A socket whose
@@ -100,16 +103,62 @@ impl BoundListener {
         (self.settings.name.clone(), self.address)
     }
 
-    /// With no host to advertise, a client is told the address that it has just reached.
-    fn advertised_to(&self, client: &TcpStream) -> io::Result<Endpoint> {
+    /// The address for clients. The host is `None` if no setting names one.
+    fn advertised(&self) -> (Option<Text>, u16) {
         let is_usable = |host: &&String| !host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified());
         let hosts = [&self.settings.advertised_host, &self.settings.host];
-        let host = match hosts.into_iter().flatten().find(is_usable) {
-            Some(host) => host.as_str().into(),
+        let host = hosts.into_iter().flatten().find(is_usable);
+        let port = self.settings.advertised_port.filter(|port| *port != 0);
+        (
+            host.map(|it| it.as_str().into()),
+            port.unwrap_or(self.address.port()),
+        )
+    }
+
+    /// What a member tells its controller. With no host to advertise it gives the machine's name, as Kafka does.
+    pub fn registered(&self, config: &Config) -> BrokerEndpoint {
+        let (name, (host, port)) = (&self.settings.name, self.advertised());
+        BrokerEndpoint {
+            name: name.as_str().into(),
+            host: host
+                .unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into()),
+            port,
+            security_protocol: config.protocol_of(name) as i16,
+        }
+    }
+
+    fn open(self) -> Result<OpenListener, ListenerError> {
+        let (advertised, title) = (
+            self.advertised(),
+            format!("{}://{}", self.settings.name, self.address),
+        );
+        let socket = self.socket.listen(BACKLOG);
+        Ok(OpenListener {
+            socket: socket.map_err(|source| bind_error(&self.settings, source))?,
+            settings: self.settings,
+            tls: self.tls,
+            advertised,
+            title,
+        })
+    }
+}
+
+struct OpenListener {
+    settings: Listener,
+    tls: Option<Tls>,
+    socket: TcpListener,
+    advertised: (Option<Text>, u16),
+    title: String,
+}
+
+impl OpenListener {
+    /// With no host to advertise, a client is told the address that it has just reached.
+    fn advertised_to(&self, client: &TcpStream) -> io::Result<Endpoint> {
+        let (host, port) = self.advertised.clone();
+        let host = match host {
+            Some(host) => host,
             None => client.local_addr()?.ip().to_canonical().to_string().into(),
         };
-        let port = self.settings.advertised_port.filter(|port| *port != 0);
-        let port = port.unwrap_or(self.address.port());
         let listener = self.settings.name.as_str().into();
         Ok(Endpoint {
             listener,
@@ -119,9 +168,12 @@ impl BoundListener {
     }
 }
 
-impl std::fmt::Display for BoundListener {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "{}://{}", self.settings.name, self.address)
+fn bind_error(settings: &Listener, source: io::Error) -> ListenerError {
+    ListenerError::Bind {
+        name: settings.name.clone(),
+        host: settings.host.clone().unwrap_or_default(),
+        port: settings.port,
+        source,
     }
 }
 
@@ -129,7 +181,7 @@ fn load_tls(settings: &Listener) -> Result<Option<Tls>, TlsError> {
     settings.tls.as_ref().map(Tls::load).transpose()
 }
 
-fn listen(address: SocketAddr) -> io::Result<(SocketAddr, TcpListener)> {
+fn bind(address: SocketAddr) -> io::Result<(SocketAddr, TcpSocket)> {
     let socket = match address {
         SocketAddr::V4(_) => TcpSocket::new_v4()?,
         SocketAddr::V6(_) => {
@@ -140,7 +192,7 @@ fn listen(address: SocketAddr) -> io::Result<(SocketAddr, TcpListener)> {
     };
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
-    Ok((socket.local_addr()?, socket.listen(BACKLOG)?))
+    Ok((socket.local_addr()?, socket))
 }
 
 struct Acceptor {
@@ -151,7 +203,11 @@ struct Acceptor {
     last_id: Cell<u64>,
 }
 
-pub fn accept_on(listeners: Vec<BoundListener>, broker: &ActorBroker, limits: &ConnectionLimits) {
+pub fn accept_on(
+    listeners: Vec<BoundListener>,
+    broker: &ActorBroker,
+    limits: &ConnectionLimits,
+) -> Result<(), ListenerError> {
     let acceptor = Rc::new(Acceptor {
         broker: broker.clone(),
         limits: limits.clone(),
@@ -160,7 +216,7 @@ pub fn accept_on(listeners: Vec<BoundListener>, broker: &ActorBroker, limits: &C
         last_id: Cell::new(0),
     });
     for (index, listener) in listeners.into_iter().enumerate() {
-        let acceptor = acceptor.clone();
+        let (acceptor, listener) = (acceptor.clone(), listener.open()?);
         broker.spawn(async move {
             let stopping = &acceptor.limits.stopping;
             stopping
@@ -168,10 +224,11 @@ pub fn accept_on(listeners: Vec<BoundListener>, broker: &ActorBroker, limits: &C
                 .await;
         });
     }
+    Ok(())
 }
 
 impl Acceptor {
-    async fn run(&self, index: usize, listener: BoundListener) {
+    async fn run(&self, index: usize, listener: OpenListener) {
         let mut is_failing = false;
         loop {
             let accepted = listener.socket.accept().await;
@@ -188,7 +245,8 @@ impl Acceptor {
                 Err(error) => {
                     if !was_failing {
                         warn(format_args!(
-                            "{listener} cannot accept connections: {error}"
+                            "{} cannot accept connections: {error}",
+                            listener.title
                         ));
                     }
                     self.broker.sleep(ACCEPT_RETRY).await;
@@ -200,7 +258,7 @@ impl Acceptor {
     fn admit(
         &self,
         index: usize,
-        listener: &BoundListener,
+        listener: &OpenListener,
         socket: TcpStream,
         peer: SocketAddr,
     ) -> io::Result<()> {

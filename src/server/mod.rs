@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use self::descriptors::Descriptors;
 use self::listeners::{BoundListener, ListenerError};
-use crate::actors::{ActorBroker, system_time};
+use crate::actors::{ActorBroker, SocketNetwork, system_time};
+use crate::broker::cluster::{ClusterError, Joining, leave_cluster, take_part};
 use crate::broker::{Broker, RecoveryError, recover, shut_down, start_housekeeping};
 use crate::config::Config;
 use crate::events::{ALWAYS, Events, Observer};
@@ -16,6 +17,7 @@ use crate::faults::Faults;
 use crate::inspect::{HttpListener, ListenError};
 use crate::network::ConnectionLimits;
 use crate::protocol::messages::create_topics::CreatableTopic;
+use crate::security::TlsError;
 use crate::storage::{Disk, OsFileSystem};
 use crate::types::ApiResult;
 
@@ -64,6 +66,10 @@ pub enum StartError {
     Http(#[from] ListenError),
     #[error(transparent)]
     Recovery(#[from] RecoveryError),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    #[error(transparent)]
+    Cluster(#[from] ClusterError),
 }
 
 pub fn new_system() -> Result<actix_rt::SystemRunner, StartError> {
@@ -75,9 +81,9 @@ pub fn new_system() -> Result<actix_rt::SystemRunner, StartError> {
 }
 
 impl Server {
-    pub fn start(config: Config, host: Host) -> Result<Self, StartError> {
+    pub async fn start(config: Config, host: Host) -> Result<Self, StartError> {
         let config = Arc::new(config);
-        // First, so that a busy port leaves the disk alone and early clients queue instead of failing.
+        // First, so that a busy port leaves the disk alone.
         let listeners = config.listeners.iter().map(BoundListener::bind);
         let listeners: Vec<_> = listeners.collect::<Result<_, _>>()?;
         let http = HttpListener::bind(&config)?;
@@ -87,11 +93,34 @@ impl Server {
         let events = Events::new(http.iter().map(HttpListener::observer).chain(host.observer));
         let events = events.with_messages(&config);
         let rng = fastrand::Rng::new();
-        let (environment, machines) = recover(config.clone(), disk, events, rng, system_time())?;
-        let config = environment.config.clone();
-        let listeners = BoundListener::rebind(listeners, &config.listeners)?;
-        warn_of_other_cluster(&config, &environment.cluster_id);
-        let broker = ActorBroker::start(environment, machines, host.crash);
+        let (broker, listeners) = match config.cluster.clone() {
+            None => {
+                // Early clients queue instead of failing. A member's would do better to try another.
+                listeners.iter().try_for_each(BoundListener::listen)?;
+                let (environment, machines) = recover(config, disk, events, rng, system_time())?;
+                let listeners = BoundListener::rebind(listeners, &environment.config.listeners)?;
+                (
+                    ActorBroker::start(environment, machines, None, host.crash),
+                    listeners,
+                )
+            }
+            Some(cluster) => {
+                let network = SocketNetwork::new(&config, &cluster)?;
+                let joining = Joining::start(config, cluster, disk, network, rng).await?;
+                let listeners = BoundListener::rebind(listeners, &joining.config.listeners)?;
+                let endpoints = listeners
+                    .iter()
+                    .map(|it| it.registered(&joining.config))
+                    .collect();
+                let joined = joining.register(endpoints, events).await?;
+                let member = Some(joined.member);
+                let broker =
+                    ActorBroker::start(joined.environment, joined.machines, member, host.crash);
+                take_part(&broker, joined.fetcher).await?;
+                (broker, listeners)
+            }
+        };
+        warn_of_other_cluster(broker.config(), &broker.environment().cluster_id);
         start_housekeeping(&broker);
         let addresses = Addresses {
             listeners: listeners.iter().map(BoundListener::named_address).collect(),
@@ -99,8 +128,8 @@ impl Server {
         };
         http.map_or(Ok(()), |http| http.serve(&broker))?;
 
-        let limits = ConnectionLimits::new(&config, descriptors.for_connections);
-        listeners::accept_on(listeners, &broker, &limits);
+        let limits = ConnectionLimits::new(broker.config(), descriptors.for_connections);
+        listeners::accept_on(listeners, &broker, &limits)?;
         Ok(Self {
             broker,
             limits,
@@ -117,7 +146,7 @@ impl Server {
         &self,
         topics: Vec<CreatableTopic>,
     ) -> ApiResult<Vec<ApiResult<()>>> {
-        crate::broker::topic_creation::create_topics(&self.broker, topics).await
+        crate::broker::topic_creation::create_topics(&self.broker, topics, None).await
     }
 
     /// Logs the line that scripts wait for.
@@ -137,7 +166,16 @@ impl Server {
         );
     }
 
+    /// Ends if the broker has lost its place in its cluster. It must then be stopped.
+    pub async fn failure(&self) -> ClusterError {
+        match self.broker.member() {
+            Some(member) => member.failure().await,
+            None => std::future::pending().await,
+        }
+    }
+
     pub async fn stop(self) {
+        leave_cluster(&self.broker).await;
         self.limits.stopping.cancel();
         shut_down(&self.broker).await;
         tracing::info!(actor = "broker", event = "broker.stopped", "stopped");

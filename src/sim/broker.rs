@@ -11,8 +11,10 @@ use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
+use super::network::SimNetwork;
 use super::scheduler::Scheduler;
 use crate::api::{Endpoint, Incoming, Response, Started};
+use crate::broker::cluster::Member;
 use crate::broker::{Broker, Driven, Environment, Machines, Message, Node};
 use crate::storage::MemoryFileSystem;
 use crate::types::{Handle, Reply, Timestamp};
@@ -33,10 +35,11 @@ impl SimBroker {
     pub fn start(
         environment: Environment,
         machines: Machines,
+        member: Option<Member<SimNetwork>>,
         scheduler: Rc<Scheduler>,
         file_system: Arc<MemoryFileSystem>,
     ) -> Self {
-        Node::start(environment, machines, |node| {
+        Node::start(environment, machines, member, |node| {
             Self(Rc::new(Parts {
                 node,
                 scheduler,
@@ -105,6 +108,7 @@ async fn yield_turn() {
 
 impl Broker for SimBroker {
     type Mailbox<S: Driven> = UnboundedSender<Letter<S>>;
+    type Network = SimNetwork;
 
     fn mailbox<S: Driven>() -> (Self::Mailbox<S>, impl FnOnce(S, Self)) {
         let (mailbox, inbox) = unbounded_channel();

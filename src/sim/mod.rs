@@ -5,6 +5,7 @@ mod broker;
 pub mod client;
 #[cfg(test)]
 mod leadership;
+mod network;
 #[cfg(test)]
 mod random;
 mod scheduler;
@@ -69,6 +70,7 @@ impl Sim {
         let broker = SimBroker::start(
             environment,
             machines,
+            None,
             scheduler.clone(),
             file_system.clone(),
         );

@@ -26,6 +26,8 @@ pub struct CheckpointOffsets {
     pub log_start: SharedOffset,
     /// Everything before this offset has been compacted.
     pub cleaned: SharedOffset,
+    /// Everything before this offset is committed. Only a member of a cluster keeps it.
+    pub high_watermark: SharedOffset,
     /// The file of recovery points was missing, so an offset of 0 does not mean that the log is new.
     pub is_unknown: AtomicBool,
 }
@@ -38,7 +40,12 @@ pub struct Checkpoint {
 pub const RECOVERY_POINTS: &str = "recovery-point-offset-checkpoint";
 const LOG_STARTS: &str = "log-start-offset-checkpoint";
 
-pub const CHECKPOINTS: [Checkpoint; 3] = [
+/// To a lone broker all of a log is committed, so it leaves the last of these alone.
+pub fn checkpoints(is_member: bool) -> &'static [Checkpoint] {
+    &CHECKPOINTS[..CHECKPOINTS.len() - usize::from(!is_member)]
+}
+
+const CHECKPOINTS: [Checkpoint; 4] = [
     Checkpoint {
         file_name: RECOVERY_POINTS,
         offset: |progress| &progress.recovery_point,
@@ -50,6 +57,10 @@ pub const CHECKPOINTS: [Checkpoint; 3] = [
     Checkpoint {
         file_name: "cleaner-offset-checkpoint",
         offset: |progress| &progress.cleaned,
+    },
+    Checkpoint {
+        file_name: "replication-offset-checkpoint",
+        offset: |progress| &progress.high_watermark,
     },
 ];
 

@@ -1,6 +1,8 @@
-//! Leader epochs. Klamm finds them in the batches, and keeps `leader-epoch-checkpoint` only for Kafka.
+//! Leader epochs. Each batch carries its own, so an epoch's start is stored by its first write.
 //!
-//! Kafka adds the epochs of a log's last segment by itself, so a log gets the file when it first rolls.
+//! Compaction can remove that batch, so a lone broker's log gets `leader-epoch-checkpoint` when it
+//! first rolls; Kafka adds the epochs of a last segment by itself. A member of a cluster is asked
+//! about epochs with every fetch, and keeps them from the start.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -34,8 +36,33 @@ impl EpochsFile {
 }
 
 impl Log {
-    /// The last epoch up to `asked` that has a batch, and where it ends. Epochs only rise along a log.
+    /// The last epoch up to `asked` that has a batch, and where it ends.
     pub fn end_of_epoch(&self, asked: LeaderEpoch) -> Result<(LeaderEpoch, Offset)> {
+        let Some(epochs) = &self.epochs else {
+            return self.search_end_of_epoch(asked);
+        };
+        let written = &epochs[..epochs.partition_point(|it| it.1 < self.end_offset)];
+        let (up_to, later) = written.split_at(written.partition_point(|it| it.0 <= asked));
+        let end = later.first().map_or(self.end_offset, |it| it.1);
+        Ok(match up_to.last().filter(|_| end > self.start_offset()) {
+            Some((epoch, _)) => (*epoch, end),
+            None => (asked, end.max(self.start_offset())),
+        })
+    }
+
+    /// The epoch in which the log ends. `NONE` if it shows no record.
+    pub fn last_epoch(&self) -> Result<LeaderEpoch> {
+        let end = self.end_offset;
+        Ok(match &self.epochs {
+            _ if self.start_offset() == end => None,
+            Some(epochs) => epochs.iter().rfind(|it| it.1 < end).map(|it| it.0),
+            None => self.header_at(end - 1)?.map(|it| it.leader_epoch),
+        }
+        .unwrap_or(LeaderEpoch::NONE))
+    }
+
+    /// Epochs only rise along a log.
+    fn search_end_of_epoch(&self, asked: LeaderEpoch) -> Result<(LeaderEpoch, Offset)> {
         let (mut low, mut high, mut epoch) = (self.start_offset(), self.end_offset, asked);
         while low < high {
             let middle = low + (high - low) / 2;
@@ -55,9 +82,15 @@ impl Log {
             return Ok(());
         }
         let bytes = self.disk.read(&self.directory.join(names::LEADER_EPOCHS))?;
-        let found = bytes.and_then(|it| decode(&String::from_utf8_lossy(&it)));
+        let found = (bytes.as_ref()).and_then(|it| decode(&String::from_utf8_lossy(it)));
         let mut epochs = found.clone().unwrap_or_default();
         epochs.retain(|(_, start)| *start <= self.end_offset);
+        // A crash may have kept the file from following a truncation.
+        while let Some(&(epoch, start)) = epochs.last()
+            && (self.header_at(start)?).is_some_and(|it| it.leader_epoch < epoch)
+        {
+            epochs.pop();
+        }
 
         let newest = self
             .header_at(self.end_offset - 1)?
@@ -67,13 +100,13 @@ impl Log {
             if newest.is_some_and(|it| it <= known) {
                 break;
             }
-            let next = self.header_at(self.end_of_epoch(known)?.1)?;
+            let next = self.header_at(self.search_end_of_epoch(known)?.1)?;
             match next.filter(|it| it.leader_epoch > known) {
                 Some(header) => begin(&mut epochs, &header),
                 None => break,
             }
         }
-        if found.as_ref() != Some(&epochs) {
+        if found.as_ref() != Some(&epochs) && (bytes.is_some() || self.size_bytes() > 0) {
             self.owe_epochs(&epochs);
         }
         self.epochs = Some(epochs);
@@ -105,8 +138,10 @@ impl Log {
 
 /// Kafka needs both numbers to rise, so an epoch in which nothing was written gives way.
 fn begin(epochs: &mut Epochs, first: &BatchHeader) {
-    epochs.retain(|&(epoch, start)| epoch < first.leader_epoch && start < first.base_offset);
-    epochs.push((first.leader_epoch, first.base_offset));
+    epochs.retain(|&(epoch, start)| epoch <= first.leader_epoch && start < first.base_offset);
+    if epochs.last().is_none_or(|it| it.0 < first.leader_epoch) {
+        epochs.push((first.leader_epoch, first.base_offset));
+    }
 }
 
 fn decode(text: &str) -> Option<Epochs> {

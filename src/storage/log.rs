@@ -58,6 +58,11 @@ impl Log {
         self.progress.recovery_point.get()
     }
 
+    /// For the store's next checkpoint.
+    pub fn note_high_watermark(&self, offset: Offset) {
+        self.progress.high_watermark.set(offset);
+    }
+
     pub fn size_bytes(&self) -> u64 {
         self.segments.iter().map(|it| it.size_bytes).sum()
     }
@@ -71,7 +76,7 @@ impl Log {
     }
 
     /// Writes as many of `batches` as fit into one segment, and returns their count, which is not 0.
-    /// Their offsets must continue the log. On failure nothing is written.
+    /// Their offsets must rise from the log's end. On failure nothing is written.
     pub fn append(
         &mut self,
         batches: &[Batch],
@@ -108,11 +113,14 @@ impl Log {
         for batch in &batches[..count] {
             let (header, interval_bytes) = (&batch.header, config.index_interval_bytes as u64);
             (self.active()).note(header, producers.follow(batch), interval_bytes);
+            // The journal restores no batch across a gap, as the leader's compaction leaves.
+            let is_after_gap = header.base_offset > self.end_offset;
             self.end_offset = header.next_offset();
             self.note_epoch(header);
             self.bytes_since_snapshot += header.size_bytes as u64;
             let room = self.journal_entry_max_bytes;
-            (self.for_journal).take_if(|copy| copy.len() + header.size_bytes > room);
+            (self.for_journal)
+                .take_if(|copy| is_after_gap || copy.len() + header.size_bytes > room);
             if let Some(copy) = &mut self.for_journal {
                 batch.append_to(copy);
             }

@@ -68,6 +68,25 @@ impl Log {
             return Ok(None);
         }
         let found = self.locate_for_read(&offsets, max_bytes)?;
+        self.read_at(found, offsets, max_bytes, aborted)
+    }
+
+    /// As `read`, to the log's end. No batch is passed over, since an empty one may be all that is
+    /// left of a producer's state.
+    pub fn read_for_replica(&self, from: Offset, max_bytes: usize) -> Result<Option<Slice>> {
+        match from < self.end_offset {
+            true => self.read_at(self.locate(from)?, from..self.end_offset, max_bytes, None),
+            false => Ok(None),
+        }
+    }
+
+    fn read_at(
+        &self,
+        found: Option<Located<'_>>,
+        offsets: Range<Offset>,
+        max_bytes: usize,
+        aborted: Option<&mut Vec<AbortedTxn>>,
+    ) -> Result<Option<Slice>> {
         let Some((segment, start, first)) = found.filter(|it| it.2.base_offset < offsets.end)
         else {
             return Ok(None);

@@ -69,7 +69,10 @@ impl Log {
             log,
         };
         let mut log = recovery.run(replayer)?;
-        if log.segments.len() > 1 || listing.iter().any(|name| name == names::LEADER_EPOCHS) {
+        if location.is_member
+            || log.segments.len() > 1
+            || listing.iter().any(|name| name == names::LEADER_EPOCHS)
+        {
             log.track_epochs()?;
         }
         // Most logs are idle, and most indexes are not read again.
@@ -356,7 +359,12 @@ impl Recovery<'_> {
             log.owed.cover_directory(log.directory.clone());
         }
         // A checkpoint that outlived an unsynced tail must not apply to the records that follow.
-        for offset in [&log.progress.log_start, &log.progress.cleaned] {
+        let progress = &log.progress;
+        for offset in [
+            &progress.log_start,
+            &progress.cleaned,
+            &progress.high_watermark,
+        ] {
             offset.set(offset.get().min(end));
         }
         log.synced_snapshot_offset = log.snapshots.last().copied().unwrap_or_default();

@@ -1,18 +1,18 @@
-//! Removes a log's last batches.
+//! Moves a follower's log end by other means than an append. No sync or task may be running, and the
+//! log must then be opened again, which rebuilds its indexes and producer state.
 
 use super::{Log, Result, Store, names};
-use crate::types::Offset;
+use crate::types::{Offset, TopicPartition};
 
 impl Log {
-    /// Durably removes the batch that holds `offset`, and all later ones. No sync or task may be
-    /// running. The log must then be opened again, which rebuilds its indexes and producer state.
+    /// Durably removes the batch that holds `offset`, and all later ones.
     ///
     /// A crash or an error in here leaves a log that ends somewhere between its old end and its new.
     pub fn truncate(mut self, offset: Offset, store: &Store) -> Result<()> {
         // From here on the log must stand without the journal, which would bring the batches back.
         self.sync_job().run()?;
         self.progress.recovery_point.set(self.end_offset);
-        store.journal.lock().forget(self.id)?;
+        store.journal.lock().forget(&[self.id])?;
 
         let index = self.segments.len() - self.segments_from(offset).len();
         let last = &self.segments[index];
@@ -32,6 +32,7 @@ impl Log {
             &progress.recovery_point,
             &progress.log_start,
             &progress.cleaned,
+            &progress.high_watermark,
         ] {
             checkpointed.set(checkpointed.get().min(end));
         }
@@ -51,5 +52,28 @@ impl Log {
         }
         last.file.cut_back(kept_bytes)?;
         last.file.sync()
+    }
+
+    /// Removes all of the log.
+    pub fn remove(self, name: &TopicPartition, store: &Store) -> Result<()> {
+        store.forget_journaled(&[self.id])?;
+        drop(self);
+        store.remove(name)
+    }
+
+    /// Whether a batch that ends at `offset` can follow. An index counts from its segment's start in
+    /// 32 bits, and compaction can leave a wider gap than that.
+    pub fn can_reach(&self, offset: Offset) -> bool {
+        offset - self.end_offset <= i32::MAX.into()
+    }
+
+    /// Starts a segment at `offset`, which is beyond the log's end.
+    pub fn skip_to(mut self, offset: Offset, store: &Store) -> Result<()> {
+        self.sync_job().run()?;
+        (self.disk).write(&names::path(&self.directory, offset, names::LOG), &[])?;
+        self.disk.sync(&self.directory)?;
+        // Otherwise recovery would take the gap for a lost tail.
+        self.progress.recovery_point.set(offset);
+        store.checkpoint()
     }
 }

@@ -1,4 +1,4 @@
-//! The names and numbers of the APIs that clients send.
+//! The names and numbers of the APIs that clients and brokers send.
 
 use std::fmt;
 
@@ -97,15 +97,36 @@ api_keys! {
     DescribeUserScramCredentials = 50,
     AlterUserScramCredentials = 51,
     DescribeQuorum = 55,
+    AlterPartition = 56,
     UpdateFeatures = 57,
+    Envelope = 58,
+    FetchSnapshot = 59,
     DescribeCluster = 60,
     DescribeProducers = 61,
+    BrokerRegistration = 62,
+    BrokerHeartbeat = 63,
     DescribeTransactions = 65,
     ListTransactions = 66,
+    AllocateProducerIds = 67,
     ConsumerGroupHeartbeat = 68,
     ConsumerGroupDescribe = 69,
     GetTelemetrySubscriptions = 71,
     PushTelemetry = 72,
+    AssignReplicasToDirs = 73,
     ListConfigResources = 74,
     DescribeTopicPartitions = 75,
+    ShareGroupHeartbeat = 76,
+    ShareGroupDescribe = 77,
+    ShareFetch = 78,
+    ShareAcknowledge = 79,
+    InitializeShareGroupState = 83,
+    ReadShareGroupState = 84,
+    WriteShareGroupState = 85,
+    DeleteShareGroupState = 86,
+    ReadShareGroupStateSummary = 87,
+    StreamsGroupHeartbeat = 88,
+    StreamsGroupDescribe = 89,
+    DescribeShareGroupOffsets = 90,
+    AlterShareGroupOffsets = 91,
+    DeleteShareGroupOffsets = 92,
 }

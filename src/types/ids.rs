@@ -15,6 +15,13 @@ pub struct Uuid(pub u128);
 
 impl Uuid {
     pub const ZERO: Self = Self(0);
+    /// In place of a log directory's id: the replica's files have failed.
+    pub const LOST_DIRECTORY: Self = Self(2);
+
+    /// Whether it can name a log directory. Kafka keeps the first ids for "unknown" and the like.
+    pub fn is_directory(self) -> bool {
+        self.0 >= 100
+    }
 
     /// Avoids the ids that Kafka reserves, and those that a command line would take for a flag.
     pub fn random(rng: &mut fastrand::Rng) -> Self {
@@ -144,10 +151,11 @@ impl fmt::Display for Client {
 pub mod internal {
     pub const TRANSACTIONS: &str = "__transaction_state";
     pub const OFFSETS: &str = "__consumer_offsets";
+    pub const SHARE_STATE: &str = "__share_group_state";
     pub const METADATA: &str = "__cluster_metadata";
 
     pub fn is_internal(topic: &str) -> bool {
-        matches!(topic, TRANSACTIONS | OFFSETS | "__share_group_state")
+        matches!(topic, TRANSACTIONS | OFFSETS | SHARE_STATE)
     }
 
     /// The partition that holds a transactional id or a group: Java's string hash, as in Kafka.

@@ -10,6 +10,7 @@ use crate::metadata::Resource;
 use crate::protocol::messages::alter_configs::{
     AlterConfigsRequest, AlterConfigsResourceResponse, AlterConfigsResponse,
 };
+use crate::security::Target;
 use crate::types::{ApiResult, ErrorCode, Operation, Text};
 
 /// The numbers of the operations in IncrementalAlterConfigs.
@@ -23,9 +24,18 @@ pub(super) type Requested = (Resource, Vec<(Text, i8, Option<Text>)>);
 
 impl Api for AlterConfigsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
+    const IS_FOR_CONTROLLER: bool = true;
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> AlterConfigsResponse {
         alter(broker, context, requested(&self), true, self.validate_only).await
+    }
+
+    fn answer_before_forwarding(
+        &self,
+        broker: &impl Broker,
+        context: &Context,
+    ) -> Option<Self::Response> {
+        check_broker_settings(broker, context, requested(self), true)
     }
 
     fn refuse(&self, _: &Context, code: ErrorCode) -> AlterConfigsResponse {
@@ -92,6 +102,48 @@ pub(super) async fn alter(
         .zip(answers)
         .for_each(|((_, outcome), answer)| *outcome = answer);
     response(outcomes)
+}
+
+/// The controller leaves a broker's settings to that broker to check. If one is refused, the
+/// request's other resources are not attempted.
+pub(super) fn check_broker_settings(
+    broker: &impl Broker,
+    context: &Context,
+    requested: Vec<Requested>,
+    replaces_all: bool,
+) -> Option<AlterConfigsResponse> {
+    let check = |(resource, configs): Requested| {
+        let checked = match resource.kind {
+            Resource::BROKER | Resource::BROKER_LOGGER => edits(configs).and_then(|edits| {
+                context
+                    .access
+                    .require(Operation::AlterConfigs, Target::Cluster)?;
+                let alteration = Alteration {
+                    resource: resource.clone(),
+                    replaces_all,
+                    edits,
+                };
+                alteration
+                    .check(broker.config(), &broker.metadata())
+                    .map(drop)
+            }),
+            _ => Ok(()),
+        };
+        (resource, checked)
+    };
+    let outcomes = Vec::from_iter(requested.into_iter().map(check));
+    let skipped =
+        || Err(ErrorCode::OPERATION_NOT_ATTEMPTED.because("a broker's setting is refused"));
+    outcomes
+        .iter()
+        .any(|(_, outcome)| outcome.is_err())
+        .then(|| {
+            response(
+                outcomes
+                    .into_iter()
+                    .map(|(resource, it)| (resource, it.and_then(|()| skipped()))),
+            )
+        })
 }
 
 fn edits(mut configs: Vec<(Text, i8, Option<Text>)>) -> ApiResult<Vec<(Text, Edit)>> {

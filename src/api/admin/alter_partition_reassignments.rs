@@ -15,6 +15,7 @@ use crate::types::{ApiResult, ErrorCode, Operation};
 
 impl Api for AlterPartitionReassignmentsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=1;
+    const IS_FOR_CONTROLLER: bool = true;
 
     fn authorize(&self, context: &Context) -> ApiResult<()> {
         context.access.require(Operation::Alter, Target::Cluster)

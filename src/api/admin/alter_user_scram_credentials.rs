@@ -13,6 +13,7 @@ use crate::types::{ApiResult, ErrorCode, Operation, Text};
 
 impl Api for AlterUserScramCredentialsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
+    const IS_FOR_CONTROLLER: bool = true;
 
     fn authorize(&self, context: &Context) -> ApiResult<()> {
         context.access.require(Operation::Alter, Target::Cluster)

@@ -14,6 +14,7 @@ use crate::types::{ApiResult, ErrorCode, Uuid};
 
 impl Api for CreateAclsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=3;
+    const IS_FOR_CONTROLLER: bool = true;
 
     fn authorize(&self, context: &Context) -> ApiResult<()> {
         context.access.require(Alter, Cluster)

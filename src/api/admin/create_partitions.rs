@@ -16,6 +16,7 @@ use crate::types::{ApiResult, ErrorCode, Operation, Text};
 
 impl Api for CreatePartitionsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=3;
+    const IS_FOR_CONTROLLER: bool = true;
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> CreatePartitionsResponse {
         let Self {

@@ -19,6 +19,7 @@ use crate::types::{ApiResult, ErrorCode, Operation, Text};
 
 impl Api for CreateTopicsRequest {
     const VERSIONS: RangeInclusive<i16> = 2..=7;
+    const IS_FOR_CONTROLLER: bool = true;
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> CreateTopicsResponse {
         let Self {

@@ -15,6 +15,7 @@ use crate::types::{ApiResult, ErrorCode};
 
 impl Api for DeleteAclsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=3;
+    const IS_FOR_CONTROLLER: bool = true;
 
     fn authorize(&self, context: &Context) -> ApiResult<()> {
         context.access.require(Alter, Cluster)

@@ -21,6 +21,7 @@ type Named = (Option<Text>, TopicId);
 
 impl Api for DeleteTopicsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=6;
+    const IS_FOR_CONTROLLER: bool = true;
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> DeleteTopicsResponse {
         if !broker.config().delete_topic_enable {

@@ -16,6 +16,7 @@ const UNCLEAN: i8 = 1;
 
 impl Api for ElectLeadersRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
+    const IS_FOR_CONTROLLER: bool = true;
 
     fn authorize(&self, context: &Context) -> ApiResult<()> {
         context.access.require(Operation::Alter, Target::Cluster)

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::alter_configs::{Requested, alter, refuse_all};
+use super::alter_configs::{Requested, alter, check_broker_settings, refuse_all};
 use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::metadata::Resource;
@@ -11,9 +11,18 @@ use crate::types::ErrorCode;
 
 impl Api for IncrementalAlterConfigsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=1;
+    const IS_FOR_CONTROLLER: bool = true;
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> Self::Response {
         alter(broker, context, requested(&self), false, self.validate_only).await
+    }
+
+    fn answer_before_forwarding(
+        &self,
+        broker: &impl Broker,
+        context: &Context,
+    ) -> Option<Self::Response> {
+        check_broker_settings(broker, context, requested(self), false)
     }
 
     fn refuse(&self, _: &Context, code: ErrorCode) -> Self::Response {

@@ -13,6 +13,7 @@ use crate::types::{ApiResult, ErrorCode, Operation};
 
 impl Api for ListPartitionReassignmentsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
+    const IS_FOR_CONTROLLER: bool = true;
 
     fn authorize(&self, context: &Context) -> ApiResult<()> {
         context.access.require(Operation::Describe, Target::Cluster)

@@ -10,21 +10,6 @@ use crate::protocol::messages::api_versions::*;
 use crate::protocol::{Encoded, encode_response};
 use crate::types::{ApiKey, ErrorCode};
 
-type Feature = (&'static str, RangeInclusive<i16>);
-
-const SERVED_FEATURES: [Feature; 3] = [
-    (feature::GROUPS, 0..=1),
-    (feature::METADATA, 7..=feature::METADATA_LEVEL),
-    (feature::TRANSACTIONS, 0..=2),
-];
-/// Listed only where the metadata log has them on, since Kafka's tools show no others.
-const KEPT_FEATURES: [Feature; 4] = [
-    (feature::ELIGIBLE_LEADERS, 0..=1),
-    (feature::KRAFT, 0..=1),
-    (feature::SHARE_GROUPS, 0..=2),
-    (feature::STREAMS_GROUPS, 0..=1),
-];
-
 impl Api for ApiVersionsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;
 
@@ -56,10 +41,12 @@ impl Api for ApiVersionsRequest {
         });
         let finalized: Vec<_> = finalized.filter(|it| it.max_version_level > 0).collect();
         let is_finalized = |name| finalized.iter().any(|it| &*it.name == name);
-        let kept = KEPT_FEATURES.iter().filter(|(name, _)| is_finalized(*name));
-        let supported = SERVED_FEATURES.iter().chain(kept);
+        // Kafka's tools show the features that are supported, and a lone broker serves none of these.
+        let kept = feature::KEPT.into_iter();
+        let kept = kept.filter(|(name, _)| broker.member().is_some() || is_finalized(*name));
+        let supported = feature::SERVED.into_iter().chain(kept);
         let supported = supported.map(|(name, levels)| SupportedFeatureKey {
-            name: (*name).into(),
+            name: name.into(),
             min_version: *levels.start(),
             max_version: *levels.end(),
         });

@@ -1,16 +1,16 @@
-//! DescribeCluster v0-2: one broker, which is also the controller.
+//! DescribeCluster v0-2: the brokers, and one of them as the controller.
 
 use std::ops::RangeInclusive;
 
-use super::common::advertised;
 use crate::api::common::operations_if;
+use crate::api::nodes::{Node, Nodes};
 use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::protocol::messages::describe_cluster::{
     DescribeClusterBroker, DescribeClusterRequest, DescribeClusterResponse,
 };
 use crate::security::Target;
-use crate::types::{ApiError, ErrorCode, Text};
+use crate::types::{ApiError, ErrorCode};
 
 const BROKER_ENDPOINT: i8 = 1;
 const CONTROLLER_ENDPOINT: i8 = 2;
@@ -19,19 +19,21 @@ impl Api for DescribeClusterRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> DescribeClusterResponse {
-        let config = broker.config();
-        let address = advertised(broker, context);
+        let nodes = Nodes::new(broker, context);
+        let listed = nodes.all().into_iter();
+        let listed = listed.filter(|it| self.include_fenced_brokers || !it.is_fenced);
+        let describe = |node: Node| DescribeClusterBroker {
+            broker_id: node.id,
+            host: node.host,
+            port: node.port,
+            rack: node.rack,
+            is_fenced: node.is_fenced,
+        };
         match self.endpoint_type {
             BROKER_ENDPOINT => DescribeClusterResponse {
                 cluster_id: broker.environment().cluster_id.clone(),
-                controller_id: config.node_id,
-                brokers: vec![DescribeClusterBroker {
-                    broker_id: config.node_id,
-                    host: address.host,
-                    port: address.port.into(),
-                    rack: config.broker_rack.as_deref().map(Text::from),
-                    is_fenced: false,
-                }],
+                controller_id: nodes.controller_id(broker.config().node_id),
+                brokers: listed.map(describe).collect(),
                 cluster_authorized_operations: operations_if(
                     self.include_cluster_authorized_operations,
                     &context.access,

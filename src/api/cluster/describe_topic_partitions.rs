@@ -5,6 +5,7 @@ use std::ops::{Range, RangeInclusive};
 
 use super::metadata::missing_topic_code;
 use crate::api::common::take_denied;
+use crate::api::nodes::Nodes;
 use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::metadata::Topic;
@@ -20,7 +21,8 @@ impl Api for DescribeTopicPartitionsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> Self::Response {
-        let (image, config) = (broker.metadata(), broker.config());
+        let (nodes, config) = (Nodes::new(broker, context), broker.config());
+        let image = &nodes.image;
         let names: BTreeSet<&Text> = match self.topics.is_empty() {
             true => image.topics().map(|topic| &topic.name).collect(),
             false => self.topics.iter().map(|topic| &topic.name).collect(),
@@ -76,7 +78,7 @@ impl Api for DescribeTopicPartitionsRequest {
             let end = first + room.min(count - first);
             response
                 .topics
-                .push(describe(topic, first..end, config.node_id, operations));
+                .push(describe(topic, first..end, &nodes, operations));
             room -= end - first;
             if end < count {
                 response.next_cursor = Some(cursor_at(end));
@@ -107,17 +109,20 @@ fn failed(name: &Text, error_code: ErrorCode) -> TopicResult {
     }
 }
 
-fn describe(topic: &Topic, indexes: Range<i32>, node_id: i32, operations: i32) -> TopicResult {
-    let partition = |partition_index: i32| PartitionResult {
-        error_code: ErrorCode::NONE,
-        partition_index,
-        leader_id: node_id,
-        leader_epoch: topic.leader_epochs[partition_index as usize],
-        replica_nodes: vec![node_id],
-        isr_nodes: vec![node_id],
-        eligible_leader_replicas: Some(Vec::new()),
-        last_known_elr: Some(Vec::new()),
-        offline_replicas: Vec::new(),
+fn describe(topic: &Topic, indexes: Range<i32>, nodes: &Nodes, operations: i32) -> TopicResult {
+    let partition = |partition_index: i32| {
+        let it = &topic.partitions[partition_index as usize];
+        PartitionResult {
+            error_code: ErrorCode::NONE,
+            partition_index,
+            leader_id: nodes.leader(it).0,
+            leader_epoch: it.leader_epoch,
+            replica_nodes: it.replicas.clone(),
+            isr_nodes: it.isr.clone(),
+            eligible_leader_replicas: Some(it.eligible_leader_replicas.clone().unwrap_or_default()),
+            last_known_elr: Some(it.last_known_elr.clone().unwrap_or_default()),
+            offline_replicas: nodes.offline_replicas(it),
+        }
     };
     TopicResult {
         error_code: ErrorCode::NONE,

@@ -1,11 +1,11 @@
-//! FindCoordinator v0-6: always this broker.
+//! FindCoordinator v0-6: the leader of the partition that holds the group or transactional id.
 //!
 //! The first request creates the coordinator's topic and waits for it. Kafka answers
 //! COORDINATOR_NOT_AVAILABLE meanwhile, and the client sleeps before it asks again.
 
 use std::ops::RangeInclusive;
 
-use super::common::advertised;
+use crate::api::nodes::Nodes;
 use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::broker::topic_creation::ensure_internal_topic;
@@ -13,10 +13,11 @@ use crate::protocol::messages::find_coordinator::{
     Coordinator, FindCoordinatorRequest, FindCoordinatorResponse,
 };
 use crate::security::Target;
-use crate::types::{ApiError, ErrorCode, Operation, Text, internal};
+use crate::types::{ApiError, ApiResult, ErrorCode, Operation, Text, internal};
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
+const SHARE: i8 = 2;
 const BATCHED_SINCE: i16 = 4;
 
 impl Api for FindCoordinatorRequest {
@@ -30,6 +31,9 @@ impl Api for FindCoordinatorRequest {
             TRANSACTION => {
                 (context.access).require(Operation::Describe, Target::TransactionalId(key))
             }
+            SHARE if broker.member().is_some() => {
+                (context.access).require(Operation::ClusterAction, Target::Cluster)
+            }
             _ => Ok(()),
         };
         let keys = match context.version {
@@ -37,38 +41,47 @@ impl Api for FindCoordinatorRequest {
             _ => std::slice::from_ref(&self.key),
         };
         let verdicts: Vec<_> = keys.iter().map(require).collect();
-        // So that a stranger creates no topic.
-        if verdicts.iter().all(Result::is_err) {
-            let denial = verdicts.into_iter().find_map(Result::err);
-            return response(keys, denial.map(nobody).unwrap_or_default());
-        }
-        let outcome = match self.key_type {
-            GROUP => ensure_internal_topic(broker, internal::OFFSETS).await,
-            TRANSACTION => ensure_internal_topic(broker, internal::TRANSACTIONS).await,
+        let topic = match self.key_type {
+            GROUP => Ok(internal::OFFSETS),
+            TRANSACTION => Ok(internal::TRANSACTIONS),
+            // Kafka's brokers ask any other where a share group's state is.
+            SHARE if broker.member().is_some() => Ok(internal::SHARE_STATE),
             _ => Err(ErrorCode::INVALID_REQUEST
                 .because("Only groups and transactions have a coordinator.")),
         };
-        let address = advertised(broker, context);
-        let coordinator = outcome.map_or_else(nobody, |()| Coordinator {
-            node_id: broker.config().node_id,
-            host: address.host,
-            port: address.port.into(),
-            ..Coordinator::default()
-        });
-        let mut response = response(keys, coordinator);
-        for (coordinator, verdict) in response.coordinators.iter_mut().zip(verdicts) {
-            if let Err(denial) = verdict {
-                *coordinator = Coordinator {
-                    key: coordinator.key.clone(),
-                    ..nobody(denial)
-                };
+        let ensured = match topic {
+            // So that a stranger creates no topic.
+            Ok(topic) if self.key_type != SHARE && verdicts.iter().any(Result::is_ok) => {
+                ensure_internal_topic(broker, topic).await
             }
-        }
-        response
+            _ => Ok(()),
+        };
+        let nodes = Nodes::new(broker, context);
+        let find = |(key, verdict): (&Text, ApiResult<()>)| {
+            let topic = verdict.and(ensured.clone()).and(topic.clone())?;
+            let leader =
+                (nodes.image.partition_for(topic, key)).and_then(|it| nodes.live(it.leader));
+            let leader = leader.ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)?;
+            if self.key_type == SHARE && leader.id == broker.config().node_id {
+                let reason = "its partition is led by Klamm, which has no share coordinator";
+                return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE.because(reason));
+            }
+            Ok(Coordinator {
+                node_id: leader.id,
+                host: leader.host,
+                port: leader.port,
+                ..Coordinator::default()
+            })
+        };
+        let found = keys.iter().zip(verdicts).map(find);
+        response(keys, found.map(|it| it.unwrap_or_else(nobody)))
     }
 
     fn refuse(&self, _: &Context, code: ErrorCode) -> FindCoordinatorResponse {
-        response(&self.coordinator_keys, nobody(code.into()))
+        response(
+            &self.coordinator_keys,
+            std::iter::repeat(nobody(code.into())),
+        )
     }
 }
 
@@ -83,16 +96,18 @@ fn nobody(refusal: ApiError) -> Coordinator {
 }
 
 /// Fills in both shapes: one coordinator until v3, and one for each key from v4.
-fn response(keys: &[Text], coordinator: Coordinator) -> FindCoordinatorResponse {
+fn response(keys: &[Text], found: impl Iterator<Item = Coordinator>) -> FindCoordinatorResponse {
+    let mut found = found.peekable();
+    let coordinator = found.peek().cloned().unwrap_or_default();
     let message = coordinator.error_message.clone();
-    let for_key = |key: &Text| Coordinator {
+    let for_key = |(key, found): (&Text, Coordinator)| Coordinator {
         key: key.clone(),
-        error_message: Some(message.clone().unwrap_or_default()),
-        ..coordinator.clone()
+        error_message: Some(found.error_message.clone().unwrap_or_default()),
+        ..found
     };
     FindCoordinatorResponse {
         throttle_time_ms: 0,
-        coordinators: keys.iter().map(for_key).collect(),
+        coordinators: keys.iter().zip(found).map(for_key).collect(),
         error_code: coordinator.error_code,
         error_message: message.or_else(|| coordinator.error_code.name().map(Text::from)),
         node_id: coordinator.node_id,

@@ -1,4 +1,4 @@
-//! Metadata v0-13: this broker, and topics by name, by id or all of them.
+//! Metadata v0-13: the brokers, and topics by name, by id or all of them.
 //!
 //! A topic that is created by asking for it is already in the reply. Kafka answers
 //! UNKNOWN_TOPIC_OR_PARTITION once, and the client sleeps before it asks again.
@@ -7,19 +7,20 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::common::advertised;
 use crate::api::common::{operations_if, take_denied};
+use crate::api::nodes::{Node, Nodes};
 use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::broker::topic_creation::create_on_demand;
-use crate::metadata::{MetadataImage, Topic, check_topic_name};
+use crate::metadata::{PartitionRegistration, Topic, check_topic_name};
 use crate::protocol::messages::metadata::{
     MetadataRequest, MetadataRequestTopic, MetadataResponse, MetadataResponseBroker,
     MetadataResponsePartition, MetadataResponseTopic,
 };
-use crate::security::{Access, Target};
+use crate::security::Target;
 use crate::types::{ApiError, ErrorCode, Operation, Text, TopicId, internal};
 
+const LISTENER_ERROR_SINCE: i16 = 6;
 const TOPIC_IDS_SINCE: i16 = 12;
 
 enum Wanted {
@@ -41,27 +42,30 @@ impl Api for MetadataRequest {
             && self.allow_auto_topic_creation
             && config.auto_create_topics_enable
         {
-            topics = create_missing(broker, names, access).await;
+            topics = create_missing(broker, names, context).await;
         }
-        let (image, wants_operations) =
-            (broker.metadata(), self.include_topic_authorized_operations);
-        topics.extend(describe_wanted(
-            &image,
-            wanted,
-            config.node_id,
-            access,
-            wants_operations,
-        ));
-        let address = advertised(broker, context);
+        let nodes = Nodes::new(broker, context);
+        let wants_operations = self.include_topic_authorized_operations;
+        topics.extend(describe_wanted(&nodes, wanted, context, wants_operations));
+        let live = nodes.all().into_iter().filter(|it| !it.is_fenced);
+        let brokers = live.map(
+            |Node {
+                 id,
+                 host,
+                 port,
+                 rack,
+                 ..
+             }| MetadataResponseBroker {
+                node_id: id,
+                host,
+                port,
+                rack,
+            },
+        );
         MetadataResponse {
-            brokers: vec![MetadataResponseBroker {
-                node_id: config.node_id,
-                host: address.host,
-                port: address.port.into(),
-                rack: config.broker_rack.as_deref().map(Text::from),
-            }],
+            brokers: brokers.collect(),
             cluster_id: Some(broker.environment().cluster_id.clone()),
-            controller_id: config.node_id,
+            controller_id: nodes.controller_id(config.node_id),
             topics,
             cluster_authorized_operations: operations_if(
                 self.include_cluster_authorized_operations,
@@ -106,9 +110,9 @@ fn wanted(topics: Option<&[MetadataRequestTopic]>, version: i16) -> Option<Wante
 async fn create_missing(
     broker: &impl Broker,
     names: &mut BTreeSet<Text>,
-    access: &Access,
+    context: &Context,
 ) -> Vec<MetadataResponseTopic> {
-    let image = broker.metadata();
+    let (image, access) = (broker.metadata(), &context.access);
     let is_missing = |name: &&Text| {
         image.topic(name).is_none() && access.allows(Operation::Describe, Target::Topic(name))
     };
@@ -118,7 +122,12 @@ async fn create_missing(
     });
     missing.retain(|name| check_topic_name(name).is_ok());
     if !missing.is_empty() {
-        create_on_demand(broker, missing.iter().map(|name| &**name)).await;
+        create_on_demand(
+            broker,
+            missing.iter().map(|name| &**name),
+            Some(context.sender()),
+        )
+        .await;
     }
     let result = |(name, denial): (Text, ApiError)| MetadataResponseTopic {
         is_internal: internal::is_internal(&name),
@@ -128,15 +137,16 @@ async fn create_missing(
 }
 
 fn describe_wanted(
-    image: &MetadataImage,
+    nodes: &Nodes,
     wanted: Wanted,
-    node_id: i32,
-    access: &Access,
+    context: &Context,
     wants_operations: bool,
 ) -> Vec<MetadataResponseTopic> {
+    let (image, access) = (&nodes.image, &context.access);
     let operations = |name: &str| operations_if(wants_operations, access, Target::Topic(name));
     let require = |name: &str| access.require(Operation::Describe, Target::Topic(name));
-    let found = |topic: &Arc<Topic>| describe(topic, node_id, operations(&topic.name));
+    let found =
+        |topic: &Arc<Topic>| describe(topic, nodes, context.version, operations(&topic.name));
     let by_name = |name: Text| match (require(&name), image.topic(&name)) {
         (Err(denial), _) => failed(Some(name), TopicId::ZERO, denial.code),
         (_, Some(topic)) => found(topic),
@@ -176,22 +186,30 @@ pub(super) fn missing_topic_code(name: &str) -> ErrorCode {
     }
 }
 
-fn describe(topic: &Topic, node_id: i32, operations: i32) -> MetadataResponseTopic {
-    let partition = |(partition_index, &leader_epoch)| MetadataResponsePartition {
-        error_code: ErrorCode::NONE,
-        partition_index,
-        leader_id: node_id,
-        leader_epoch,
-        replica_nodes: vec![node_id],
-        isr_nodes: vec![node_id],
-        offline_replicas: Vec::new(),
+fn describe(topic: &Topic, nodes: &Nodes, version: i16, operations: i32) -> MetadataResponseTopic {
+    let partition = |it: &Arc<PartitionRegistration>| {
+        let (leader_id, code) = nodes.leader(it);
+        MetadataResponsePartition {
+            error_code: match code {
+                ErrorCode::LISTENER_NOT_FOUND if version < LISTENER_ERROR_SINCE => {
+                    ErrorCode::LEADER_NOT_AVAILABLE
+                }
+                code => code,
+            },
+            partition_index: it.partition_id,
+            leader_id,
+            leader_epoch: it.leader_epoch,
+            replica_nodes: it.replicas.clone(),
+            isr_nodes: it.isr.clone(),
+            offline_replicas: nodes.offline_replicas(it),
+        }
     };
     MetadataResponseTopic {
         error_code: ErrorCode::NONE,
         name: Some(topic.name.clone()),
         topic_id: topic.id,
         is_internal: internal::is_internal(&topic.name),
-        partitions: (0..).zip(&topic.leader_epochs).map(partition).collect(),
+        partitions: topic.partitions.iter().map(partition).collect(),
         topic_authorized_operations: operations,
     }
 }

@@ -1,7 +1,6 @@
 //! The APIs by which a client logs in and finds its way around the cluster.
 
 pub(super) mod api_versions;
-mod common;
 mod describe_cluster;
 mod describe_quorum;
 mod describe_topic_partitions;

@@ -13,6 +13,8 @@ pub enum CloseReason {
     UnknownApi(i16),
     #[error("{0} v{1} is not served")]
     NotServed(ApiKey, i16),
+    #[error("the controller does not serve {0} v{1}")]
+    NotServedByController(ApiKey, i16),
     #[error("malformed {0} v{1}: {2}")]
     MalformedBody(ApiKey, i16, DecodeError),
     #[error("Produce v{0} has a message format that Kafka 4 dropped")]

@@ -3,6 +3,7 @@
 mod by_partition;
 pub(super) mod close_reason;
 mod faults;
+mod forwarding;
 mod refusals;
 pub(super) mod session;
 mod timeline;
@@ -159,6 +160,8 @@ pub struct Incoming {
     key: ApiKey,
     header: RequestHeader,
     body: Reader,
+    /// The header and the body, for the controller.
+    frame: Bytes,
     context: Context,
 }
 
@@ -169,7 +172,8 @@ impl Incoming {
         advertised: &Endpoint,
         config: &Config,
     ) -> Result<Self, CloseReason> {
-        let decoded = RequestHeader::decode(frame, config.request_max_decoded_bytes as usize);
+        let decoded =
+            RequestHeader::decode(frame.clone(), config.request_max_decoded_bytes as usize);
         let (header, body) = decoded.map_err(CloseReason::MalformedHeader)?;
         let (code, version) = (header.api_key, header.version);
         let key = ApiKey::from_code(code).ok_or(CloseReason::UnknownApi(code))?;
@@ -191,6 +195,7 @@ impl Incoming {
             key,
             header,
             body,
+            frame,
             context,
         })
     }
@@ -243,6 +248,8 @@ impl Incoming {
 
     async fn serve<R: Api>(self, broker: &impl Broker, fail: Option<Fail<R>>) -> Response {
         let correlation_id = self.correlation_id();
+        let to_forward =
+            (R::IS_FOR_CONTROLLER && broker.member().is_some()).then(|| self.frame.clone());
         let (mut request, context) = match self.decode::<R>() {
             Ok(decoded) => decoded,
             Err(reason) => return Response::Close(reason),
@@ -253,11 +260,22 @@ impl Incoming {
         let outcome = match fault.await {
             Some(replacement) => replacement,
             None => {
-                let response = match request.authorize(&context) {
-                    Ok(()) => request.serve(broker, &context).await,
-                    Err(denial) => request.refuse(&context, denial.code),
+                let outcome = match (request.authorize(&context), to_forward) {
+                    (Err(denial), _) => Ok(request.refuse(&context, denial.code)),
+                    (_, None) => Ok(request.serve(broker, &context).await),
+                    (_, Some(frame)) => {
+                        Box::pin(forwarding::ask_controller(
+                            &request, frame, broker, &context,
+                        ))
+                        .await
+                    }
                 };
-                Watched::after(watched.as_deref_mut(), response, broker, &context).await
+                match outcome {
+                    Ok(response) => {
+                        Watched::after(watched.as_deref_mut(), response, broker, &context).await
+                    }
+                    closed => closed,
+                }
             }
         };
         report_reply::<R>(broker, exchange, &context, outcome.as_ref().ok());
@@ -293,7 +311,7 @@ impl Incoming {
         Started::Committing(Box::pin(async move {
             let outcome = match started {
                 Ok(committing) => {
-                    let response = committing.finish(&broker).await;
+                    let response = committing.finish(&broker, &context).await;
                     Watched::after(watched.as_deref_mut(), response, &broker, &context).await
                 }
                 Err(replacement) => replacement,

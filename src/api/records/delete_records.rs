@@ -1,4 +1,5 @@
-//! DeleteRecords: moves the start of partitions, and answers once that is on disk.
+//! DeleteRecords: moves the start of partitions, and answers once that is on disk, and the followers
+//! have moved theirs.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -6,10 +7,12 @@ use std::ops::RangeInclusive;
 use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::broker::lookup::{TopicKey, find_partition};
-use crate::partition::DeleteRecords;
+use crate::partition::{AwaitLowWatermark, DeleteRecords};
 use crate::protocol::messages::delete_records::*;
 use crate::security::Target;
-use crate::types::{ApiResult, ErrorCode, LeaderEpoch, Offset, Operation, Text, internal};
+use crate::types::{
+    ApiResult, ErrorCode, LeaderEpoch, Offset, Operation, Text, TopicPartition, internal,
+};
 
 /// Stands for the high watermark.
 const ALL_RECORDS: Offset = Offset(-1);
@@ -18,7 +21,7 @@ impl Api for DeleteRecordsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> DeleteRecordsResponse {
-        let mut starts = BTreeMap::new();
+        let (mut starts, deadline) = (BTreeMap::new(), broker.now() + self.timeout_ms.into());
         for ((topic, index), offset) in self.offsets() {
             let start = delete(broker, context, &topic, index, offset).await;
             starts.insert((topic, index), start.map_err(|refusal| refusal.code));
@@ -30,6 +33,20 @@ impl Api for DeleteRecordsRequest {
             tracing::warn!(actor = "storage", event = "storage.failed", "{error}");
             for start in starts.values_mut() {
                 *start = start.and(Err(ErrorCode::KAFKA_STORAGE_ERROR));
+            }
+        }
+        if broker.member().is_some() {
+            for ((topic, index), start) in &mut starts {
+                let id = broker
+                    .metadata()
+                    .partition_id(&TopicPartition::new(topic.clone(), *index));
+                if let Some((id, offset)) = id.zip(start.ok()) {
+                    let moved = broker.ask_partition(id, AwaitLowWatermark(offset));
+                    let moved = broker.within(deadline - broker.now(), moved).await;
+                    *start = moved.map_or(Err(ErrorCode::REQUEST_TIMED_OUT), |it| {
+                        it.map_err(|it| it.code)
+                    });
+                }
             }
         }
         response(starts)

@@ -6,13 +6,15 @@ use std::ops::RangeInclusive;
 use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::broker::lookup::{TopicKey, find_partition};
-use crate::partition::{Found, ListOffset, Seek};
+use crate::partition::{Found, ListOffset, OffsetAsker, Seek};
 use crate::protocol::messages::list_offsets::*;
 use crate::security::Target;
 use crate::types::{ApiResult, ErrorCode, Isolation, LeaderEpoch, Offset, Operation, Timestamp};
 
 /// The replica id of a client that is no broker or debugging tool.
 const CONSUMER: i32 = -1;
+const DEBUGGING_TOOL: i32 = -2;
+const NOT_AVAILABLE_SINCE: i16 = 5;
 
 type Listed = (Timestamp, Offset, LeaderEpoch);
 
@@ -30,25 +32,40 @@ impl Api for ListOffsetsRequest {
                 .entry((topic, partition.partition_index))
                 .or_default() += 1;
         }
-        let isolation = match self.replica_id {
-            CONSUMER => Isolation::from_level(self.isolation_level),
-            _ => Isolation::ReadUncommitted,
+        let asker = match self.replica_id {
+            CONSUMER => OffsetAsker::Consumer(Isolation::from_level(self.isolation_level)),
+            DEBUGGING_TOOL => OffsetAsker::DebuggingTool,
+            _ => OffsetAsker::Follower,
         };
         let mut response = self.refuse(context, ErrorCode::NONE);
         let results = response.topics.iter_mut().flat_map(|it| &mut it.partitions);
         for (result, (topic, partition)) in results.zip(asked()) {
-            let verdict = context
-                .access
-                .require(Operation::Describe, Target::Topic(topic));
+            let (access, target) = (&context.access, Target::Topic(topic));
+            let verdict = match asker {
+                // A follower whose offset is out of range need be allowed no more than its fetches.
+                OffsetAsker::Follower if broker.member().is_some() => {
+                    access.require_either(Operation::ClusterAction, Operation::Describe, target)
+                }
+                _ => access.require(Operation::Describe, target),
+            };
             let listed = match (verdict, mentions[&(topic, partition.partition_index)]) {
                 (Err(denial), _) => Err(denial),
-                (_, 1) => list(broker, topic, partition, isolation, context.version).await,
+                (_, 1) => list(broker, topic, partition, asker, context.version).await,
                 _ => Err(ErrorCode::INVALID_REQUEST.into()),
             };
             match listed {
                 Ok(Some(found)) => (result.timestamp, result.offset, result.leader_epoch) = found,
                 Ok(None) => {}
-                Err(refusal) => result.error_code = refusal.code,
+                Err(refusal) => {
+                    result.error_code = match refusal.code {
+                        ErrorCode::OFFSET_NOT_AVAILABLE
+                            if context.version < NOT_AVAILABLE_SINCE =>
+                        {
+                            ErrorCode::LEADER_NOT_AVAILABLE
+                        }
+                        code => code,
+                    };
+                }
             }
         }
         for topic in &mut response.topics {
@@ -91,7 +108,7 @@ async fn list(
     broker: &impl Broker,
     topic: &str,
     asked: &ListOffsetsPartition,
-    isolation: Isolation,
+    asker: OffsetAsker,
     version: i16,
 ) -> ApiResult<Option<Listed>> {
     let seek = seek_for(asked.timestamp, version)?;
@@ -105,16 +122,14 @@ async fn list(
     let Some(seek) = seek else {
         return Ok(None);
     };
-    match broker
-        .ask_partition(id, ListOffset { seek, isolation })
-        .await?
-    {
+    match broker.ask_partition(id, ListOffset { seek, asker }).await? {
         Found::Nothing => Ok(None),
         Found::Offset(offset, epoch) => Ok(Some((Timestamp::NONE, offset, epoch))),
         Found::InBatches {
             batches,
             timestamp,
             offsets,
+            is_unsure,
         } => {
             let max_bytes = broker.config().batch_max_decompressed_bytes as usize;
             let search = move || {
@@ -129,7 +144,10 @@ async fn list(
                         return Ok(Some((it.timestamp, it.offset, batch.header.leader_epoch)));
                     }
                 }
-                Ok(None)
+                match is_unsure {
+                    true => Err(ErrorCode::OFFSET_NOT_AVAILABLE.into()),
+                    false => Ok(None),
+                }
             };
             broker.offload(search).await
         }

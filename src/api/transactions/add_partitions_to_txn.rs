@@ -3,6 +3,8 @@
 
 use std::ops::RangeInclusive;
 
+use futures_util::future::join_all;
+
 use super::common::{caller, code_for};
 use crate::api::{Api, Context};
 use crate::broker::{Broker, ask_txn_coordinator_with_retry};
@@ -40,8 +42,9 @@ impl Api for AddPartitionsToTxnRequest {
             let codes = add(&only, broker, context).await;
             response.results_by_topic_v3_and_below = results(&only.topics, codes);
         }
-        for transaction in self.transactions {
-            let codes = add(&transaction, broker, context).await;
+        // Side by side, so that they share a sync and a round trip to the followers.
+        let added = join_all(self.transactions.iter().map(|it| add(it, broker, context))).await;
+        for (transaction, codes) in self.transactions.into_iter().zip(added) {
             let result = AddPartitionsToTxnResult {
                 topic_results: results(&transaction.topics, codes),
                 transactional_id: transaction.transactional_id,

@@ -1,5 +1,5 @@
-//! WriteTxnMarkers on the wire, with which Kafka's tools abort a hanging transaction.
-//! The coordinator sends the same markers as actor messages.
+//! WriteTxnMarkers on the wire: from the coordinator on another broker, or from one of Kafka's tools
+//! to abort a hanging transaction. This broker's coordinator sends the same markers as actor messages.
 
 use std::ops::RangeInclusive;
 
@@ -35,10 +35,14 @@ impl Api for WriteTxnMarkersRequest {
                 }));
             }
         }
+        let deadline = broker.now() + broker.config().request_timeout_ms.into();
         let mut response = self.refuse(context, ErrorCode::NONE);
         let topics = response.markers.iter_mut().flat_map(|it| &mut it.topics);
         for (result, answer) in topics.flat_map(|it| &mut it.partitions).zip(answers) {
-            result.error_code = code_of(&answer.await);
+            let written = broker.within(deadline - broker.now(), answer).await;
+            result.error_code = written.map_or(ErrorCode::REQUEST_TIMED_OUT, |it| {
+                for_coordinators(code_of(&it))
+            });
         }
         response
     }
@@ -58,5 +62,18 @@ impl Api for WriteTxnMarkersRequest {
         };
         let markers = self.markers.iter().map(of_marker).collect();
         WriteTxnMarkersResponse { markers }
+    }
+}
+
+/// Kafka's coordinator throws at a code that it does not know, and then never ends the transaction.
+fn for_coordinators(code: ErrorCode) -> ErrorCode {
+    match code {
+        ErrorCode::NONE
+        | ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+        | ErrorCode::NOT_ENOUGH_REPLICAS
+        | ErrorCode::KAFKA_STORAGE_ERROR
+        | ErrorCode::INVALID_PRODUCER_EPOCH
+        | ErrorCode::TRANSACTION_COORDINATOR_FENCED => code,
+        _ => ErrorCode::NOT_LEADER_OR_FOLLOWER,
     }
 }

@@ -484,7 +484,13 @@ fn leaderless_partitions_are_taken_over_in_a_new_epoch() {
     bench.append(Record::batch(&[resignation], NOW));
     let taken_over = bench.restart();
     assert_eq!(
-        taken_over.topic("t").leader_epochs,
+        Vec::from_iter(
+            taken_over
+                .topic("t")
+                .partitions
+                .iter()
+                .map(|it| it.leader_epoch)
+        ),
         [LeaderEpoch(0), LeaderEpoch(2)]
     );
     assert_eq!(taken_over.restart().log, taken_over.log);

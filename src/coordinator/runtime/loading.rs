@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::machine::{RELOAD_MS, Runtime, ShardState};
 use super::shard::{Effect, ReplayError, Shard};
 use super::write::ShardId;
+use crate::metadata::records::NO_LEADER;
 use crate::metadata::{MetadataChanged, MetadataImage};
 use crate::storage::{Cursor, StorageError};
-use crate::types::{ApiError, ApiResult, ErrorCode, Handle, Reply, Timestamp};
+use crate::types::{ApiError, ApiResult, ErrorCode, Handle, PartitionId, Reply, Timestamp};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -107,10 +108,10 @@ impl<S: Shard> Runtime<S> {
         S::on_metadata_changed(&mut self.shared, &old, &image);
         if let Some(topic) = image.topic(S::TOPIC) {
             self.partition_count = topic.partition_count();
-            for partition in (0..).map_while(|index| topic.partition_id(index)) {
-                let epoch = topic.leader_epochs[partition.index as usize];
-                let is_leader = topic.is_led_here(partition.index);
-                self.follow_leadership(ShardId { partition, epoch }, is_leader);
+            for (index, registration) in (0..).zip(&topic.partitions) {
+                let (topic, epoch) = (topic.id, registration.leader_epoch);
+                let partition = PartitionId { topic, index };
+                self.follow_leadership(ShardId { partition, epoch }, registration.leader);
             }
         }
         if old.topics().any(|it| image.topic_by_id(it.id).is_none()) {
@@ -121,14 +122,34 @@ impl<S: Shard> Runtime<S> {
     }
 
     /// A new epoch means a new load, since another leader may have written in between.
-    fn follow_leadership(&mut self, id: ShardId, is_leader: bool) {
+    fn follow_leadership(&mut self, id: ShardId, leader: i32) {
+        let is_leader = leader == self.config.node_id;
         let current = self.shards.get(&id.partition.index).map(|(id, _)| *id);
         if current != is_leader.then_some(id) {
             let next = is_leader.then_some(ShardState::Loading);
             self.replace(id, next, &ErrorCode::NOT_LEADER_OR_FOLLOWER.into());
             if is_leader {
                 self.request_load(id);
+            } else {
+                let successor = match leader {
+                    NO_LEADER => "it has no leader".into(),
+                    _ => format!("broker {leader} leads it"),
+                };
+                self.tell("coordinator.unloaded", id, "gives up", &successor);
             }
+        }
+    }
+
+    fn tell(&self, event: &str, id: ShardId, verb: &str, cause: &str) {
+        if self.config.cluster.is_some() {
+            let (topic, partition, epoch) = (S::TOPIC, id.partition.index, id.epoch.0);
+            tracing::info!(
+                actor = S::ACTOR,
+                event,
+                topic,
+                partition,
+                "{verb} {topic}-{partition} in coordinator epoch {epoch}: {cause}"
+            );
         }
     }
 
@@ -138,11 +159,16 @@ impl<S: Shard> Runtime<S> {
             return;
         };
         let problem = match loaded {
-            Ok(shard) => return self.activate(id, shard, now),
+            Ok(shard) => {
+                let cause = format!("this broker leads it, with {} ids", shard.key_count());
+                self.tell("coordinator.loaded", id, "takes over", &cause);
+                return self.activate(id, shard, now);
+            }
             Err(problem) => problem,
         };
         let name = format!("{}-{partition}", S::TOPIC);
-        if matches!(state, ShardState::Loading) || !problem.may_pass() {
+        let has_moved = matches!(&problem, LoadError::Partition(it) if it.code == ErrorCode::NOT_LEADER_OR_FOLLOWER);
+        if matches!(state, ShardState::Loading) && !has_moved || !problem.may_pass() {
             tracing::error!(
                 actor = format!("partition/{name}"),
                 event = "coordinator.unavailable",

@@ -261,7 +261,7 @@ impl<S: Shard> Runtime<S> {
 
 fn timed_out<S: Shard>(partition: i32) -> ApiError {
     ErrorCode::REQUEST_TIMED_OUT.because(format!(
-        "a write to {}-{partition} takes too long, and may yet take effect; is the disk full?",
+        "a write to {}-{partition} takes too long, and may yet take effect; is the disk full, or are too few replicas in sync?",
         S::TOPIC
     ))
 }

@@ -67,6 +67,7 @@ pub trait Shard: Sized + Send + 'static {
         let code = match error.code {
             ErrorCode::NOT_LEADER_OR_FOLLOWER => ErrorCode::NOT_COORDINATOR,
             ErrorCode::KAFKA_STORAGE_ERROR
+            | ErrorCode::NOT_ENOUGH_REPLICAS
             | ErrorCode::REQUEST_TIMED_OUT
             | ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => ErrorCode::COORDINATOR_NOT_AVAILABLE,
             code => code,

@@ -14,6 +14,12 @@ use crate::types::{
     TxnState,
 };
 
+/// The partition has seen a later marker or epoch, so this transaction is over there.
+const FENCED: [ErrorCode; 2] = [
+    ErrorCode::INVALID_PRODUCER_EPOCH,
+    ErrorCode::TRANSACTION_COORDINATOR_FENCED,
+];
+
 impl TxnShard {
     /// Prepare has just been applied.
     pub(super) fn begin_phase_two(&mut self, id: &Text, context: &mut TxnContext) {
@@ -82,6 +88,21 @@ impl TxnShard {
     fn end_attempt(&mut self, id: &Text, context: &mut TxnContext) {
         let entry = self.entry(id);
         entry.markers.partitions = std::mem::take(&mut entry.markers.failed);
+        // Another replica has become the coordinator. Its markers may not be committed yet, so a
+        // Complete from here, if this log were to prevail, could leave a partition without one.
+        let own = context.image.partition(context.id.partition);
+        if std::mem::take(&mut entry.markers.is_fenced)
+            && own.is_some_and(|it| it.replicas.len() > 1)
+        {
+            return tracing::warn!(
+                actor = ACTOR,
+                event = "txn.markers_fenced",
+                transactional_id = &**id,
+                "{id}: a partition has fenced the marker of coordinator epoch {}, so the \
+                 transaction is left to the next coordinator",
+                context.id.epoch
+            );
+        }
         if !entry.markers.partitions.is_empty() {
             // The outcome stands: a failed marker is sent again, never rolled back.
             return self.retry_later(id, context.now);
@@ -125,6 +146,7 @@ impl Handle<MarkersWritten> for TxnCoordinator {
 impl PendingMarkers {
     fn take_answers(&mut self, codes: &[ErrorCode], image: &MetadataImage) {
         for (partition, code) in self.partitions[self.answered_count..].iter().zip(codes) {
+            self.is_fenced |= FENCED.contains(code);
             if needs_retry(*code, partition, image) {
                 self.failed.push(partition.clone());
             }
@@ -136,8 +158,9 @@ impl PendingMarkers {
 fn needs_retry(code: ErrorCode, partition: &TopicPartition, image: &MetadataImage) -> bool {
     match code {
         ErrorCode::NONE => false,
-        // The partition has seen a later marker or epoch, so this transaction is over there.
-        ErrorCode::INVALID_PRODUCER_EPOCH | ErrorCode::TRANSACTION_COORDINATOR_FENCED => false,
+        _ if FENCED.contains(&code) => false,
+        // Such a partition cannot hold a transaction's records either.
+        ErrorCode::UNSUPPORTED_VERSION | ErrorCode::UNSUPPORTED_FOR_MESSAGE_FORMAT => false,
         // A marker is skipped only when its topic is gone.
         ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => image.partition_id(partition).is_some(),
         _ => true,

@@ -48,6 +48,8 @@ pub(super) struct PendingMarkers {
     pub answered_count: usize,
     /// Those of them that still lack it.
     pub failed: Vec<TopicPartition>,
+    /// One of them has seen a later marker or epoch.
+    pub is_fenced: bool,
     /// A fault rule may want to stop between two markers.
     pub goes_one_by_one: bool,
 }

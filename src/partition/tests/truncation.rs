@@ -7,8 +7,8 @@ use crate::sim::Sim;
 use crate::sim::client::{At, batch_of};
 use crate::storage::DiskFault;
 use crate::types::{
-    Answer, ErrorCode, Isolation, LeaderEpoch, Offset, Producer, ProducerEpoch, ProducerId,
-    TxnProtocol, TxnResult,
+    Answer, ErrorCode, LeaderEpoch, Offset, Producer, ProducerEpoch, ProducerId, TxnProtocol,
+    TxnResult,
 };
 
 const A: At<'_> = ("a", 0);
@@ -48,9 +48,10 @@ fn start(seed: u64) -> Sim {
 }
 
 fn truncate(sim: &Sim, offset: i64) -> Answer<()> {
-    let leader_epoch = sim.broker.metadata().topic("a").unwrap().leader_epochs[0];
+    let leader_epoch = sim.broker.metadata().topic("a").unwrap().partitions[0].leader_epoch;
     let truncate = Truncate {
         leader_epoch,
+        shared_epoch: LeaderEpoch(0),
         offset: Offset(offset),
     };
     sim.broker.ask_partition(sim.partition_id(A), truncate)
@@ -128,16 +129,13 @@ fn a_transaction_whose_marker_is_truncated_is_open_again() {
 }
 
 #[test]
-fn only_the_leader_serves_clients_and_only_a_follower_is_truncated() {
+fn only_the_leader_takes_writes_and_only_a_follower_is_truncated() {
     let sim = start(0);
     let not_leader = ErrorCode::NOT_LEADER_OR_FOLLOWER;
     assert_eq!(sim.produce(A, &sequenced(&sim, 6, "6")), Err(not_leader));
-    assert_eq!(
-        sim.fetch(A, 0, Isolation::ReadUncommitted).error_code,
-        not_leader
-    );
     let stale = Truncate {
         leader_epoch: LeaderEpoch(0),
+        shared_epoch: LeaderEpoch(0),
         offset: Offset(0),
     };
     let stale = sim.run(sim.broker.ask_partition(sim.partition_id(A), stale));

@@ -1,5 +1,6 @@
+use super::fetch::{LeaderIdAndEpoch, NodeEndpoint};
 use crate::protocol::{Records, request, wire};
-use crate::types::{ErrorCode, LeaderEpoch, Offset, Text, Timestamp, TopicId};
+use crate::types::{ErrorCode, Offset, Text, Timestamp, TopicId};
 
 request!(Produce: ProduceRequest => ProduceResponse, flexible since 9);
 
@@ -48,17 +49,5 @@ wire! {
     pub struct BatchIndexAndErrorMessage {
         batch_index: i32,
         batch_index_error_message: Option<Text>,
-    }
-
-    pub struct LeaderIdAndEpoch {
-        leader_id: i32 = -1,
-        leader_epoch: LeaderEpoch = LeaderEpoch::NONE,
-    }
-
-    pub struct NodeEndpoint {
-        node_id: i32,
-        host: Text,
-        port: i32,
-        rack: Option<Text>,
     }
 }

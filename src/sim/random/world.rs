@@ -82,7 +82,13 @@ impl World {
         let disk = Disk::new(file_system.clone(), self.pick(&[2, 8, 100]));
         let (config, now) = (self.config.clone(), self.scheduler.now());
         let (environment, machines) = recover(config, disk, Events::default(), self.fork(), now)?;
-        let broker = SimBroker::start(environment, machines, self.scheduler.clone(), file_system);
+        let broker = SimBroker::start(
+            environment,
+            machines,
+            None,
+            self.scheduler.clone(),
+            file_system,
+        );
         start_housekeeping(&broker);
         self.broker.replace(Some(broker));
         Ok(())

@@ -19,6 +19,9 @@ pub struct CleanerConfig {
     /// A consumer that has read a transaction's data needs time to reach its marker. False for a
     /// log that is only read whole, at start-up.
     pub delays_marker_removal: bool,
+    /// A replica is out of sync. If a tombstone or a marker went before it had them, it would keep
+    /// deleted records, show aborted ones, or never end a transaction.
+    pub keeps_tombstones_and_markers: bool,
     pub dedupe_buffer_bytes: usize,
     pub decompressed_max_bytes: usize,
 }
@@ -89,7 +92,9 @@ impl RecordFilter {
         let header = &batch.header;
         if header.record_count == 0 {
             Ok(None)
-        } else if batch.marker().is_none() || self.with_retained_data.contains(&header.producer.id)
+        } else if batch.marker().is_none()
+            || self.config.keeps_tombstones_and_markers
+            || self.with_retained_data.contains(&header.producer.id)
         {
             Ok(Some(batch))
         } else if !self.config.delays_marker_removal || self.is_past_horizon(header) {
@@ -123,7 +128,9 @@ impl RecordFilter {
             }
         }
         // An unmapped tombstone has not yet done its work.
-        let starts_horizon = has_tombstone && header.next_offset() <= self.map_end_offset;
+        let starts_horizon = has_tombstone
+            && header.next_offset() <= self.map_end_offset
+            && !self.config.keeps_tombstones_and_markers;
         let horizon = header.delete_horizon();
         let new_horizon = horizon.or(starts_horizon.then(|| self.new_horizon()));
         if kept_count == 0 {
@@ -141,7 +148,8 @@ impl RecordFilter {
     }
 
     fn is_past_horizon(&self, header: &BatchHeader) -> bool {
-        (header.delete_horizon()).is_some_and(|horizon| horizon <= self.config.now)
+        !self.config.keeps_tombstones_and_markers
+            && (header.delete_horizon()).is_some_and(|horizon| horizon <= self.config.now)
     }
 
     /// Whether a replay needs this header for the producer's sequence or, with no data, its epoch.

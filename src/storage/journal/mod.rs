@@ -131,19 +131,19 @@ impl Journal {
         committed
     }
 
-    /// Durably voids what both files hold of a log, which must have been synced in place.
-    pub(super) fn forget(&mut self, id: PartitionId) -> Result<()> {
-        let nothing = Entry {
-            id,
+    /// Durably voids what both files hold of logs that are synced in place, or are to be removed.
+    pub(super) fn forget(&mut self, ids: &[PartitionId]) -> Result<()> {
+        let nothing = Vec::from_iter(ids.iter().map(|id| Entry {
+            id: *id,
             batches: Vec::new(),
             end_offset: Offset(0),
             progress: Weak::new(),
-        };
+        }));
         let paths = [&self.current, &self.other].map(|it| self.path_of(it));
         for (file, path) in [&mut self.current, &mut self.other].into_iter().zip(paths) {
             if file.open.is_some() {
                 file.write(
-                    &[&nothing],
+                    &Vec::from_iter(&nothing),
                     &path,
                     self.file_max_bytes,
                     &self.disk,

@@ -41,6 +41,11 @@ pub(super) enum DirectoryError {
         found: Text,
         expected: Text,
     },
+    #[error(
+        "{0} belongs to a member of a cluster; set process.roles=broker and \
+         controller.quorum.bootstrap.servers, or choose another directory"
+    )]
+    OfMember(PathBuf),
     #[error("{name} is in both {one} and {two}; move one of them away")]
     DuplicatePartition {
         name: Text,

@@ -13,6 +13,9 @@ const FILE_NAME: &str = "klamm.directories";
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct Inventory {
     pub directories: Vec<Listed>,
+    /// They belong to a member of a cluster, so they need no metadata log.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_member: bool,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -64,11 +67,14 @@ impl Store {
         let list = |(index, directory): (usize, &LogDirectory)| Listed {
             path: directory.path.display().to_string(),
             id: id_of(directory),
-            has_metadata_log: index == self.metadata_directory,
+            has_metadata_log: index == self.metadata_directory && !self.is_member,
             has_journal: has_journal && index == 0 && index != self.metadata_directory,
         };
         let directories = self.directories.iter().enumerate().map(list).collect();
-        Inventory { directories }
+        Inventory {
+            directories,
+            is_member: self.is_member,
+        }
     }
 
     fn save(&self, inventory: &Inventory) -> Result<()> {

@@ -87,7 +87,8 @@ impl Store {
         if gone.iter().any(|it| it.has_journal) {
             held.push("the journal, which may have the only copy of recent writes".to_owned());
         }
-        let is_unexplained = || self.inventory().is_none() && self.once_existed(expected);
+        let is_unexplained =
+            || !self.is_member && self.inventory().is_none() && self.once_existed(expected);
         if !absent.is_empty() && (!gone.is_empty() || elsewhere.is_some() || is_unexplained()) {
             held.push(enumerate(&absent));
         }
@@ -112,7 +113,8 @@ impl Store {
     fn lacks_metadata_log(&self) -> bool {
         let is_left_out = self.directories[self.metadata_directory].identity.is_none()
             && self.unformatted().count() < self.directories.len();
-        !self.has_directory_for(&metadata_partition())
+        !self.is_member
+            && !self.has_directory_for(&metadata_partition())
             && (is_left_out || self.inventory().is_some() || !self.partitions.lock().is_empty())
     }
 

@@ -3,6 +3,7 @@
 mod error;
 mod inventory;
 mod loss;
+mod member;
 mod opening;
 
 use std::collections::BTreeMap;
@@ -14,7 +15,7 @@ pub use loss::{Expected, Loss};
 use parking_lot::Mutex;
 
 use self::inventory::Inventory;
-use super::checkpoint::{self, CHECKPOINTS, CheckpointOffsets};
+use super::checkpoint::{self, CheckpointOffsets, checkpoints};
 use super::file_system::{File, Space};
 use super::identity::{self, Identity};
 use super::journal::{Backlog, Committed, Journal, Journaled};
@@ -26,9 +27,13 @@ const DELETED: &str = "-delete";
 const STRAY: &str = "-stray";
 /// Kafka skips recovery if it finds this, so it must go before anything is written.
 const KAFKA_CLEAN_SHUTDOWN: &str = ".kafka_cleanshutdown";
+/// Has the same contents, and makes Kafka trust nothing.
+const CLEAN_SHUTDOWN: &str = "klamm.cleanshutdown";
 
 pub struct Store {
     disk: Arc<Disk>,
+    /// Whether the broker is a member of a cluster, whose controller has the metadata log.
+    is_member: bool,
     pub cluster_id: Text,
     directories: Vec<LogDirectory>,
     metadata_directory: usize,
@@ -44,6 +49,8 @@ pub struct Store {
 
 struct LogDirectory {
     path: PathBuf,
+    /// Its own, or the one that formatting will give it.
+    id: Uuid,
     /// False for a directory that holds only the metadata log.
     takes_topics: bool,
     partition_count: Mutex<usize>,
@@ -73,6 +80,22 @@ pub struct Location {
     pub(super) progress: Arc<CheckpointOffsets>,
     pub(super) journaled: Journaled,
     pub(super) journal_entry_max_bytes: usize,
+    pub(super) is_member: bool,
+}
+
+impl Location {
+    /// As last checkpointed. With no other replica, all that recovery finds is committed.
+    pub fn high_watermark(&self) -> Offset {
+        match self.is_member {
+            true => self.progress.high_watermark.get(),
+            false => Offset(i64::MAX),
+        }
+    }
+
+    /// For a log that has no segment yet.
+    pub fn start_at(&self, offset: Offset) {
+        self.progress.log_start.set(offset);
+    }
 }
 
 pub struct DirectoryDescription {
@@ -88,7 +111,7 @@ impl Store {
         for directory in &self.directories {
             for name in self.disk.list(&directory.path)? {
                 let path = directory.path.join(&name);
-                if name == KAFKA_CLEAN_SHUTDOWN {
+                if [KAFKA_CLEAN_SHUTDOWN, CLEAN_SHUTDOWN].contains(&&*name) {
                     self.disk.remove_file(&path)?;
                     self.disk.sync(&directory.path)?;
                 } else if is_set_aside(&name, DELETED) {
@@ -169,6 +192,7 @@ impl Store {
             disk: self.disk.clone(),
             directory,
             progress,
+            is_member: self.is_member,
             journaled: self.backlog.lock().of(id),
             journal_entry_max_bytes: match id {
                 // Start-up reads this log before it recovers any.
@@ -304,7 +328,7 @@ impl Store {
         let mut written = self.checkpoints.lock();
         let partitions = self.partitions.lock().clone();
         for (index, directory) in self.directories.iter().enumerate() {
-            for checkpoint in &CHECKPOINTS {
+            for checkpoint in checkpoints(self.is_member) {
                 let here = partitions.iter().filter(|(_, it)| it.directory == index);
                 let offsets =
                     here.map(|(name, it)| (name, (checkpoint.offset)(&it.progress).get()));

@@ -13,7 +13,7 @@ use super::loss::ACCEPT_LOSS;
 use super::{LogDirectory, Placement, Store, metadata_partition};
 use crate::config::{Config, Durability};
 use crate::storage::Disk;
-use crate::storage::checkpoint::{self, CHECKPOINTS};
+use crate::storage::checkpoint::{self, checkpoints};
 use crate::storage::error::During;
 use crate::storage::file_system::{Access, File};
 use crate::storage::identity::{self, Identity};
@@ -41,6 +41,7 @@ impl Store {
             journal_entry_max_bytes: journal::entry_max_bytes(journal_bytes),
             backlog: Mutex::default(),
             disk,
+            is_member: config.cluster.is_some(),
             cluster_id: Text::default(),
             directories: Vec::new(),
             metadata_directory: shared.unwrap_or(paths.len() - 1),
@@ -52,6 +53,9 @@ impl Store {
             let takes_topics = index < config.log_dirs.len();
             let added = store.add_directory(path, takes_topics, config.node_id);
             added.map_err(|error| error.with_setting(takes_topics))?;
+        }
+        if !store.is_member && store.inventory().is_some_and(|it| it.is_member) {
+            return Err(DirectoryError::OfMember(paths.swap_remove(0)).with_setting(true));
         }
         store.find_metadata_log();
         Ok(store)
@@ -76,7 +80,9 @@ impl Store {
             self.disk.sync(&path).map_err(Unwritable)?;
         }
         let cluster_id = identity.as_ref().map(|it| it.cluster_id.clone());
+        let id = identity.as_ref().and_then(|it| it.directory_id);
         self.directories.push(LogDirectory {
+            id: id.unwrap_or_else(|| self.random_id()),
             inventory: Inventory::read(&self.disk, &path)?,
             accepts_loss: names.iter().any(|name| name == ACCEPT_LOSS),
             path: path.clone(),
@@ -133,7 +139,7 @@ impl Store {
             }
             *directory.partition_count.lock() += 1;
         }
-        for checkpoint in &CHECKPOINTS {
+        for checkpoint in checkpoints(self.is_member) {
             let path = directory.path.join(checkpoint.file_name);
             let bytes = self.disk.read(&path).map_err(Unwritable)?;
             // This one is written at every start that lacks it, so that its absence says something.
@@ -180,7 +186,11 @@ impl Store {
             self.cluster_id = config.cluster_id.clone().unwrap_or_else(random).into();
         }
         let mut new = Vec::from_iter(0..self.directories.len());
-        new.retain(|index| self.directories[*index].identity.is_none());
+        // A member has registered an id for each, also for one that Kafka formatted before 3.7.
+        new.retain(|index| match &self.directories[*index].identity {
+            Some(identity) => self.is_member && identity.directory_id.is_none(),
+            None => true,
+        });
         // A crash must not leave it the only empty one, which is how a missing disk looks.
         new.sort_by_key(|index| *index != self.metadata_directory);
         for step in [Self::lock_new, Self::format_new] {
@@ -193,7 +203,12 @@ impl Store {
     }
 
     fn lock_new(&mut self, index: usize, node_id: i32) -> Result<(), DirectoryError> {
-        let path = &self.directories[index].path;
+        let LogDirectory {
+            path, lock: None, ..
+        } = &self.directories[index]
+        else {
+            return Ok(());
+        };
         self.disk.create_directory(path).map_err(Unwritable)?;
         let lock = self.lock(path)?;
         if identity::read(&self.disk, path, node_id)?.is_some() {
@@ -204,8 +219,8 @@ impl Store {
     }
 
     fn format_new(&mut self, index: usize, node_id: i32) -> Result<(), DirectoryError> {
-        let (cluster_id, id) = (self.cluster_id.clone(), self.random_id());
         let directory = &mut self.directories[index];
+        let (cluster_id, id) = (self.cluster_id.clone(), directory.id);
         identity::format(&self.disk, &directory.path, &cluster_id, node_id, id)
             .map_err(Unwritable)?;
         directory.identity = Some(Identity {

@@ -9,6 +9,7 @@ use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::ready_file::{ReadyFile, ReadyFileError};
+use crate::actors::SocketNetwork;
 use crate::config::{ADVERTISED_LISTENERS, Config, ConfigError, Sources, list_items};
 use crate::events::{FilterError, escape, flush_log, start_log};
 use crate::security::{Tls, TlsError};
@@ -112,7 +113,7 @@ pub fn run(arguments: Arguments) -> Result<(), ServeError> {
     let outcome = system.block_on(async {
         let listen = |kind| signal(kind).map_err(ServeError::Signals);
         // Until this point a signal kills the process, which recovery is built to survive.
-        let server = start(config, &arguments, directory_path)?;
+        let server = start(config, &arguments, directory_path).await?;
         let (mut terminate, mut interrupt) = (
             listen(SignalKind::terminate())?,
             listen(SignalKind::interrupt())?,
@@ -125,14 +126,15 @@ pub fn run(arguments: Arguments) -> Result<(), ServeError> {
             file.write(&server.addresses)?;
         }
         server.announce();
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-            Some(_) = OptionFuture::from(hangup.as_mut().map(|it| it.recv())) => {}
-        }
+        let outcome = tokio::select! {
+            _ = terminate.recv() => Ok(()),
+            _ = interrupt.recv() => Ok(()),
+            Some(_) = OptionFuture::from(hangup.as_mut().map(|it| it.recv())) => Ok(()),
+            error = server.failure() => Err(StartError::from(error).into()),
+        };
         drop(ready_file);
         server.stop().await;
-        Ok(())
+        outcome
     });
     // Dropping it would wait for the syncs that the stop has given up on.
     std::mem::forget(system);
@@ -196,7 +198,7 @@ fn listeners_on(port: u16, config: &Config) -> Vec<String> {
 }
 
 /// A broker that is started beside another leaves the page's usual port to that one.
-fn start(
+async fn start(
     mut config: Config,
     arguments: &Arguments,
     directory: Option<&Path>,
@@ -210,16 +212,16 @@ fn start(
         }
     };
     if arguments.port.is_none() || !config.is_built_in("klamm.http.listener") {
-        return Server::start(config, host());
+        return Server::start(config, host()).await;
     }
     if arguments.port != Some(0) {
-        match Server::start(config.clone(), host()) {
+        match Server::start(config.clone(), host()).await {
             Err(StartError::Http(_)) => {}
             started => return started,
         }
     }
     config.http_listener = Some("127.0.0.1:0".into());
-    Server::start(config, host())
+    Server::start(config, host()).await
 }
 
 async fn create_topics(server: &Server, topics: &[NewTopic]) -> Result<(), ServeError> {
@@ -248,6 +250,9 @@ fn check(config: &Config) -> Result<(), ServeError> {
     }
     for settings in config.listeners.iter().filter_map(|it| it.tls.as_ref()) {
         Tls::load(settings)?;
+    }
+    if let Some(cluster) = &config.cluster {
+        SocketNetwork::new(config, cluster)?;
     }
     Ok(())
 }

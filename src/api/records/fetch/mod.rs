@@ -1,22 +1,27 @@
 //! Fetch: sets aside the partitions that cannot be read, polls the others, and words the reply.
 
 mod poll;
+mod reader;
 
+use std::cell::LazyCell;
 use std::ops::RangeInclusive;
 
 use self::poll::{Found, Read, poll};
+use self::reader::Reader;
+use crate::api::nodes::{Node, Nodes};
 use crate::api::{Api, Context};
-use crate::broker::lookup::{TopicKey, check_epoch, find_partition};
+use crate::broker::lookup::{TopicKey, find_partition};
 use crate::broker::{Broker, RequestedPartition, listed};
 use crate::metadata::MetadataImage;
-use crate::partition::{Fetched, ReportFailure};
+use crate::partition::{Backlog, Fetched, ReportFailure};
 use crate::protocol::Records;
 use crate::protocol::messages::fetch::*;
-use crate::types::{ErrorCode, LeaderEpoch, Offset, Operation};
+use crate::types::{ErrorCode, LeaderEpoch, Offset, PartitionId};
 
 const STORAGE_ERROR_SINCE: i16 = 6;
 const SESSIONS_SINCE: i16 = 7;
 const TOPIC_IDS_SINCE: i16 = 13;
+const HINTS_SINCE: i16 = 16;
 
 impl Api for FetchRequest {
     const VERSIONS: RangeInclusive<i16> = 4..=18;
@@ -33,16 +38,17 @@ impl Api for FetchRequest {
             Ok(begun) => begun,
             Err(code) => return self.refuse(context, code),
         };
+        let reader = Reader::of(&self, broker, version);
         let (mut polled, mut set_aside) = (Vec::with_capacity(wanted.len()), Vec::new());
         for wanted in wanted {
-            match wanted.find(&image, context) {
+            match wanted.find(&reader, &image, context) {
                 Ok(found) => polled.push((wanted, found)),
                 Err(code) => set_aside.push((wanted, code)),
             }
         }
         drop(image);
 
-        let reads = poll(&self, &polled, broker).await;
+        let reads = poll(&self, &reader, &polled, broker).await;
         let mut results = Vec::with_capacity(polled.len() + set_aside.len());
         for ((wanted, _), read) in polled.into_iter().zip(reads) {
             let data = partition_data(&wanted, verified(broker, read).await, version);
@@ -54,11 +60,16 @@ impl Api for FetchRequest {
             data.aborted_transactions = Some(Vec::new());
             (wanted, data)
         }));
+        let node_endpoints = match version {
+            HINTS_SINCE.. => name_new_leaders(&mut results, broker, context),
+            _ => Vec::new(),
+        };
         let (session_id, error_code) = sessions.lock().finish(session, &mut results);
         FetchResponse {
             error_code,
             session_id,
             responses: by_topic(results),
+            node_endpoints,
             ..Default::default()
         }
     }
@@ -90,21 +101,48 @@ impl Api for FetchRequest {
 
 impl RequestedPartition {
     /// The outer error sets the partition aside: it is reported when the others are answered.
-    fn find(&self, image: &MetadataImage, context: &Context) -> Result<Found, ErrorCode> {
+    fn find(
+        &self,
+        reader: &Reader,
+        image: &MetadataImage,
+        context: &Context,
+    ) -> Result<Found, ErrorCode> {
         let key = TopicKey::Name(self.name.as_ref().ok_or(ErrorCode::UNKNOWN_TOPIC_ID)?);
-        key.require(Operation::Read, image, &context.access)?;
+        reader.authorize(key, image, &context.access)?;
         let index = self.partition.partition;
         let (topic, id) = find_partition(image, key, index, LeaderEpoch::NONE)?;
         if context.version >= TOPIC_IDS_SINCE && topic.id != self.topic_id {
             return Ok(Err(ErrorCode::INCONSISTENT_TOPIC_ID));
         }
-        let believed_epoch = self.partition.current_leader_epoch.max(LeaderEpoch::NONE);
-        Ok(check_epoch(topic, index, believed_epoch).map(|()| id))
+        Ok(Ok(id))
     }
 
     fn max_bytes(&self) -> usize {
         self.partition.partition_max_bytes.max(0) as usize
     }
+}
+
+fn name_new_leaders(
+    results: &mut [(RequestedPartition, PartitionData)],
+    broker: &impl Broker,
+    context: &Context,
+) -> Vec<NodeEndpoint> {
+    let (nodes, mut endpoints) = (LazyCell::new(|| Nodes::new(broker, context)), Vec::new());
+    for (wanted, data) in results.iter_mut().filter(|it| it.1.error_code.is_error()) {
+        let (topic, index) = (wanted.topic_id, data.partition_index);
+        let hint = nodes.hint(
+            PartitionId { topic, index },
+            data.error_code,
+            &mut endpoints,
+        );
+        if let Some((leader_id, leader_epoch)) = hint {
+            data.current_leader = LeaderIdAndEpoch {
+                leader_id,
+                leader_epoch,
+            };
+        }
+    }
+    endpoints.into_iter().map(Node::into_endpoint).collect()
 }
 
 /// Checks bytes from before the broker started. That also brings them into the page cache, off the actors' thread.
@@ -154,6 +192,9 @@ fn partition_data(
                 });
                 entries.collect()
             });
+            if let Backlog::AtReplica(id) = fetched.backlog {
+                data.preferred_read_replica = id;
+            }
             if let Some(slice) = fetched.slice {
                 data.records = Records::File(slice.range);
             }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use tokio::sync::Notify;
 
+use super::reader::Reader;
 use crate::broker::{Broker, RequestedPartition};
 use crate::partition::{Backlog, Fetch, Fetched, Position};
 use crate::protocol::messages::fetch::FetchRequest;
@@ -19,6 +20,7 @@ pub(super) type Read = Result<(PartitionId, Fetched), ErrorCode>;
 
 pub(super) async fn poll(
     request: &FetchRequest,
+    reader: &Reader,
     wanted: &[(RequestedPartition, Found)],
     broker: &impl Broker,
 ) -> Vec<Read> {
@@ -31,15 +33,18 @@ pub(super) async fn poll(
     loop {
         let watcher = may_wait.then(|| Arc::new(Notify::new()));
         let ask = |(index, (wanted, found)): (usize, &(RequestedPartition, Found))| {
+            let id = (*found)?;
             let fetch = Fetch {
                 offset: wanted.partition.fetch_offset,
                 max_bytes: wanted.max_bytes().min(max_bytes),
                 isolation: Isolation::from_level(request.isolation_level),
+                leader_epoch: wanted.partition.current_leader_epoch.max(LeaderEpoch::NONE),
+                source: reader.source(id, broker),
                 last_fetched_epoch: LeaderEpoch(wanted.partition.last_fetched_epoch.max(-1)),
                 waiter: watcher.as_ref().map(Arc::downgrade),
                 held_at: positions.get(index).copied(),
             };
-            found.map(|id| (id, broker.ask_partition(id, fetch)))
+            Ok((id, reader.ask(id, fetch, &wanted.partition, broker)))
         };
         let mut reads = Vec::with_capacity(wanted.len());
         for asked in wanted.iter().enumerate().map(ask).collect::<Vec<_>>() {

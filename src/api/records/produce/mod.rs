@@ -2,21 +2,24 @@
 
 mod check;
 
+use std::cell::LazyCell;
 use std::ops::RangeInclusive;
 
 use self::check::{Checked, Checker};
+use crate::api::nodes::{Node, Nodes};
 use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::broker::lookup::{TopicKey, find_partition};
 use crate::broker::verification::{Target, TxnWrite, verify};
 use crate::events::Cause;
 use crate::partition::{Acks, Append, Appended, DescribePartition, Origin};
+use crate::protocol::messages::fetch::LeaderIdAndEpoch;
 use crate::protocol::messages::produce::*;
 use crate::record::{Batch, Rejection};
 use crate::security;
 use crate::types::{
     Answer, ApiError, ApiResult, ErrorCode, LeaderEpoch, Offset, Operation, PartitionId, Text,
-    TopicId, TopicPartition, TxnProtocol,
+    Timestamp, TopicId, TopicPartition, TxnProtocol,
 };
 
 /// Lower versions are advertised, as by Kafka 4, because older librdkafka stops compressing without them.
@@ -39,7 +42,10 @@ impl Api for ProduceRequest {
     }
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> ProduceResponse {
-        start(self, broker, context).await.finish(broker).await
+        start(self, broker, context)
+            .await
+            .finish(broker, context)
+            .await
     }
 
     fn refuse(&self, _: &Context, error_code: ErrorCode) -> ProduceResponse {
@@ -96,7 +102,8 @@ pub struct Committing {
     response: ProduceResponse,
     /// One for each partition of `response`.
     appends: Vec<Result<Appending, Rejection>>,
-    version: i16,
+    /// In a cluster, when to stop waiting for the followers.
+    deadline: Option<Timestamp>,
 }
 
 /// A write that got as far as its partition.
@@ -136,25 +143,32 @@ pub async fn start(request: ProduceRequest, broker: &impl Broker, context: &Cont
     Committing {
         response,
         appends: writes.into_iter().map(|it| it.map(append)).collect(),
-        version: context.version,
+        deadline: (request.acks == -1 && broker.member().is_some())
+            .then(|| broker.now() + request.timeout_ms.into()),
     }
 }
 
 impl Committing {
-    pub async fn finish(mut self, broker: &impl Broker) -> ProduceResponse {
+    pub async fn finish(mut self, broker: &impl Broker, context: &Context) -> ProduceResponse {
+        let (nodes, mut endpoints) = (LazyCell::new(|| Nodes::new(broker, context)), Vec::new());
         let topics = self.response.responses.iter_mut();
         let results = topics.flat_map(|topic| &mut topic.partition_responses);
         for (result, append) in results.zip(self.appends) {
             let Appending { id, answer } = match append {
                 Ok(appending) => appending,
                 Err(rejection) => {
-                    reject(result, rejection, self.version);
+                    reject(result, rejection, context.version);
                     continue;
                 }
             };
-            let outcome = match answer {
-                Ok(answer) => answer.await.map_err(Rejection::from),
-                Err(rejection) => Err(rejection),
+            let outcome = match (answer, self.deadline) {
+                (Ok(answer), None) => answer.await.map_err(Rejection::from),
+                (Ok(answer), Some(deadline)) => {
+                    let answered = Box::pin(broker.within(deadline - broker.now(), answer)).await;
+                    let timed_out = || Err(ErrorCode::REQUEST_TIMED_OUT.into());
+                    answered.unwrap_or_else(timed_out).map_err(Rejection::from)
+                }
+                (Err(rejection), _) => Err(rejection),
             };
             match outcome {
                 Ok(appended) => {
@@ -163,11 +177,20 @@ impl Committing {
                     result.log_append_time_ms = appended.append_time;
                 }
                 Err(rejection) => {
-                    reject(result, rejection, self.version);
+                    reject(result, rejection, context.version);
                     result.log_start_offset = log_start_after(result.error_code, broker, id).await;
+                    if let Some((leader_id, leader_epoch)) =
+                        nodes.hint(id, result.error_code, &mut endpoints)
+                    {
+                        result.current_leader = LeaderIdAndEpoch {
+                            leader_id,
+                            leader_epoch,
+                        };
+                    }
                 }
             }
         }
+        self.response.node_endpoints = endpoints.into_iter().map(Node::into_endpoint).collect();
         self.response
     }
 }
@@ -180,6 +203,7 @@ async fn log_start_after(code: ErrorCode, broker: &impl Broker, id: PartitionId)
         ErrorCode::MESSAGE_TOO_LARGE
             | ErrorCode::RECORD_LIST_TOO_LARGE
             | ErrorCode::CORRUPT_MESSAGE
+            | ErrorCode::NOT_LEADER_OR_FOLLOWER
     ) {
         return Offset::NONE;
     }
@@ -231,6 +255,9 @@ async fn verify_transaction(
         match (verdict, &mut *write) {
             (Ok(guard), Ok(checked)) => checked.guard = guard,
             (Ok(_), Err(_)) => {}
+            (Err(refusal), Ok(checked)) if refusal.code == ErrorCode::NOT_LEADER_OR_FOLLOWER => {
+                checked.batch = Err(refusal.into());
+            }
             (Err(refusal), _) => *write = Err(for_producers(refusal, context.version).into()),
         }
     }

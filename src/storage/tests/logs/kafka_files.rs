@@ -21,7 +21,7 @@ fn put_in_epoch(sim: &Sim, epoch: i32) {
     let topic = sim.broker.metadata().topic(A.0).unwrap().clone();
     let change = Reconfigure(Assignment {
         leader_epoch: LeaderEpoch(epoch),
-        ..Assignment::all_of(&topic).next().unwrap()
+        ..Assignment::all_of(&topic, 1).next().unwrap()
     });
     (sim.broker).ask_partition(topic.partition_id(0).unwrap(), change);
     put(sim, &["a=1"]);

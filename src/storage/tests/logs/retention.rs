@@ -259,6 +259,8 @@ fn a_reply_on_its_way_outlives_its_file() {
             offset: Offset(0),
             max_bytes: usize::MAX,
             isolation: ReadUncommitted,
+            leader_epoch: LeaderEpoch::NONE,
+            source: crate::partition::ReadFrom::Leader,
             last_fetched_epoch: LeaderEpoch::NONE,
             waiter: None,
             held_at: None,

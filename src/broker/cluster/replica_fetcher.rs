@@ -1,0 +1,339 @@
+//! Fetches from one leader for all the partitions that follow it here. What an answer means for a
+//! log is the partition's to decide, in `partition/follower.rs`.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::calls::{RETRY_MS, call_broker, member};
+use super::connection::{NodeConnection, Outage};
+use super::fetch_session::FetchSession;
+use super::network::Peer;
+use super::queue::Queue;
+use crate::broker::node::Broker;
+use crate::metadata::records::NO_LEADER;
+use crate::network::ClientError;
+use crate::partition::{
+    AppendAsFollower, Assignment, FetchPosition, GetFetchPosition, OutOfRange, Truncate,
+};
+use crate::protocol::messages::fetch::{FetchPartition, FetchRequest, PartitionData, ReplicaState};
+use crate::protocol::messages::list_offsets::*;
+use crate::types::{
+    Answer, ApiError, ApiKey, ApiResult, ErrorCode, LeaderEpoch, Offset, PartitionId, Timestamp,
+    TopicPartition,
+};
+
+/// A follower often learns of a new leader before that does, so the first pauses are short.
+const FIRST_PAUSE_MS: i64 = 5;
+/// One log whose sync hangs holds the others up for no longer than this.
+const SYNC_WAIT_MS: i64 = 1000;
+const LATEST: Timestamp = Timestamp(-1);
+const EARLIEST: Timestamp = Timestamp(-2);
+
+type Change = (PartitionId, Option<Assignment>);
+
+/// Moves a partition from the fetcher of `old_leader` to the one that `next` calls for.
+pub fn follow_leader(
+    broker: &impl Broker,
+    id: PartitionId,
+    old_leader: Option<i32>,
+    next: Option<&Assignment>,
+) {
+    let new = next.map(|it| (it.registration.leader, Some(it.clone())));
+    for (leader, assignment) in old_leader.map(|it| (it, None)).into_iter().chain(new) {
+        if ![NO_LEADER, broker.config().node_id].contains(&leader) {
+            let serve =
+                |changes| broker.spawn_as(&actor_of(leader), run(broker.clone(), leader, changes));
+            member(broker)
+                .fetchers
+                .push(leader, (id, assignment), serve);
+        }
+    }
+}
+
+fn actor_of(leader: i32) -> String {
+    format!("replica-fetcher/{leader}")
+}
+
+struct ReplicaFetcher<'a, B: Broker> {
+    broker: &'a B,
+    actor: String,
+    leader: i32,
+    connection: NodeConnection<B::Network>,
+    session: FetchSession,
+    partitions: BTreeMap<PartitionId, Followed>,
+    outage: Outage,
+}
+
+struct Followed {
+    name: TopicPartition,
+    leader_epoch: LeaderEpoch,
+    /// `None` after an answer, until the partition has stored it.
+    position: Option<FetchPosition>,
+    /// It is left out of the fetches until then.
+    paused_until: Timestamp,
+    /// The last pause, or 0 if its last fetch succeeded.
+    pause_ms: i64,
+    outage: Outage,
+}
+
+async fn run<B: Broker>(broker: B, leader: i32, changes: Rc<Queue<Change>>) {
+    let mut fetcher = ReplicaFetcher {
+        broker: &broker,
+        actor: actor_of(leader),
+        leader,
+        connection: member(&broker).connection(Peer::Broker),
+        session: FetchSession::default(),
+        partitions: BTreeMap::new(),
+        outage: Outage::default(),
+    };
+    let fetch_for_ever = async {
+        loop {
+            changes
+                .take_all()
+                .into_iter()
+                .for_each(|it| fetcher.take(it));
+            fetcher.find_positions().await;
+            match fetcher.fetch().await {
+                Some(0) => {}
+                Some(pause_ms) => drop(broker.within(pause_ms, changes.until_filled()).await),
+                None => changes.until_filled().await,
+            }
+        }
+    };
+    member(&broker)
+        .has_left
+        .run_until_cancelled(fetch_for_ever)
+        .await;
+}
+
+impl<B: Broker> ReplicaFetcher<'_, B> {
+    fn take(&mut self, (id, assignment): Change) {
+        let Some(Assignment {
+            name, leader_epoch, ..
+        }) = assignment
+        else {
+            self.partitions.remove(&id);
+            return;
+        };
+        let followed = Followed {
+            name,
+            leader_epoch,
+            position: None,
+            paused_until: Timestamp(0),
+            pause_ms: 0,
+            outage: Outage::default(),
+        };
+        self.partitions.insert(id, followed);
+    }
+
+    async fn find_positions(&mut self) {
+        let (broker, now) = (self.broker, self.broker.now());
+        let due = (self.partitions.iter())
+            .filter(|(_, it)| it.position.is_none() && it.paused_until <= now);
+        let ask = |(id, it): (&PartitionId, &Followed)| {
+            (
+                *id,
+                broker.ask_partition(*id, GetFetchPosition(it.leader_epoch)),
+            )
+        };
+        for (id, answer) in Vec::from_iter(due.map(ask)) {
+            let position = broker
+                .within(now + SYNC_WAIT_MS - broker.now(), answer)
+                .await;
+            let slow = || Err(ErrorCode::REQUEST_TIMED_OUT.because("its sync is slow"));
+            match (position.unwrap_or_else(slow), self.partitions.get_mut(&id)) {
+                (Ok(position), Some(followed)) => followed.position = Some(position),
+                (Ok(_), None) => {}
+                (Err(error), _) => self.pause(id, &error),
+            }
+        }
+    }
+
+    /// Returns how long to wait before the next fetch, or `None` if there is nothing to fetch.
+    async fn fetch(&mut self) -> Option<i64> {
+        let (broker, now) = (self.broker, self.broker.now());
+        let paused = self.partitions.values().filter(|it| it.position.is_none());
+        let resume_ms = paused.map(|it| (it.paused_until - now).max(1)).min();
+        if self.partitions.values().all(|it| it.position.is_none()) {
+            return resume_ms;
+        }
+        let request = self.request(resume_ms);
+        let response =
+            call_broker(broker, &mut self.connection, self.leader, &request, 13..=18).await;
+        let response = response.and_then(|it| match it.error_code {
+            ErrorCode::NONE => Ok(it),
+            code => Err(ClientError::Refused(ApiKey::Fetch, code)),
+        });
+        let work = format!("fetch from broker {}", self.leader);
+        let response = match response {
+            Ok(response) => response,
+            Err(error) => {
+                self.session.start_over();
+                if error.code() != Some(ErrorCode::FETCH_SESSION_ID_NOT_FOUND) {
+                    self.outage.begin(&self.actor, &work, &error);
+                }
+                return Some(RETRY_MS);
+            }
+        };
+        self.outage.end(&self.actor, &work);
+        self.session.answered(response.session_id);
+        let mut answers = Vec::new();
+        for topic in response.responses {
+            for data in topic.partitions {
+                let (topic, index) = (topic.topic_id, data.partition_index);
+                let id = PartitionId { topic, index };
+                answers.extend(self.deliver(id, data).await.map(|answer| (id, answer)));
+            }
+        }
+        for (id, answer) in answers {
+            match answer.await {
+                Ok(()) => self.resume(id),
+                Err(error) => self.pause(id, &error),
+            }
+        }
+        Some(0)
+    }
+
+    fn request(&mut self, resume_ms: Option<i64>) -> FetchRequest {
+        let (config, member) = (self.broker.config(), member(self.broker));
+        let wanted = self.partitions.iter().filter_map(|(id, followed)| {
+            let position = followed.position?;
+            let partition = FetchPartition {
+                partition: id.index,
+                current_leader_epoch: followed.leader_epoch,
+                fetch_offset: position.offset,
+                last_fetched_epoch: position.last_epoch.0,
+                log_start_offset: position.log_start_offset,
+                partition_max_bytes: config.replica_fetch_max_bytes,
+                // To be told of each move costs a round trip, and helps only its own consumers.
+                high_watermark: match member.settings.is_rack_aware {
+                    true => position.high_watermark,
+                    false => Offset(i64::MAX),
+                },
+                ..Default::default()
+            };
+            Some((*id, partition))
+        });
+        let wait_ms = i64::from(config.replica_fetch_wait_max_ms);
+        FetchRequest {
+            replica_id: config.node_id,
+            replica_state: ReplicaState {
+                replica_id: config.node_id,
+                replica_epoch: member.broker_epoch,
+            },
+            max_wait_ms: resume_ms.unwrap_or(wait_ms).min(wait_ms) as i32,
+            min_bytes: config.replica_fetch_min_bytes,
+            max_bytes: config.replica_fetch_response_max_bytes,
+            ..self.session.request(wanted.collect())
+        }
+    }
+
+    /// `None` for a partition that was not asked for, or that is refused and paused.
+    async fn deliver(&mut self, id: PartitionId, data: PartitionData) -> Option<Answer<()>> {
+        let followed = self.partitions.get_mut(&id)?;
+        followed.position.take()?;
+        let (broker, leader_epoch, name) =
+            (self.broker, followed.leader_epoch, followed.name.clone());
+        let answer = match data.error_code {
+            ErrorCode::NONE if data.diverging_epoch.epoch >= 0 => {
+                let truncate = Truncate {
+                    leader_epoch,
+                    shared_epoch: LeaderEpoch(data.diverging_epoch.epoch),
+                    offset: data.diverging_epoch.end_offset,
+                };
+                Ok(broker.ask_partition(id, truncate))
+            }
+            ErrorCode::NONE => {
+                let append = AppendAsFollower {
+                    leader_epoch,
+                    records: data.records.into_received(),
+                    high_watermark: data.high_watermark,
+                    log_start_offset: data.log_start_offset,
+                };
+                Ok(broker.ask_partition(id, append))
+            }
+            ErrorCode::OFFSET_OUT_OF_RANGE => {
+                (self.leader_offsets(&name, leader_epoch).await).map(|leader| {
+                    broker.ask_partition(
+                        id,
+                        OutOfRange {
+                            leader_epoch,
+                            leader,
+                        },
+                    )
+                })
+            }
+            code => Err(code.into()),
+        };
+        answer.inspect_err(|error| self.pause(id, error)).ok()
+    }
+
+    async fn leader_offsets(
+        &mut self,
+        name: &TopicPartition,
+        epoch: LeaderEpoch,
+    ) -> ApiResult<Range<Offset>> {
+        // The start first, so that it cannot have passed the end.
+        let start = self.list_offset(name, epoch, EARLIEST).await?;
+        Ok(start..self.list_offset(name, epoch, LATEST).await?)
+    }
+
+    async fn list_offset(
+        &mut self,
+        name: &TopicPartition,
+        current_leader_epoch: LeaderEpoch,
+        timestamp: Timestamp,
+    ) -> ApiResult<Offset> {
+        let partition = ListOffsetsPartition {
+            partition_index: name.index,
+            current_leader_epoch,
+            timestamp,
+        };
+        let request = ListOffsetsRequest {
+            replica_id: self.broker.config().node_id,
+            topics: vec![ListOffsetsTopic {
+                name: name.topic.clone(),
+                partitions: vec![partition],
+            }],
+            ..Default::default()
+        };
+        let response = call_broker(
+            self.broker,
+            &mut self.connection,
+            self.leader,
+            &request,
+            4..=9,
+        )
+        .await;
+        let response =
+            response.map_err(|it| ErrorCode::NETWORK_EXCEPTION.because(it.to_string()))?;
+        match response.topics.first().and_then(|it| it.partitions.first()) {
+            Some(found) if found.error_code.is_error() => Err(found.error_code.into()),
+            Some(found) if found.offset >= Offset(0) => Ok(found.offset),
+            _ => Err(ErrorCode::OFFSET_NOT_AVAILABLE.into()),
+        }
+    }
+
+    fn resume(&mut self, id: PartitionId) {
+        if let Some(followed) = self.partitions.get_mut(&id).filter(|it| it.pause_ms > 0) {
+            followed.pause_ms = 0;
+            (followed.outage).end(&self.actor, &format!("replicate {}", followed.name));
+        }
+    }
+
+    /// Only an error that outlasts a change of leader is logged.
+    fn pause(&mut self, id: PartitionId, error: &ApiError) {
+        let longest_ms =
+            i64::from(self.broker.config().replica_fetch_backoff_ms).max(FIRST_PAUSE_MS);
+        if let Some(followed) = self.partitions.get_mut(&id) {
+            if followed.pause_ms == longest_ms {
+                let work = format!("replicate {}", followed.name);
+                followed.outage.begin(&self.actor, &work, error);
+            }
+            followed.pause_ms = (2 * followed.pause_ms).clamp(FIRST_PAUSE_MS, longest_ms);
+            (followed.position, followed.paused_until) =
+                (None, self.broker.now() + followed.pause_ms);
+        }
+    }
+}

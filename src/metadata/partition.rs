@@ -1,0 +1,85 @@
+//! Where a partition's replicas are, and which of them lead and are in sync.
+
+use super::records::{PartitionChangeRecord, PartitionRecord, RECOVERING, SAME_LEADER};
+use crate::types::{ErrorCode, LeaderEpoch, TopicId, Uuid};
+
+/// A partition's record, with all later changes applied to it.
+pub type PartitionRegistration = PartitionRecord;
+
+impl PartitionRegistration {
+    /// A new partition, which `node_id` alone holds and leads.
+    pub fn on_node(topic_id: TopicId, partition_id: i32, node_id: i32) -> Self {
+        Self {
+            partition_id,
+            topic_id,
+            replicas: vec![node_id],
+            isr: vec![node_id],
+            leader: node_id,
+            ..Self::default()
+        }
+    }
+
+    /// The record carries no epochs: they are counted here.
+    pub(super) fn apply(&mut self, change: &PartitionChangeRecord) {
+        fn update<T: Clone>(field: &mut T, new: &Option<T>) {
+            new.iter().for_each(|new| field.clone_from(new));
+        }
+
+        self.partition_epoch = self.partition_epoch.saturating_add(1);
+        if change.leader != SAME_LEADER {
+            self.leader = change.leader;
+            self.leader_epoch.0 = self.leader_epoch.0.saturating_add(1);
+        }
+        if change.leader_recovery_state >= 0 {
+            self.leader_recovery_state = change.leader_recovery_state;
+        }
+        update(&mut self.isr, &change.isr);
+        update(&mut self.replicas, &change.replicas);
+        update(&mut self.removing_replicas, &change.removing_replicas);
+        update(&mut self.adding_replicas, &change.adding_replicas);
+        update(&mut self.directories, &change.directories);
+        for (field, new) in [
+            (
+                &mut self.eligible_leader_replicas,
+                &change.eligible_leader_replicas,
+            ),
+            (&mut self.last_known_elr, &change.last_known_elr),
+        ] {
+            *field = new.clone().or(field.take());
+        }
+    }
+
+    /// `believed` is the leader epoch that a request expects, or `LeaderEpoch::NONE`.
+    pub fn check_epoch(&self, believed: LeaderEpoch) -> Result<(), ErrorCode> {
+        match self.leader_epoch {
+            epoch if believed == LeaderEpoch::NONE || believed == epoch => Ok(()),
+            epoch if believed < epoch => Err(ErrorCode::FENCED_LEADER_EPOCH),
+            _ => Err(ErrorCode::UNKNOWN_LEADER_EPOCH),
+        }
+    }
+
+    pub fn is_recovering(&self) -> bool {
+        self.leader_recovery_state == RECOVERING
+    }
+
+    pub fn is_under_replicated(&self) -> bool {
+        self.replicas.iter().any(|it| !self.isr.contains(it))
+    }
+
+    /// As in Kafka, no more are asked for than there are replicas.
+    pub fn min_isr(&self, min_insync_replicas: i32) -> usize {
+        (min_insync_replicas as usize).min(self.replicas.len())
+    }
+
+    /// The replicas that the controller may elect with no loss of committed records.
+    pub fn electable(&self) -> impl Iterator<Item = i32> {
+        let eligible = self.eligible_leader_replicas.iter().flatten();
+        self.isr.iter().chain(eligible).copied()
+    }
+
+    /// The log directory in which the controller believes a node's replica to be.
+    pub fn directory_on(&self, node_id: i32) -> Uuid {
+        let position = self.replicas.iter().position(|it| *it == node_id);
+        (position.and_then(|it| self.directories.get(it).copied())).unwrap_or_default()
+    }
+}

@@ -1,0 +1,180 @@
+//! The follower's side of replication: what it makes of each answer from the leader.
+//!
+//! Every message names the leader epoch of its fetch, so an answer from an earlier one is dropped.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use super::info::PartitionInfo;
+use super::machine::Partition;
+use super::reopening::Reshape;
+use super::role::FetchPosition;
+use super::unified_log::{LogError, UnifiedLog};
+use crate::record::{Batch, BatchError};
+use crate::types::{ApiResult, ErrorCode, Handle, LeaderEpoch, Offset, Reply, Timestamp};
+
+/// The leader takes a fetch offset as proof of what is stored, so the answer waits for the sync.
+#[derive(Debug, serde::Serialize)]
+pub struct GetFetchPosition(pub LeaderEpoch);
+
+impl Handle<GetFetchPosition> for Partition {
+    type Output = FetchPosition;
+
+    fn handle(&mut self, get: GetFetchPosition, reply: Reply<FetchPosition>, now: Timestamp) {
+        self.await_fetch_position(get.0, reply, now);
+    }
+}
+
+/// The leader has checked these batches, so no sequence or epoch of a producer is checked again.
+#[derive(serde::Serialize)]
+pub struct AppendAsFollower {
+    pub leader_epoch: LeaderEpoch,
+    /// The last batch may be cut short.
+    #[serde(skip)]
+    pub records: Bytes,
+    pub high_watermark: Offset,
+    pub log_start_offset: Offset,
+}
+
+impl Handle<AppendAsFollower> for Partition {
+    type Output = ();
+
+    fn handle(&mut self, append: AppendAsFollower, reply: Reply<()>, now: Timestamp) {
+        self.as_follower(append.leader_epoch, reply, now, |log, info| {
+            let batches = whole_batches(append.records, append.leader_epoch)?;
+            let (start, end) = (log.local.start_offset(), log.local.end_offset());
+            if let Some(first) = batches.first().map(|it| it.header) {
+                let base = first.base_offset;
+                // The leader's log may start in the middle of a batch.
+                if base < end && start == end && first.last_offset() >= end {
+                    return Ok(Some(Reshape::StartAt(base)));
+                }
+                if base < end || first.leader_epoch < log.local.last_epoch()? {
+                    return Err(corrupt(format!("offset {base} does not continue the log")));
+                }
+                if !log.local.can_reach(first.last_offset()) {
+                    return Ok(Some(Reshape::SkipTo(base)));
+                }
+            }
+            log.append_as_follower(&batches, &info.assignment)?;
+            log.advance_high_watermark(append.high_watermark.min(log.local.end_offset()));
+            (log.local).move_start(append.log_start_offset.min(log.high_watermark()));
+            Ok(None)
+        });
+    }
+}
+
+/// A batch of a later epoch than the fetch's was read after the leader's log had changed, so it
+/// proves nothing about those before it.
+fn whole_batches(mut records: Bytes, epoch: LeaderEpoch) -> Result<Vec<Batch>, LogError> {
+    let mut batches: Vec<Batch> = Vec::new();
+    loop {
+        let batch = match Batch::split_from(&mut records) {
+            Err(BatchError::Truncated) => return Ok(batches),
+            split => split.and_then(|it| it.verify().map(|()| it)),
+        };
+        let batch = batch.map_err(|error| corrupt(error.to_string()))?;
+        let (header, previous) = (batch.header, batches.last().map(|it| it.header));
+        if header.leader_epoch > epoch {
+            return Ok(batches);
+        }
+        let follows = previous.is_none_or(|it| {
+            it.next_offset() <= header.base_offset && it.leader_epoch <= header.leader_epoch
+        });
+        let is_sound = (0..i64::MAX / 2).contains(&header.base_offset.0);
+        if !follows || !is_sound || header.last_offset_delta < 0 {
+            return Err(corrupt(format!(
+                "offset {} is out of order",
+                header.base_offset
+            )));
+        }
+        batches.push(batch);
+    }
+}
+
+fn corrupt(reason: String) -> LogError {
+    ErrorCode::CORRUPT_MESSAGE.because(reason).into()
+}
+
+/// The leader's log has no more of `shared_epoch`, and of nothing earlier, from `offset` on.
+///
+/// It is answered once no crash can bring the removed batches back. The next fetch may show that
+/// more must go.
+#[derive(Debug, serde::Serialize)]
+pub struct Truncate {
+    pub leader_epoch: LeaderEpoch,
+    pub shared_epoch: LeaderEpoch,
+    pub offset: Offset,
+}
+
+impl Handle<Truncate> for Partition {
+    type Output = ();
+
+    fn handle(&mut self, truncate: Truncate, reply: Reply<()>, now: Timestamp) {
+        self.as_follower(truncate.leader_epoch, reply, now, |log, info| {
+            let (epoch, offset) = (truncate.shared_epoch, truncate.offset);
+            let (_, own_end) = log.local.end_of_epoch(epoch)?;
+            let cause = format!("the leader's log has epoch {epoch} up to offset {offset}");
+            Ok(cut(offset.min(own_end), &cause, log, info)?)
+        });
+    }
+}
+
+/// The leader has refused the fetch offset, and its log has these offsets.
+#[derive(Debug, serde::Serialize)]
+pub struct OutOfRange {
+    pub leader_epoch: LeaderEpoch,
+    pub leader: Range<Offset>,
+}
+
+impl Handle<OutOfRange> for Partition {
+    type Output = ();
+
+    fn handle(&mut self, range: OutOfRange, reply: Reply<()>, now: Timestamp) {
+        self.as_follower(range.leader_epoch, reply, now, |log, info| {
+            let (Range { start, end }, own_end) = (range.leader, log.local.end_offset());
+            if own_end >= start {
+                return Ok(cut(end, "the leader's log ends there", log, info)?);
+            }
+            tracing::info!(
+                actor = info.actor,
+                event = "log.restarted",
+                offset = start.0,
+                "starts over at offset {start}: the leader's log begins there, and this one ends \
+                 at {own_end}"
+            );
+            Ok(Some(Reshape::StartAt(start)))
+        });
+    }
+}
+
+fn cut(
+    offset: Offset,
+    cause: &str,
+    log: &UnifiedLog,
+    info: &PartitionInfo,
+) -> ApiResult<Option<Reshape>> {
+    let (end, committed) = (log.local.end_offset(), log.high_watermark());
+    if offset < Offset(0) {
+        return Err(ErrorCode::CORRUPT_MESSAGE.because(format!("the leader gave offset {offset}")));
+    }
+    if offset >= end {
+        return Ok(None);
+    }
+    let (actor, event) = (&info.actor, "log.truncated");
+    let line = format!("truncates its log from offset {end} to {offset}: {cause}");
+    match offset < committed {
+        false => tracing::info!(actor, event, offset = offset.0, "{line}"),
+        true => tracing::warn!(
+            actor,
+            event,
+            offset = offset.0,
+            "{line}. It was committed up to offset {committed}, so the leader has lost records"
+        ),
+    }
+    Ok(Some(match offset < log.local.start_offset() {
+        true => Reshape::StartAt(offset),
+        false => Reshape::Truncate(offset),
+    }))
+}
