@@ -42,6 +42,8 @@ async fn describe(id: &Text, broker: &impl Broker, access: &Access) -> ApiResult
     let mut described = broker
         .ask_txn_coordinator(DescribeTransaction(id.clone()))
         .await?;
+    // As in Kafka, a prepared transaction lists only the partitions that lack their marker.
+    described.partitions = described.unmarked.take().unwrap_or(described.partitions);
     (described.partitions)
         .retain(|it| access.allows(Operation::Describe, Target::Topic(&it.topic)));
     Ok(described)

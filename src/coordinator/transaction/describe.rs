@@ -14,8 +14,10 @@ pub struct TxnDescription {
     pub timeout_ms: i32,
     /// Of the current or last transaction; `Timestamp::NONE` if there has been none.
     pub started: Timestamp,
-    /// In order. Once the transaction is prepared, only those that still lack their marker.
+    /// In order.
     pub partitions: Vec<TopicPartition>,
+    /// Once the transaction is prepared: those of them that markers are still being sent to.
+    pub unmarked: Option<Vec<TopicPartition>>,
 }
 
 /// An unknown id is TRANSACTIONAL_ID_NOT_FOUND.
@@ -61,18 +63,18 @@ impl Entry {
     /// `None` until the id's first record is logged.
     fn describe(&self, id: &Text) -> Option<TxnDescription> {
         let transaction = &self.metadata;
-        let mut partitions: Vec<_> = match transaction.prepared() {
-            Some(_) => self.markers.partitions.clone(),
-            None => transaction.partitions.iter().cloned().collect(),
+        let sorted = |mut partitions: Vec<_>| {
+            partitions.sort();
+            partitions
         };
-        partitions.sort();
         (transaction.producer.id != ProducerId::NONE).then(|| TxnDescription {
             transactional_id: id.clone(),
             state: transaction.state,
             producer: transaction.producer,
             timeout_ms: transaction.timeout_ms,
             started: transaction.started,
-            partitions,
+            partitions: sorted(transaction.partitions.iter().cloned().collect()),
+            unmarked: (transaction.prepared()).map(|_| sorted(self.markers.partitions.clone())),
         })
     }
 }
