@@ -5,6 +5,7 @@ mod error;
 mod rule;
 mod subject;
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use error::{RuleError, SettingError};
@@ -14,7 +15,7 @@ pub use subject::Subject;
 use tokio::sync::oneshot;
 
 use crate::config::Config;
-use crate::types::{ApiKey, Timestamp};
+use crate::types::{ApiKey, Text, Timestamp};
 
 const RULES_MAX: usize = 256;
 
@@ -39,6 +40,8 @@ struct Entry {
     hits: u64,
     /// Dropping a sender lets what it holds go on.
     held: Vec<(Held, oneshot::Sender<()>)>,
+    /// The transactional ids that the rule no longer matches.
+    cleared_for: BTreeSet<Text>,
 }
 
 /// Something that a rule has paused.
@@ -56,6 +59,7 @@ pub struct RuleStatus {
     pub hits: u64,
     pub fired: u64,
     pub held: Vec<Held>,
+    pub cleared_for: BTreeSet<Text>,
 }
 
 /// A rule that has fired. Its action is for the caller to carry out.
@@ -66,7 +70,25 @@ pub struct Firing {
     pub released: oneshot::Receiver<()>,
 }
 
+impl Held {
+    fn is_of(&self, transactional_id: &str) -> bool {
+        (self.subject.transactional_ids.iter()).any(|id| **id == *transactional_id)
+    }
+}
+
+impl Table {
+    /// One rule's entry, or every entry.
+    fn chosen(&mut self, id: Option<RuleId>) -> impl Iterator<Item = &mut Entry> {
+        (self.entries.iter_mut()).filter(move |entry| id.is_none_or(|id| entry.id == id))
+    }
+}
+
 impl Entry {
+    fn matches(&self, point: Point, subject: &Subject) -> bool {
+        let is_cleared = |id| self.cleared_for.contains(id);
+        self.rule.matches(point, subject) && !subject.transactional_ids.iter().any(is_cleared)
+    }
+
     fn fired(&self) -> u64 {
         self.hits.saturating_sub(self.rule.skip)
     }
@@ -116,6 +138,7 @@ impl Faults {
                 rule,
                 hits: 0,
                 held: Vec::new(),
+                cleared_for: BTreeSet::new(),
             });
             Ok(table.last_id)
         })
@@ -126,16 +149,17 @@ impl Faults {
     }
 
     pub fn watches_api(&self, api: ApiKey) -> bool {
-        self.any_live(|rule| rule.point.is_of_request() && rule.api.is_none_or(|it| it == api))
+        self.any_live(|Entry { rule, .. }| {
+            rule.point.is_of_request() && rule.api.is_none_or(|it| it == api)
+        })
     }
 
     pub fn could_fire(&self, point: Point, subject: &Subject) -> bool {
-        self.any_live(|rule| rule.matches(point, subject))
+        self.any_live(|entry| entry.matches(point, subject))
     }
 
-    fn any_live(&self, test: impl Fn(&Rule) -> bool) -> bool {
-        self.is_armed()
-            && (self.table.lock().entries.iter()).any(|it| it.is_live() && test(&it.rule))
+    fn any_live(&self, test: impl Fn(&Entry) -> bool) -> bool {
+        self.is_armed() && (self.table.lock().entries.iter()).any(|it| it.is_live() && test(it))
     }
 
     /// Counts a hit for each matching rule that `is_wanted`, in order, up to the first that fires.
@@ -148,7 +172,7 @@ impl Faults {
     ) -> Option<Firing> {
         self.change(|table| {
             let mut matching = table.entries.iter_mut().filter(|it| {
-                it.is_live() && is_wanted(it.id, &it.rule) && it.rule.matches(point, subject)
+                it.is_live() && is_wanted(it.id, &it.rule) && it.matches(point, subject)
             });
             let entry = matching.find_map(|entry| {
                 entry.hits += 1;
@@ -175,9 +199,17 @@ impl Faults {
 
     /// Lets go of what one rule holds, or every rule. The rules stay.
     pub fn release(&self, id: Option<RuleId>) -> Vec<Held> {
+        self.release_if(id, |_| true)
+    }
+
+    /// The same for one transaction. All others stay where they are.
+    pub fn release_only(&self, id: Option<RuleId>, transactional_id: &str) -> Vec<Held> {
+        self.release_if(id, |held| held.is_of(transactional_id))
+    }
+
+    fn release_if(&self, id: Option<RuleId>, test: impl Fn(&Held) -> bool) -> Vec<Held> {
         let mut table = self.table.lock();
-        let chosen = (table.entries.iter_mut()).filter(|entry| id.is_none_or(|id| entry.id == id));
-        let held = chosen.flat_map(|entry| entry.held.drain(..));
+        let held = (table.chosen(id)).flat_map(|entry| entry.held.extract_if(.., |it| test(&it.0)));
         held.filter_map(|(held, release)| release.send(()).ok().map(|()| held))
             .collect()
     }
@@ -191,6 +223,14 @@ impl Faults {
         });
     }
 
+    /// Lets one transaction go on, and keeps the rules from its id. They stay for all others.
+    pub fn clear_only(&self, id: Option<RuleId>, transactional_id: &str) {
+        for entry in self.table.lock().chosen(id) {
+            entry.cleared_for.insert(transactional_id.into());
+        }
+        self.release_only(id, transactional_id);
+    }
+
     pub fn list(&self) -> Vec<RuleStatus> {
         let status = |entry: &Entry| RuleStatus {
             id: entry.id,
@@ -198,20 +238,18 @@ impl Faults {
             hits: entry.hits,
             fired: entry.fired(),
             held: entry.held().cloned().collect(),
+            cleared_for: entry.cleared_for.clone(),
         };
         self.table.lock().entries.iter().map(status).collect()
     }
 
     pub fn holding(&self, transactional_id: &str) -> Option<Held> {
         let table = self.table.lock();
-        let is_of_id = |held: &&Held| {
-            (held.subject.transactional_ids.iter()).any(|id| **id == *transactional_id)
-        };
         table
             .entries
             .iter()
             .flat_map(Entry::held)
-            .find(is_of_id)
+            .find(|held| held.is_of(transactional_id))
             .cloned()
     }
 

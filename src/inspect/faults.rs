@@ -41,15 +41,22 @@ impl Inspector {
         Ok(self.fault_rules(Some(id))?.remove(0))
     }
 
-    pub fn release_faults(&self, id: Option<RuleId>) -> Checked<Vec<Pause>> {
+    pub fn release_faults(&self, id: Option<RuleId>, only: Option<&str>) -> Checked<Vec<Pause>> {
         self.fault_rules(id)?;
-        Ok(self.faults.release(id).iter().map(pause).collect())
+        let released = match only {
+            Some(transactional_id) => self.faults.release_only(id, transactional_id),
+            None => self.faults.release(id),
+        };
+        Ok(released.iter().map(pause).collect())
     }
 
     /// Returns the rules as they last were.
-    pub fn clear_faults(&self, id: Option<RuleId>) -> Checked<Vec<Fault>> {
+    pub fn clear_faults(&self, id: Option<RuleId>, only: Option<&str>) -> Checked<Vec<Fault>> {
         let rules = self.fault_rules(id)?;
-        self.faults.clear(id);
+        match only {
+            Some(transactional_id) => self.faults.clear_only(id, transactional_id),
+            None => self.faults.clear(id),
+        }
         Ok(rules)
     }
 
@@ -70,6 +77,7 @@ fn fault(status: &RuleStatus) -> Fault {
         fired: status.fired,
         left: rule.take.map(|take| take - status.fired),
         holds: status.held.iter().map(pause).collect(),
+        cleared_for: status.cleared_for.iter().map(ToString::to_string).collect(),
     }
 }
 

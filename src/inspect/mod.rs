@@ -4,8 +4,10 @@
 //! Reading logs and making JSON happen on the listener's own threads.
 
 mod access;
+mod excerpt;
 mod fates;
 mod faults;
+mod fields;
 mod fold;
 mod messages;
 mod metrics;
@@ -31,10 +33,14 @@ use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 
 use self::access::Access;
+use self::excerpt::CrashLogger;
+pub use self::excerpt::excerpt;
 pub use self::fold::{fold, is_partition};
+pub use self::page::saved_page;
 use self::remote::Remote;
 pub use self::steps::step;
 pub use self::timeline::Timeline;
+use self::views::Bootstrap;
 use crate::actors::ActorBroker;
 use crate::broker::Broker;
 use crate::config::{Config, resolve};
@@ -48,6 +54,7 @@ const READER_THREADS_MAX: usize = 2;
 /// What every route has at hand.
 struct Inspector {
     access: Access,
+    bootstrap: Option<Bootstrap>,
     remote: Remote,
     timeline: Arc<Timeline>,
     faults: Arc<Faults>,
@@ -103,13 +110,19 @@ impl HttpListener {
     }
 
     pub fn observer(&self) -> Arc<dyn Observer> {
-        self.timeline.clone()
+        let crash_logger = Arc::new(CrashLogger(self.timeline.clone()));
+        Arc::new([self.timeline.clone() as Arc<dyn Observer>, crash_logger])
     }
 
     /// Serves for as long as the actors' system lives.
-    pub fn serve(self, broker: &ActorBroker) -> Result<(), ListenError> {
+    pub fn serve(
+        self,
+        broker: &ActorBroker,
+        bound: &[(String, SocketAddr)],
+    ) -> Result<(), ListenError> {
         let inspector = web::Data::new(Inspector {
             access: Access::new(broker.config()),
+            bootstrap: bootstrap(broker.config(), bound),
             remote: Remote::to(broker),
             timeline: self.timeline,
             faults: broker.environment().faults.clone(),
@@ -141,6 +154,20 @@ impl HttpListener {
         });
         Ok(())
     }
+}
+
+/// The listener that is easiest to use, of those that are `bound` under their names.
+fn bootstrap(config: &Config, bound: &[(String, SocketAddr)]) -> Option<Bootstrap> {
+    let choices = config.listeners.iter().filter_map(|listener| {
+        let (_, address) = bound.iter().find(|(name, _)| *name == listener.name)?;
+        let own_host = (!address.ip().is_unspecified()).then(|| address.ip().to_string());
+        Some(Bootstrap {
+            host: listener.advertised_host.clone().or(own_host),
+            port: listener.advertised_port.unwrap_or(address.port()),
+            is_secured: listener.tls.is_some() || listener.sasl.is_some(),
+        })
+    });
+    choices.min_by_key(|it| it.is_secured)
 }
 
 /// Merely dropping a server would leave its threads running and its port open.

@@ -39,6 +39,7 @@ pub fn add_all(config: &mut ServiceConfig) {
         ("/api/transaction/messages", read(to(messages))),
         ("/api/transaction/abort", vec![(M::POST, to(abort))]),
         ("/api/events", read(to(events))),
+        ("/api/excerpt", read(to(excerpt))),
         ("/api/why", read(to(why))),
         ("/api/records", read(to(records))),
         (
@@ -116,6 +117,8 @@ async fn broker(inspector: Inspector) -> impl Responder {
     Json(json!({
         "version": env!("CARGO_PKG_VERSION"),
         "cluster_id": cluster_id,
+        "bootstrap": inspector.bootstrap,
+        "sequence": inspector.timeline.last_sequence(),
         "faults_enabled": inspector.faults.check_enabled().is_ok(),
         "topics": topics.collect::<Vec<_>>(),
     }))
@@ -138,6 +141,7 @@ parameters! {
     struct ByReader { topic: Text, group: Option<Text> }
     struct ByPartition { topic: Text, partition: i32, count: Option<u16> }
     struct ByRule { rule: Option<RuleId> }
+    struct ByRuleAndId { rule: Option<RuleId>, transactional_id: Option<Text> }
 }
 
 async fn list(inspector: Inspector, Query(by): Query<ByState>) -> Checked<impl Responder> {
@@ -200,6 +204,11 @@ async fn events(
         .streaming(events.take(count))
 }
 
+async fn excerpt(inspector: Inspector, Query(since): Query<Since>) -> impl Responder {
+    let after = since.after.unwrap_or(0);
+    Json(inspector.excerpt(since.id.as_deref(), after).await)
+}
+
 async fn why(inspector: Inspector, Query(by): Query<ByReader>) -> Checked<impl Responder> {
     inspector.why(by.topic, by.group).await.map(Json)
 }
@@ -227,10 +236,20 @@ async fn add_fault(
     inspector.add_fault(&fields).map(Json)
 }
 
-async fn release_faults(inspector: Inspector, Query(by): Query<ByRule>) -> Checked<impl Responder> {
-    inspector.release_faults(by.rule).map(Json)
+async fn release_faults(
+    inspector: Inspector,
+    Query(by): Query<ByRuleAndId>,
+) -> Checked<impl Responder> {
+    inspector
+        .release_faults(by.rule, by.transactional_id.as_deref())
+        .map(Json)
 }
 
-async fn clear_faults(inspector: Inspector, Query(by): Query<ByRule>) -> Checked<impl Responder> {
-    inspector.clear_faults(by.rule).map(Json)
+async fn clear_faults(
+    inspector: Inspector,
+    Query(by): Query<ByRuleAndId>,
+) -> Checked<impl Responder> {
+    inspector
+        .clear_faults(by.rule, by.transactional_id.as_deref())
+        .map(Json)
 }

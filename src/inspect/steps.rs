@@ -1,5 +1,6 @@
 //! Words each entry of the timeline as a step of a sequence diagram.
 
+use super::fields::fields_of;
 use super::timeline::Entry;
 use super::views::{EpochChange, Step};
 use crate::events::{Cause, Event, Exchange, FaultHit, Listed, Reason, positions};
@@ -15,6 +16,7 @@ pub fn step(entry: &Entry) -> Step {
         time_ms: entry.time.0,
         transactional_id: entry.transactional_id.to_string(),
         duration_ms: (entry.duration).map(|it| it.as_micros() as f64 / 1000.0),
+        fields: fields_of(&entry.event),
         ..word(&entry.event)
     }
 }

@@ -109,8 +109,10 @@ async fn held_by(broker: &ActorBroker, described: &TxnDescription) -> Vec<TopicP
     let image = &broker.metadata();
     let held = join_all(described.partitions.iter().map(|partition| async move {
         let view = broker.ask_partition(image.partition_id(partition)?, ViewRecords::Last(0));
-        let mut open = view.await.ok()?.open.into_iter();
-        (open.any(|it| it.producer_id == described.producer.id)).then(|| partition.clone())
+        // An offline partition can have taken no marker.
+        let is_held = (view.await.ok())
+            .is_none_or(|it| (it.open.iter()).any(|it| it.producer_id == described.producer.id));
+        is_held.then(|| partition.clone())
     }))
     .await;
     held.into_iter().flatten().collect()

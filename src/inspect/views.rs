@@ -87,6 +87,25 @@ views! {
         pub steps: Vec<Step>,
     }
 
+    /// A part of a run, for `--save`.
+    pub struct Excerpt {
+        /// The next excerpt starts after this.
+        pub sequence: u64,
+        /// The timeline's steps and the actors' messages, in order.
+        pub steps: Vec<Step>,
+        /// The records around those that the steps wrote.
+        pub strips: Vec<Strip>,
+    }
+
+    /// Where a Kafka client reaches the broker.
+    pub struct Bootstrap {
+        /// `None` if any address of the machine will do.
+        pub host: Option<String>,
+        pub port: u16,
+        /// By TLS or SASL.
+        pub is_secured: bool,
+    }
+
     pub struct Why {
         pub topic: String,
         pub group: Option<String>,
@@ -158,5 +177,8 @@ views! {
         /// How many more times it will fire; `None` is without end.
         pub left: Option<u64>,
         pub holds: Vec<Pause>,
+        /// The transactional ids that it has been cleared for.
+        #[serde(default)]
+        pub cleared_for: Vec<String>,
     }
 }

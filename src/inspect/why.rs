@@ -1,5 +1,6 @@
 //! Why a reader of a topic is where it is: who holds it back, and what its lag is made of.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use actix_web::web;
@@ -110,15 +111,36 @@ impl Inspector {
 
     /// The last `count` offsets of a partition.
     pub async fn strip(&self, topic: Text, index: i32, count: u16) -> Checked<Strip> {
+        let wanted = ViewRecords::Last(count.into());
+        self.read_strip(topic, index, wanted, None).await
+    }
+
+    pub async fn strip_of(
+        &self,
+        topic: Text,
+        index: i32,
+        offsets: Range<Offset>,
+    ) -> Checked<Strip> {
+        let wanted = ViewRecords::From(offsets.start);
+        (self.read_strip(topic, index, wanted, Some(offsets.end))).await
+    }
+
+    async fn read_strip(
+        &self,
+        topic: Text,
+        index: i32,
+        wanted: ViewRecords,
+        end: Option<Offset>,
+    ) -> Checked<Strip> {
         let topic = self.topic(topic).await?;
-        let view = self
-            .view_records(&topic, index, ViewRecords::Last(count.into()))
-            .await?;
+        let mut view = self.view_records(&topic, index, wanted).await?;
+        let high_watermark = view.offsets.end;
+        view.offsets.end = end.map_or(high_watermark, |end| end.min(high_watermark));
         Ok(Strip {
             partition: TopicPartition::new(topic.name.clone(), index).to_string(),
             log_start_offset: view.log_start_offset.0,
             last_stable_offset: view.last_stable_offset.0,
-            high_watermark: view.offsets.end.0,
+            high_watermark: high_watermark.0,
             records: read(|| fates::records(view)).await?,
         })
     }

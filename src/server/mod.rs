@@ -126,7 +126,7 @@ impl Server {
             listeners: listeners.iter().map(BoundListener::named_address).collect(),
             http: http.as_ref().map(|http| http.address),
         };
-        http.map_or(Ok(()), |http| http.serve(&broker))?;
+        http.map_or(Ok(()), |http| http.serve(&broker, &addresses.listeners))?;
 
         let limits = ConnectionLimits::new(broker.config(), descriptors.for_connections);
         listeners::accept_on(listeners, &broker, &limits)?;

@@ -5,6 +5,7 @@ mod client;
 mod decode;
 mod dump;
 mod experiment;
+mod recording;
 mod running;
 
 pub use cli::main;

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import Browser, Page, expect, sync_playwright
+from playwright.sync_api import Browser, BrowserContext, Page, expect, sync_playwright
 
 from harness import install
 from harness.brokers import Klamm, Settings
@@ -23,12 +23,12 @@ def start_lab(tmp_path: Path) -> Iterator[Callable[[Settings], Lab]]:
 @pytest.fixture
 def lab(start_lab: Callable[[Settings], Lab]) -> Lab:
     """With the topic `orders`, of three partitions."""
-    started = start_lab({"offsets.topic.num.partitions": "1"})
+    started = start_lab({"offsets.topic.num.partitions": "1", "klamm.messages.keep": "true"})
     started.observer.create_topic("orders", 3)
     return started
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser() -> Iterator[Browser]:
     expect.set_options(timeout=PATIENCE_SECONDS * 1000)
     with sync_playwright() as playwright:
@@ -36,12 +36,16 @@ def browser() -> Iterator[Browser]:
 
 
 @pytest.fixture
-def page(browser: Browser) -> Iterator[Page]:
+def context(browser: Browser) -> Iterator[BrowserContext]:
     faults: list[str] = []
     with browser.new_context(viewport={"width": 1440, "height": 810}) as context:
         context.set_default_timeout(PATIENCE_SECONDS * 1000)
-        page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("console", lambda line: faults.append(line.text) if "Content Security" in line.text else None)
-        yield page
+        context.on("weberror", lambda failure: faults.append(str(failure.error)))
+        context.on("console", lambda line: faults.append(line.text) if "Content Security" in line.text else None)
+        yield context
     assert not faults
+
+
+@pytest.fixture
+def page(context: BrowserContext) -> Page:
+    return context.new_page()

@@ -15,7 +15,7 @@ def main() -> None:
     eslint = ["--max-warnings=0", f"--config={HERE / 'eslint.config.js'}", "."]
     run([tools / "eslint", *eslint], cwd=PAGE, env={"NODE_PATH": str(modules)})
     checks = ["--allowJs", "--checkJs", "--strict", "--skipLibCheck"]
-    run([tools / "tsc", "--noEmit", *checks, "--target", "es2023", *scripts])
+    run([tools / "tsc", "--noEmit", *checks, "--target", "es2024", *scripts])
     run([tools / "prettier", "--check", "--print-width=120", PAGE])
     print("The web page: no findings")
 

@@ -34,21 +34,85 @@ export function byId(id, type) {
   return element;
 }
 
-/** @type {WeakMap<Element, string>} */
-const drawn = new WeakMap();
+/** @param {Node} node */
+const keyOf = (node) => `${node.nodeName} ${node instanceof Element ? (node.getAttribute("data-key") ?? "") : ""}`;
 
 /**
- * Redraws only when `data` has changed, which spares open menus, selections and tooltips.
- * @param {Element} parent
- * @param {unknown} data
- * @param {() => Node[]} build
+ * @param {Node} old
+ * @param {Node} fresh Of the same name.
  */
-export function redraw(parent, data, build) {
-  const key = JSON.stringify(data) ?? "";
-  if (drawn.get(parent) === key) return;
-  drawn.set(parent, key);
-  parent.replaceChildren(...build());
+function update(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  if (!(old instanceof Element && fresh instanceof Element)) {
+    old.nodeValue = fresh.nodeValue;
+    return;
+  }
+  for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) {
+    // The page's policy allows a style to be set only through its object.
+    if (name === "style" && old instanceof HTMLElement) old.style.cssText = value;
+    else if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  }
+  updateChildren(old, [...fresh.childNodes]);
 }
+
+/**
+ * @param {Element} parent
+ * @param {Node[]} fresh
+ */
+function updateChildren(parent, fresh) {
+  const spare = Map.groupBy(parent.childNodes, keyOf);
+  const kept = fresh.map((node) => spare.get(keyOf(node))?.shift());
+  for (const node of [...spare.values()].flat()) node.remove();
+  let next = parent.firstChild;
+  for (const [index, old] of kept.entries()) {
+    if (old) update(old, fresh[index]);
+    if (old && old === next) next = old.nextSibling;
+    else parent.insertBefore(old ?? fresh[index], next);
+  }
+}
+
+/**
+ * Makes `parent` hold `children` by changing only what differs, so that focus, selections, scroll positions and open
+ * menus outlast a redraw. In a list, `data-key` tells which element is which.
+ * @param {Element} parent
+ * @param {Child[]} children
+ */
+export function redraw(parent, ...children) {
+  const hadFocus = parent.contains(document.activeElement);
+  updateChildren(parent, [...html("div", {}, ...children).childNodes]);
+  if (!hadFocus || parent.contains(document.activeElement)) return;
+  const heir = parent.closest("[tabindex]");
+  if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
+}
+
+/**
+ * Unlike a disabled button, it keeps the focus and can be reached by Tab.
+ * @type {(id: string, isAvailable: boolean) => void}
+ */
+export const setAvailable = (id, isAvailable) =>
+  byId(id, HTMLElement).setAttribute("aria-disabled", String(!isAvailable));
+
+/**
+ * Calls `act` when `key` is pressed by itself, unless the focus is on something that has its own use for it.
+ * @param {string} key
+ * @param {() => void} act
+ */
+export function onKey(key, act) {
+  addEventListener("keydown", (event) => {
+    if (event.key.toLowerCase() !== key.toLowerCase() || event.ctrlKey || event.metaKey || event.altKey) return;
+    const users = key.length > 1 ? "input, select, dialog" : "[type=search], [type=password], select, dialog";
+    if (event.defaultPrevented || (event.target instanceof Element && event.target.closest(users))) return;
+    event.preventDefault();
+    act();
+  });
+}
+
+/** @type {(count: number, noun: string) => string} */
+export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
+/** Widths are given in this unit, which follows the window. */
+export const rem = () => parseFloat(getComputedStyle(document.documentElement).fontSize);
 
 /**
  * Shows the characters that would hide or reorder the text around them.
@@ -65,12 +129,21 @@ export function duration(ms) {
   return ms < 120_000 ? `${(ms / 1000).toFixed(0)} s` : `${(ms / 60_000).toFixed(0)} min`;
 }
 
+export const inNaturalOrder = new Intl.Collator("en", { numeric: true }).compare;
+
 /**
  * Partitions in the order of their numbers, and the broker's own after the user's.
  * @type {(a: string, b: string) => number}
  */
 export const inPartitionOrder = (a, b) =>
-  Number(a.startsWith("__")) - Number(b.startsWith("__")) || a.localeCompare(b, "en", { numeric: true });
+  Number(a.startsWith("__")) - Number(b.startsWith("__")) || inNaturalOrder(a, b);
 
-/** @param {string} partition */
-export const shortName = (partition) => visible(partition.replace(/^__consumer_offsets(?=$|-\d+$)/, "…offsets"));
+/**
+ * Leaves out the middle, since names tend to differ at their ends.
+ * @param {string} text
+ * @param {number} length
+ */
+export function shortened(text, length) {
+  const all = [...visible(text)];
+  return (all.length > length ? [...all.slice(0, length / 2), "…", ...all.slice(1 - length / 2)] : all).join("");
+}

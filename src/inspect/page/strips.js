@@ -1,118 +1,146 @@
-// Each partition as a strip of its last records, coloured by fate.
+// Each partition as a strip of its last records, coloured by fate. Other producers' records stand apart.
 
-import { Refusal, call } from "./api.js";
-import { byId, html, inPartitionOrder, redraw, shortName, visible } from "./dom.js";
+import { byId, html, redraw, shortened, visible } from "./dom.js";
+import { statusIn } from "./partitions.js";
 
-/** @import { Broker, Detail, LogRecord, Strip } from "./api.js" */
+/** @import { Detail, LogRecord, Strip, Transaction } from "./api.js" */
+/** @import { Child } from "./dom.js" */
 /** @typedef {Strip | {partition: string, error: string}} Loaded */
+/** @typedef {(record: LogRecord) => {name: string, isOther: boolean}} Author */
 
-const STRIPS_MAX = 8;
-/** As `diagrams.css` has them: a record, and what a strip needs besides its records. */
-const RECORD_REM = 2.85;
-const MARGINS_REM = 17.5;
+export const RECORDS_SHOWN = 40;
+/** A longer name goes above its records. */
+const BESIDE_MAX_LENGTH = 24;
+/** Further back than this, the last stable offset may have scrolled out of sight, and is repeated at the end. */
+const IN_SIGHT_RECORDS = 8;
 
 /**
- * The partitions of a topic, or else those of the id's last transaction that had any.
- * @param {Broker} broker
- * @param {string} topic
+ * @param {Transaction[]} all
  * @param {Detail | undefined} detail
+ * @returns {Author}
  */
-export function partitionsToShow(broker, topic, detail) {
-  const count = broker.topics.find((it) => it.name === topic)?.partitions;
-  if (count) return Array.from({ length: count }, (_, index) => `${topic}-${index}`);
-  if (!detail) return [];
-  const start = detail.timeline.findLastIndex((step) => step.state === "Ongoing" && step.previous_state !== "Ongoing");
-  const added = detail.timeline.slice(Math.max(start, 0)).flatMap((step) => step.added);
-  return [...new Set([...detail.partitions, ...added])].sort(inPartitionOrder);
-}
-
-/**
- * @param {string[]} partitions
- * @returns {Promise<Loaded[]>}
- */
-export function loadStrips(partitions) {
-  const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
-  const count = Math.max(3, Math.floor((byId("strips", HTMLElement).clientWidth / rem - MARGINS_REM) / RECORD_REM));
-  /** @param {string} name */
-  async function load(name) {
-    const dash = name.lastIndexOf("-");
-    try {
-      return await call("GET", "records", { topic: name.slice(0, dash), partition: name.slice(dash + 1), count });
-    } catch (error) {
-      if (error instanceof Refusal) return { partition: name, error: error.message };
-      throw error;
-    }
-  }
-  return Promise.all(partitions.slice(0, STRIPS_MAX).map(load));
+function authors(all, detail) {
+  const ids = new Map(all.map((it) => [it.producer_id, it.transactional_id]));
+  // An id gets a new producer id when its epochs run out.
+  if (detail)
+    for (const step of detail.timeline) if (step.state) ids.set(step.fields?.producer_id, detail.transactional_id);
+  return ({ producer_id: producer }) => {
+    const id = producer === null ? undefined : ids.get(producer);
+    const name = id ?? (producer === null ? "no producer id" : `producer ${producer}`);
+    return { name, isOther: detail !== undefined && id !== detail.transactional_id };
+  };
 }
 
 /**
  * @param {LogRecord} record
  * @param {Strip} strip
+ * @param {Author} authorOf
+ * @param {HTMLElement | false} byline
  */
-function cell(record, strip) {
+function cell(record, strip, authorOf, byline) {
   const isHeld = record.offset >= strip.last_stable_offset && ["plain", "committed"].includes(record.fate);
   const sign = { "commit-marker": "✓", "abort-marker": "✕" }[record.fate];
   const isBinary = /[\0\ufffd]/.test(record.value ?? "");
+  const { name, isOther } = authorOf(record);
   const facts = [
     `offset ${record.offset}: ${record.fate}${isHeld ? ", held back by an earlier open transaction" : ""}`,
-    record.producer_id !== null && `producer ${record.producer_id}`,
+    `${isOther ? "from another producer:" : "from"} ${shortened(name, 80)}`,
     record.key !== null && `key ${record.key}`,
     record.value !== null && `value ${record.value}`,
   ];
   const title = facts.flatMap((fact) => (fact ? [visible(fact)] : [])).join("\n");
+  const look = `record ${record.fate}${isHeld ? " unreadable" : ""}${isOther ? " other" : ""}`;
   return html(
     "span",
-    { class: `record ${record.fate}${isHeld ? " unreadable" : ""}`, title },
+    { class: look, title, tabindex: -1, "data-key": record.offset },
     html("small", {}, String(record.offset)),
     html("b", {}, sign ?? (isBinary ? "⋯" : visible(record.value ?? ""))),
+    byline,
   );
 }
 
 /**
- * @param {Loaded} strip
- * @param {string[]} released The partitions in which the ending transaction is over.
+ * Under each run of another producer's records, whose they are.
+ * @param {LogRecord[]} records
+ * @param {Author} authorOf
+ * @returns {(index: number) => HTMLElement | false}
  */
-function row(strip, released) {
-  /** @type {(status: string, ...track: HTMLElement[]) => HTMLElement} */
-  const frame = (status, ...track) =>
+const bylines = (records, authorOf) => (index) => {
+  const { name, isOther } = authorOf(records[index]);
+  /** @param {LogRecord | undefined} record */
+  const isSame = (record) => record?.producer_id === records[index].producer_id;
+  if (!isOther || isSame(records[index - 1])) return false;
+  const byline = html("em", {}, shortened(name, 40));
+  // It may run on below the shown transaction's records, which have none.
+  const next = records.findIndex(
+    (it, at) => at > index && authorOf(it).isOther && !(isSame(it) && isSame(records[at - 1])),
+  );
+  byline.style.setProperty("--run", String((next < 0 ? records.length : next) - index));
+  return byline;
+};
+
+/**
+ * @param {Loaded} strip
+ * @param {string} own What the shown transaction does to the partition.
+ * @param {Author} authorOf
+ */
+function row(strip, own, authorOf) {
+  /** @type {(tags: string[][], ...track: Child[]) => HTMLElement} */
+  const frame = (tags, ...track) =>
     html(
       "div",
-      { class: "strip", "data-partition": strip.partition, "data-status": status },
+      { class: strip.partition.length > BESIDE_MAX_LENGTH ? "strip long" : "strip", "data-key": strip.partition },
       html(
         "div",
         { class: "name" },
-        html("b", { title: strip.partition }, shortName(strip.partition)),
-        html("span", {}, status),
+        html("b", {}, strip.partition),
+        ...tags.map(([status, text]) => html("span", { class: "tag", "data-status": status }, text ?? status)),
       ),
-      html("div", { class: "track" }, ...track),
+      html(
+        "div",
+        { class: "track", tabindex: 0, role: "group", "aria-label": strip.partition, "data-cursor": "row" },
+        html("div", {}, ...track),
+      ),
     );
-  if ("error" in strip) return frame("unavailable", html("span", { class: "hint" }, visible(strip.error)));
+  if ("error" in strip) return frame([["unavailable"]], html("span", { class: "hint" }, visible(strip.error)));
 
   const { records, last_stable_offset: stable, high_watermark: end } = strip;
-  const isOutOfSight = stable < (records[0]?.offset ?? stable);
-  const stableFlag = html("span", {}, `${isOutOfSight ? "◂ " : ""}last stable ${stable}`);
+  const bylineAt = bylines(records, authorOf);
+  const cells = records.map((record, index) => cell(record, strip, authorOf, bylineAt(index)));
+  const readable = records.filter((it) => it.offset < stable).length;
+  const isBefore = stable < (records[0]?.offset ?? stable);
+  const isFar = isBefore || records.length - readable > IN_SIGHT_RECORDS;
+  const oldestOpen = records.find((it) => it.offset === stable);
+  const holder = oldestOpen && authorOf(oldestOpen);
+  const isHeldByOther = stable < end && (holder ? holder.isOther || own === "free" : own !== "held");
+  const tags = [
+    ...(own === "free" && isHeldByOther ? [] : [[own]]),
+    ...(isHeldByOther ? [["other", `held by ${shortened(holder?.name ?? "another", 24)}`]] : []),
+  ];
   return frame(
-    stable < end ? "held" : released.includes(strip.partition) ? "released" : "free",
-    ...records.filter((it) => it.offset < stable).map((it) => cell(it, strip)),
-    html("span", { class: "flag stable" }, stableFlag),
-    ...records.filter((it) => it.offset >= stable).map((it) => cell(it, strip)),
-    html("span", { class: "flag end" }, html("span", {}, `high watermark ${end}`)),
+    tags,
+    ...cells.slice(0, readable),
+    !isBefore &&
+      html("div", { class: "flag stable", "data-key": `stable ${stable}` }, html("span", {}, `last stable ${stable}`)),
+    ...cells.slice(readable),
+    html(
+      "div",
+      { class: "flag end", "data-key": "end" },
+      isFar && html("small", {}, `◂ last stable ${stable}`),
+      html("span", {}, `high watermark ${end}`),
+    ),
   );
 }
 
 /**
  * @param {Loaded[]} strips
- * @param {number} total How many partitions there are to show.
+ * @param {Transaction[]} all
  * @param {Detail | undefined} detail
  */
-export function drawStrips(strips, total, detail) {
-  const isEnding = detail?.state.startsWith("Prepare");
-  const released = detail && isEnding ? detail.partitions.filter((it) => !detail.holds.includes(it)) : [];
-  redraw(byId("strips", HTMLElement), [strips, total, released], () => {
-    const rows = strips.map((strip) => row(strip, released));
-    const hint =
-      total === 0 ? "The partitions that a transaction writes to appear here." : `and ${total - rows.length} more`;
-    return total === 0 || total > rows.length ? [...rows, html("p", { class: "hint" }, hint)] : rows;
-  });
+export function drawStrips(strips, all, detail) {
+  const [statusOf, authorOf] = [statusIn(detail), authors(all, detail)];
+  const rows = strips.map((strip) => row(strip, statusOf(strip.partition), authorOf));
+  const isSearching = !byId("pager", HTMLElement).hidden;
+  const hint = isSearching ? "No partition matches." : "The partitions that a transaction writes to appear here.";
+  redraw(byId("strips", HTMLElement), ...rows, rows.length === 0 && html("p", { class: "hint" }, hint));
 }

@@ -1,38 +1,87 @@
-// Says in words where the chosen transaction stands, and what a crash would do to it there.
+// Says in words where the chosen transaction stands, why it was aborted, and what a crash would do to it there.
 
-import { byId, duration, html, redraw, visible } from "./dom.js";
+import { counted, duration, html, visible } from "./dom.js";
 
-/** @import { Detail } from "./api.js" */
+/** @import { Detail, Step } from "./api.js" */
 
 /** @type {Record<string, string>} */
-const IDLE = {
+const STORIES = {
   Empty: "The producer has its id and epoch. Its first write opens a transaction.",
+  Ongoing: "Open. In each partition, read_committed consumers stop at its first record.",
   CompleteCommit:
     "Committed. Every partition has its marker, so read_committed consumers get the records when they reach them.",
-  CompleteAbort: "Aborted. The records stay in the log, and read_committed consumers skip them.",
+  CompleteAbort: "The records stay in the log, and read_committed consumers skip them.",
+  Dead: "The id was unused for transactional.id.expiration.ms, and is forgotten.",
 };
 
 /** @param {Detail} detail */
-function story({ state, paused, partitions, holds }) {
+function story({ state, paused, partitions, holds, producer_id: producer, timeline }) {
+  const newest = timeline.findLast((step) => step.kind !== "say" && step.kind !== "note");
+  if (newest?.kind === "crash") return "The broker is gone. Only what is in its logs is left.";
   if (paused?.point === "before-prepare") {
     return "The transaction is to end, but no decision is logged yet. After a crash here it would still be open.";
   }
-  if (state === "Ongoing") return "Open. In each partition, read_committed consumers stop at its first record.";
-  if (state in IDLE) return IDLE[state];
+  if (producer === null && state === "Empty") return "The coordinator has not given this id a producer id yet.";
+  if (state in STORIES) return STORIES[state];
+  const [done, total] = [partitions.length - holds.length, partitions.length];
+  const progress = ` and ${done} of ${counted(total, "partition")} ${done === 1 || total === 1 ? "is" : "are"} released`;
   const outcome = state === "PrepareCommit" ? "commit" : "abort";
-  const done = partitions.length - holds.length;
-  const progress = `${done} of ${partitions.length} partitions ${done === 1 ? "is" : "are"} released`;
-  return `The ${outcome} is decided and ${progress}. After a crash here, the restart would finish it.`;
+  return `The ${outcome} is decided${total > 0 ? progress : ""}. After a crash here, the restart would finish it.`;
+}
+
+/** @param {Step | undefined} abort The change to PrepareAbort, if the timeline still has it. */
+function causeOf(abort) {
+  const { cause, client, timeout_ms: timeout } = abort?.fields ?? {};
+  /** @type {Record<string, string>} */
+  const causes = {
+    EndTxn: "its producer asked for that with EndTxn.",
+    fenced: `it was fenced. ${client ? `The client ${client}` : "A new producer"} claimed the id while it was open.`,
+    timeout: `it timed out after ${duration(timeout ?? 0)} (transaction.timeout.ms), and its producer is fenced.`,
+    operator: "an operator ran klamm txn abort, and its producer is fenced.",
+  };
+  const isLost = abort?.kind === "replayed";
+  return (
+    causes[cause] ??
+    (isLost
+      ? "the broker has restarted since, and its log does not say who asked."
+      : "the timeline no longer says why.")
+  );
+}
+
+/**
+ * What has gone wrong lately: an abort, a fenced producer, a refusal.
+ * @param {Detail} detail
+ */
+function troubles({ state, timeline }) {
+  const changes = timeline.filter((step) => step.state);
+  const decision = changes.findLast((step) => step.state?.startsWith("Prepare"));
+  const abort = decision?.state === "PrepareAbort" ? decision : undefined;
+  const [before, newest] = [changes.at(-2)?.fields, changes.at(-1)?.fields];
+  const isTakenOver = state === "Empty" && before && newest?.producer_epoch > before.producer_epoch;
+  const hasEnded =
+    state.endsWith("Abort") || (abort?.fields?.cause === "fenced" && changes.at(-3) === abort && state === "Empty");
+  // A refusal is news until a transaction commits after it. CONCURRENT_TRANSACTIONS only means "ask again".
+  const lastCommit = timeline.findLastIndex((step) => step.state === "CompleteCommit");
+  const refusal = timeline
+    .slice(lastCommit + 1)
+    .findLast((step) => step.kind === "refusal" && step.error !== "CONCURRENT_TRANSACTIONS");
+  const claimant = newest?.client ? `the client ${newest.client}` : "a new producer";
+  return [
+    hasEnded && ["Aborted", causeOf(abort)],
+    !hasEnded &&
+      isTakenOver && ["Fenced", `${claimant} claimed the id, so epochs before ${newest?.producer_epoch} are refused.`],
+    !hasEnded && abort && ["The transaction before was aborted", causeOf(abort)],
+    refusal && [`Refused with ${refusal.error}`, refusal.detail],
+  ].flatMap((it) => (it ? [html("p", { class: "cause" }, html("b", {}, `${it[0]}: `), visible(it[1]))] : []));
 }
 
 /** @param {Detail} detail */
-function portrait(detail) {
+export function portrait(detail) {
   const { paused, time_left_ms: left } = detail;
   const place = paused?.partition ?? paused?.api;
-  const change = detail.epochs.at(-1);
   const facts = [
-    ["producer", String(detail.producer_id)],
-    ["epoch", String(detail.producer_epoch), change && visible(change.cause)],
+    ["producer", detail.producer_id?.toString()],
+    ["epoch", detail.producer_epoch?.toString()],
     ["times out in", left !== null && duration(Math.ceil(left / 1000) * 1000)],
     ["client", detail.client && visible(detail.client)],
   ];
@@ -40,38 +89,17 @@ function portrait(detail) {
     html(
       "div",
       { class: "headline" },
-      html("b", { class: "id" }, visible(detail.transactional_id)),
+      html("b", { class: detail.transactional_id.length > 50 ? "id long" : "id" }, visible(detail.transactional_id)),
       html("span", { class: "pill", "data-state": detail.state }, detail.state),
+      detail.timeline.at(-1)?.kind === "replayed" &&
+        html("span", { class: "hint" }, "as read from __transaction_state"),
       paused && html("span", { class: "pill paused" }, `paused at ${paused.point}${place ? ` of ${place}` : ""}`),
-    ),
-    html("p", {}, story(detail)),
-    html(
-      "dl",
-      {},
-      ...facts.map(
-        ([name, value, hint]) =>
-          value && html("div", { title: hint || "" }, html("dt", {}, name), html("dd", {}, value)),
+      html(
+        "dl",
+        {},
+        ...facts.map(([name, value]) => value && html("div", {}, html("dt", {}, name), html("dd", {}, value))),
       ),
     ),
+    html("div", { "aria-live": "polite" }, ...troubles(detail), html("p", {}, story(detail))),
   ];
-}
-
-const welcome = () => [
-  html("div", { class: "headline" }, html("b", {}, "No transactions yet")),
-  html(
-    "p",
-    {},
-    "Start a producer that has a ",
-    html("code", {}, "transactional.id"),
-    ", or run ",
-    html("code", {}, "klamm experiment --bootstrap HOST:PORT"),
-    ", and watch it here.",
-  ),
-];
-
-/** @param {Detail | undefined} detail */
-export function drawSummary(detail) {
-  const parts = detail ? portrait(detail) : welcome();
-  const text = parts.map((part) => part.textContent);
-  redraw(byId("summary", HTMLElement), text, () => parts);
 }

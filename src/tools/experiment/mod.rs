@@ -42,6 +42,10 @@ pub struct Options {
     #[arg(long, value_name = "NAME", conflicts_with_all = ["bootstrap", "name", "against", "against_config", "command_config", "client_properties", "keep_topics", "json", "csv", "report", "Sweep"])]
     scenario: Option<Scenario>,
 
+    /// Writes one HTML file that replays the scenario step by step
+    #[arg(long, value_name = "FILE.html", requires = "scenario")]
+    save: Option<std::path::PathBuf>,
+
     #[command(flatten)]
     brokers: Brokers,
 

@@ -79,6 +79,10 @@ pub enum Failure {
         "the broker has no messages of {0:?}: it keeps only the latest, and none from before its start"
     )]
     NoMessagesOf(String),
+    #[error("there is nothing to save: the broker has forgotten the timeline of {0:?}")]
+    NoTimelineOf(String),
+    #[error(transparent)]
+    NotSaved(std::io::Error),
     #[error("there is no rule to wait for")]
     NoRule,
     #[error("rule {id} will never fire {times} times")]

@@ -1,11 +1,13 @@
 //! `klamm txn`.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::print::{self, or_dash, table, whole_duration};
 use super::{Failure, Http, diagram, fault, mermaid};
 use crate::inspect::fold;
 use crate::inspect::views::{Messages, Step, Transaction, TransactionDetail};
+use crate::tools::recording::{self, Recording};
 
 /// How often `--actors --follow` asks for more.
 const FOLLOW_EVERY: Duration = Duration::from_millis(100);
@@ -33,6 +35,9 @@ pub enum Command {
         /// Shows each partition of a wide transaction, in place of one line for all
         #[arg(long)]
         unfold: bool,
+        /// Also writes one HTML file that replays the timeline step by step
+        #[arg(long, value_name = "FILE.html", conflicts_with = "follow")]
+        save: Option<PathBuf>,
     },
     /// Aborts an open transaction through the coordinator, and fences its producer
     Abort { id: String },
@@ -50,9 +55,11 @@ pub(super) fn run(command: Command, http: &Http) -> Result<(), Failure> {
             mermaid,
             actors,
             unfold,
+            save,
         } => {
             let mut detail: TransactionDetail =
                 http.get("/api/transaction", &[("id", Some(&id))])?;
+            save.map_or(Ok(()), |path| save_run(&id, &path, http))?;
             if actors {
                 detail.timeline = messages_of(&id, 0, http)?;
             }
@@ -81,6 +88,15 @@ pub(super) fn run(command: Command, http: &Http) -> Result<(), Failure> {
         }
     }
     Ok(())
+}
+
+fn save_run(id: &str, path: &Path, http: &Http) -> Result<(), Failure> {
+    let mut run = Recording::new("klamm txn show");
+    run.add(http.get("/api/excerpt", &[("id", Some(id))])?);
+    if run.steps().is_empty() {
+        return Err(Failure::NoTimelineOf(id.into()));
+    }
+    recording::save(path, &[run]).map_err(Failure::NotSaved)
 }
 
 fn messages_of(id: &str, after: u64, http: &Http) -> Result<Vec<Step>, Failure> {

@@ -3,6 +3,7 @@
 mod basics;
 mod crashes;
 mod offsets;
+mod recorder;
 mod sequences;
 mod stage;
 mod zombies;
@@ -10,8 +11,12 @@ mod zombies;
 use clap::ValueEnum;
 
 use self::stage::{Cut, Stage};
+use super::output::note;
 use super::{Options, Stop, Verdict};
+use crate::tools::recording::{self, Recording};
 use crate::types::TxnProtocol::{V1, V2};
+
+const PASS: &str = "PASS: every claim held";
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Scenario {
@@ -63,6 +68,21 @@ impl Scenario {
     }
 
     pub async fn play(self, options: &Options) -> Result<Verdict, Stop> {
+        (options.save.as_deref()).map_or(Ok(()), recording::check_path)?;
+        let mut runs = Vec::new();
+        let verdict = self.play_each_protocol(options, &mut runs).await?;
+        if let Some(path) = &options.save {
+            recording::save(path, &runs)?;
+            note(&format!("saved the run in {}", path.display()));
+        }
+        Ok(verdict)
+    }
+
+    async fn play_each_protocol(
+        self,
+        options: &Options,
+        runs: &mut Vec<Recording>,
+    ) -> Result<Verdict, Stop> {
         let protocols = match &options.protocol[..] {
             [] if self == Self::LateEndTxn => &[V1, V2],
             [] => &[V2][..],
@@ -71,18 +91,24 @@ impl Scenario {
         let entry = self.to_possible_value().expect("no scenario is hidden");
         let summary = entry.get_help().cloned().unwrap_or_default();
         for &protocol in protocols {
+            let title = format!("{} ({protocol:?}): {summary}", entry.get_name());
             let mut slowness = 1;
             loop {
-                let mut stage = Stage::set(options, protocol, self.fault_rules(), slowness).await?;
-                stage.print(&format!("{} ({protocol:?}): {summary}", entry.get_name()))?;
+                let mut stage =
+                    Stage::set(options, &title, protocol, self.fault_rules(), slowness).await?;
+                stage.print(&title)?;
                 match self.tell(&mut stage).await {
-                    Ok(()) => break stage.print("\nPASS: every claim held\n")?,
+                    Ok(()) => {
+                        runs.extend(stage.take_recording(PASS)?);
+                        break stage.print(&format!("\n{PASS}\n"))?;
+                    }
                     Err(Cut::TooSlow) => {
                         stage.print("\nThis machine was too slow. Again, with more time.\n")?;
                         slowness *= 4;
                     }
                     Err(Cut::Broken(claim)) => {
                         stage.print(&format!("\nFAIL: {claim}"))?;
+                        runs.extend(stage.take_recording(&format!("FAIL: {claim}"))?);
                         return Ok(Verdict::Violated);
                     }
                     Err(Cut::Stopped(stop)) => return Err(stop),

@@ -1,10 +1,12 @@
 //! What every scenario needs: a broker, a narrator, the actor log, and claims.
 
+use std::cell::RefCell;
 use std::fmt::Debug;
 use std::io::{self, Write};
 
 use serde_json::Value;
 
+use super::recorder::{self, Recorder};
 use crate::events::escape;
 use crate::network::ClientError;
 use crate::tools::client::{Client, Cluster, Reader, TxnProducer, Write as Batch};
@@ -12,6 +14,7 @@ use crate::tools::dump::{self, Fate, Line};
 use crate::tools::experiment::output::pass_on_warning;
 use crate::tools::experiment::temporary::TemporaryBroker;
 use crate::tools::experiment::{ExperimentError, Options, Stop};
+use crate::tools::recording::{CaptionKind, Recording};
 use crate::types::{ErrorCode, Isolation, TopicPartition, TxnProtocol, TxnResult};
 
 pub const ORDERS: &str = "orders";
@@ -19,8 +22,8 @@ pub const PAYMENTS: &str = "payments";
 pub const SHIPMENTS: &str = "shipments";
 const TOPICS: [&str; 3] = [ORDERS, PAYMENTS, SHIPMENTS];
 
-/// Appends are logged at debug level.
-const LOG_FILTER: &str = "klamm=info,klamm::events=debug";
+/// Appends are logged at debug level, and the timeline before a crash at trace level.
+const LOG_FILTER: &str = "klamm=info,klamm::events=debug,klamm::inspect::excerpt=trace";
 const SHOWN_EVENTS: [&str; 4] = ["txn.", "produce.", "group.", "fault."];
 /// The longest that a broker allows by default, so that no story times out by accident.
 pub const TIMEOUT_MAX_MS: i32 = 900_000;
@@ -94,11 +97,13 @@ pub struct Stage {
     /// The factor by which a story stretches its timeout.
     pub slowness: i32,
     steps: u32,
+    recorder: Option<RefCell<Recorder>>,
 }
 
 impl Stage {
     pub async fn set(
         options: &Options,
+        title: &str,
         protocol: TxnProtocol,
         fault_rules: &str,
         slowness: i32,
@@ -109,9 +114,18 @@ impl Stage {
             format!("klamm.faults.rules={fault_rules}"),
         ];
         settings.extend(options.overrides.iter().cloned());
+        let mut recorder = options.save.is_some().then(|| Recorder::new(title));
+        settings.extend(
+            recorder
+                .iter()
+                .flat_map(|_| recorder::SETTINGS.map(Into::into)),
+        );
         let mut broker = TemporaryBroker::new(settings, LOG_FILTER)?;
         let (address, lines) = broker.start().await?;
         lines.iter().for_each(pass_on_warning);
+        if let Some(recorder) = &mut recorder {
+            lines.iter().for_each(|line| recorder.hear(line));
+        }
         let cluster = Cluster::new(vec![address], options.timeout);
         let reader = cluster.client("reader", protocol);
         for topic in TOPICS {
@@ -124,7 +138,20 @@ impl Stage {
             protocol,
             slowness,
             steps: 0,
+            recorder: recorder.map(RefCell::new),
         })
+    }
+
+    fn record(&self, kind: CaptionKind, text: &str) -> io::Result<()> {
+        (self.recorder.iter()).try_for_each(|it| it.borrow_mut().caption(kind, text))
+    }
+
+    /// With `--save`, the story up to here.
+    pub fn take_recording(&mut self, verdict: &str) -> io::Result<Option<Recording>> {
+        let recorder = self.recorder.take();
+        recorder
+            .map(|it| it.into_inner().finish(verdict))
+            .transpose()
     }
 
     pub fn print(&self, text: &str) -> io::Result<()> {
@@ -134,6 +161,7 @@ impl Stage {
     /// Begins the next step.
     pub fn say(&mut self, narration: &str) -> io::Result<()> {
         self.steps += 1;
+        self.record(CaptionKind::Say, narration)?;
         let mut line = format!("\n{}.", self.steps);
         for word in narration.split_whitespace() {
             if line.len() + word.len() >= NARRATION_WIDTH {
@@ -200,7 +228,10 @@ impl Stage {
     fn show(&self, line: &Value) -> io::Result<()> {
         let [event, actor, message] =
             ["event", "actor", "message"].map(|name| line[name].as_str().unwrap_or_default());
-        if line["level"] == "INFO" && !SHOWN_EVENTS.iter().any(|it| event.starts_with(it)) {
+        (self.recorder.iter()).for_each(|it| it.borrow_mut().hear(line));
+        let is_routine =
+            line["level"] == "INFO" && !SHOWN_EVENTS.iter().any(|it| event.starts_with(it));
+        if is_routine || line["level"] == "TRACE" {
             return Ok(());
         }
         self.print(&escape(format!("   | {actor:21} {message}")))
@@ -209,6 +240,7 @@ impl Stage {
     pub async fn await_crash(&mut self) -> Played {
         while self.show_next_line("a crash").await?.is_some() {}
         let ending = self.broker.reap();
+        (self.recorder.iter_mut()).for_each(|it| it.get_mut().crashed());
         Ok(self.print(&format!("   the broker is gone ({ending})"))?)
     }
 
@@ -231,6 +263,7 @@ impl Stage {
             let broken = format!("{claim}: expected {expected:?}, found {found:?}");
             return Err(Cut::Broken(broken));
         }
+        self.record(CaptionKind::Note, &format!("✓ {claim}"))?;
         Ok(self.print(&format!("   ✓ {claim}"))?)
     }
 

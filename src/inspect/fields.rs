@@ -1,0 +1,66 @@
+//! The typed fields of a timeline's steps, from which a saved run works out each moment's state.
+
+use serde_json::{Value, json};
+
+use crate::events::{Cause, Event};
+use crate::types::Producer;
+
+pub fn fields_of(event: &Event) -> Value {
+    match event {
+        Event::Transition(it) => with(
+            &it.producer,
+            json!({
+                "cause": it.cause.name(),
+                "client": it.client.as_ref().map(ToString::to_string),
+                "timeout_ms": it.timeout_ms,
+            }),
+        ),
+        Event::Replayed {
+            producer, cause, ..
+        } => with(producer, json!({ "cause": cause.map(Cause::name) })),
+        Event::Appended {
+            partition,
+            producer,
+            first_offset,
+            last_offset,
+        } => with(
+            producer,
+            json!({
+                "partition": partition.to_string(),
+                "first_offset": first_offset.0,
+                "last_offset": last_offset.0,
+            }),
+        ),
+        Event::Marker {
+            partition,
+            producer,
+            offset,
+            last_stable_offset,
+            ..
+        } => with(
+            producer,
+            json!({
+                "partition": partition.to_string(),
+                "first_offset": offset.0,
+                "last_offset": offset.0,
+                "last_stable_offset": last_stable_offset.0,
+            }),
+        ),
+        Event::WriteRefused { producer, .. } | Event::RequestRefused { producer, .. } => {
+            with(producer, json!({}))
+        }
+        Event::FaultFired(hit) | Event::FaultReleased(hit) => json!({
+            "rule": hit.rule_id,
+            "point": hit.point,
+            "action": hit.action,
+            "partition": hit.partition.as_ref().map(ToString::to_string),
+        }),
+        _ => Value::Null,
+    }
+}
+
+fn with(producer: &Producer, mut fields: Value) -> Value {
+    fields["producer_id"] = producer.id.0.into();
+    fields["producer_epoch"] = producer.epoch.0.into();
+    fields
+}
