@@ -46,10 +46,23 @@ def main() -> None:
         with CONTENDERS["kafka"].create(Path(root)) as kafka:
             experiment("--bootstrap", kafka.address, "--duration", f"{KAFKA_WARM_UP_RUNS * run_ms}ms")
             await_rest([kafka])
-            against = ["--against", f"Kafka={kafka.address}", "--report", report]
+            against: list[str | Path] = ["--against", f"Kafka={kafka.address}", "--report", report]
             print(experiment(*KLAMM_SETTINGS, "--producers", "1,4,16", *timing, *against))
         photograph(report, options.picture)
-    print(experiment(*KLAMM_SETTINGS, "--producers", "1,16", "--reader", "on,off", "--duration", f"{run_ms // 2}ms", "--repeat", options.runs), end="")
+    print(
+        experiment(
+            *KLAMM_SETTINGS,
+            "--producers",
+            "1,16",
+            "--reader",
+            "on,off",
+            "--duration",
+            f"{run_ms // 2}ms",
+            "--repeat",
+            options.runs,
+        ),
+        end="",
+    )
 
 
 if __name__ == "__main__":

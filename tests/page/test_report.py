@@ -57,7 +57,11 @@ def test_it_plots_each_broker_over_the_sweep(page, tmp_path, broker):
 
 
 def test_markup_stays_text_and_secrets_stay_out(page, tmp_path, start_broker):
-    other = start_broker({"klamm.cluster.id": "<b>id</b>", "broker.rack": MARKUP})
+    other = start_broker({"broker.rack": MARKUP})
+    other.stop()
+    meta = other.data / "meta.properties"
+    meta.write_text(re.sub(r"cluster\.id=.*", "cluster.id=<b>id</b>", meta.read_text()))
+    other.start()
     settings = ["--override", f"broker.rack={MARKUP}", "--override", "ssl.keystore.password=sesame"]
     open_report(page, tmp_path, *settings, "--name", "<script>", "--against", f"{MARKUP}={other.address}")
 
