@@ -150,6 +150,17 @@ fn a_response_is_known_by_its_request_by_a_flag_or_by_a_guess() {
     assert!(whole(&[], format!("{request}\n{response}")).contains("ApiVersions v3 response"));
     assert!(whole(&["--response", "apiversions:4"], response).contains("ApiVersions v4 response"));
     assert!(whole(&["--response", "18:4"], &response[9..]).contains("without its size"));
+    let unsupported = decode(
+        &[],
+        "0000000a 0012 04d2 00000007 ffff  0000000a 00000007 0023 00000000",
+    );
+    for expected in [
+        "ApiVersions v1234 request",
+        "ApiVersions v0 response",
+        "(UNSUPPORTED_VERSION)",
+    ] {
+        assert!(unsupported.out.contains(expected), "{}", unsupported.out);
+    }
     let guessed = whole(&[], response);
     assert!(
         guessed.starts_with("ApiVersions") && guessed.contains("guess"),
@@ -189,7 +200,7 @@ fn a_broken_frame_is_told_with_its_place_and_cause() {
         error
     });
     insta::assert_snapshot!(errors.concat(), @r#"
-    klamm: the frame breaks at offset 0 (0x0), in size: it says 32, but is followed by 24 bytes
+    klamm: the frame breaks at offset 0 (0x0), in size: it says 32, but is followed by 24 bytes; and at offset 25 (0x19), in body.topics[0].name: this COMPACT_STRING gives its length as 3, but only 2 bytes are left
     klamm: the frame breaks at offset 0 (0x0), in size: it says 36, but is followed by 32 bytes; a size does not count its own 4 bytes
     klamm: the frame breaks at offset 0 (0x0), in size: it says 536870912, but is followed by 32 bytes; a size is written with its high byte first
     klamm: the frame breaks at offset 36 (0x24): 1 byte is left over after the last field

@@ -51,6 +51,8 @@ fn failure(output: Output) -> String {
 fn the_actors_messages_are_drawn_between_their_lanes() {
     let broker = committed(2, "true");
     let diagram = show(&broker, &["--actors"]);
+    let (init, diagram) = diagram.split_once("\n\n").unwrap();
+    assert!(init.contains("Empty → Empty"));
     let lanes = diagram.lines().take_while(|it| it.starts_with(' '));
     let lanes = Vec::from_iter(lanes.map(|it| it.trim_start_matches([' ', '│'])));
     assert_eq!(lanes[..3], ["client", "connection/1", "txn-coordinator"]);
@@ -69,19 +71,15 @@ fn the_actors_messages_are_drawn_between_their_lanes() {
         ],
         ['├', '►']
     );
-    assert!(
-        diagram
-            .trim_end()
-            .lines()
-            .last()
-            .unwrap()
-            .contains("→ CompleteCommit")
-    );
+    assert!(diagram.contains("→ CompleteCommit") && diagram.ends_with(" client\n"));
 
     let mermaid = show(&broker, &["--actors", "--mermaid"]);
-    let [coordinator, partition] =
-        ["txn-coordinator", "partition/orders-1"].map(|it| (column(it) - 14) / 4);
-    assert!(mermaid.contains(&format!("participant L{partition} as partition/orders-1")));
+    let [coordinator, partition] = ["txn-coordinator", "partition/orders-1"].map(|lane| {
+        let mut keys = mermaid
+            .lines()
+            .filter_map(|it| it.strip_prefix("    participant L")?.split_once(" as "));
+        keys.find(|it| it.1 == lane).unwrap().0
+    });
     assert!(mermaid.contains(&format!("L{coordinator}->>L{partition}: WriteTxnMarker\n")));
     assert!(mermaid.contains(&format!(
         "L{partition}-->>L{coordinator}: WriteTxnMarker ok"
@@ -149,6 +147,7 @@ fn a_wrong_address_is_named() {
             (&*closed, "cannot reach"),
             (&kafka, "not the port of its Kafka clients"),
             ("127.0.0.1 9094", "is not an address"),
+            ("https://127.0.0.1:9094", "is not an address"),
             ("127.0.0.1:99999", "is not an address"),
         ] {
             let refusal = failure(

@@ -183,7 +183,8 @@ impl Frame<'_> {
                 let size_problem = self.size_problem(&outcome);
                 let is_whole = outcome.problem.is_none();
                 let is_exact = outcome.is_complete && outcome.reached == limit;
-                let is_placed = has_size && size_problem.is_none() && outcome.is_complete;
+                let makes_sense = outcome.is_complete || outcome.has_request_header;
+                let is_placed = has_size && size_problem.is_none() && makes_sense;
                 let rank = (
                     is_exact && size_problem.is_none(),
                     is_exact,
@@ -275,10 +276,10 @@ fn header_hint(bytes: &Bytes, outcome: &Outcome) -> Option<String> {
     Some(
         match schema.response_header_has_tags && version >= schema.flexible_since {
             true => format!(
-                "It would be whole if its header needed no tagged fields. In {key} v{version}, a 00 follows the correlation id."
+                "The likely cause: its header lacks the tagged fields of {key} v{version}. Put a 00 after the correlation id."
             ),
             false => format!(
-                "It would be whole if its header had tagged fields. In {key} v{version}, the body follows the correlation id at once."
+                "The likely cause: its header has tagged fields, and that of {key} v{version} has none. Take out the 00 after the correlation id."
             ),
         },
     )

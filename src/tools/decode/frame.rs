@@ -39,6 +39,7 @@ pub struct Outcome {
     /// As far as the header tells.
     pub api: Option<(ApiKey, i16)>,
     pub correlation_id: Option<i32>,
+    pub has_request_header: bool,
     /// Whether all of the message's fields were there.
     pub is_complete: bool,
     /// Where the walk ended.
@@ -53,13 +54,15 @@ impl Reading {
             reading: self,
             api: None,
             correlation_id: None,
+            has_request_header: false,
             is_complete: false,
             reached: self.start,
             problem: None,
         };
         let broken = self.message(&mut walk, &mut outcome).err();
         outcome.is_complete = broken.is_none();
-        outcome.reached = broken.as_ref().map_or(walk.position(), |it| it.offset);
+        let stopped_at = broken.as_ref().map_or(walk.position(), |it| it.offset);
+        outcome.reached = outcome.reached.max(stopped_at);
         let spare = self.limit - outcome.reached;
         let left_over = (spare > 0).then(|| {
             let cause = format!("{} left over after the last field", bytes_are(spare));
@@ -127,6 +130,7 @@ fn request_header(walk: &mut Walk<'_>, outcome: &mut Outcome) -> Walked<Shape> {
     outcome.api = Some((key, version));
     outcome.correlation_id = Some(read(walk, "correlation_id", "INT32")?);
     walk.field("client_id", &Option::<Text>::shape())?;
+    (outcome.has_request_header, outcome.reached) = (true, walk.position());
     let schema = known(key, version).map_err(|cause| walk.broken(start + 2, cause))?;
     walk.reader.layout = Layout::new(version, schema.flexible_since);
     if walk.reader.layout.flexible {

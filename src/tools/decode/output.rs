@@ -79,7 +79,9 @@ impl<'a, W: Write> Output<'a, W> {
         if !self.is_json {
             choice.notes.iter().try_for_each(|note| self.line(note))?;
         }
-        Ok(problems.map(placed).next())
+        Ok(problems
+            .map(placed)
+            .reduce(|first, second| format!("{first}; and {second}")))
     }
 
     fn row(&mut self, number: usize, row: &Row<'_>) -> io::Result<()> {

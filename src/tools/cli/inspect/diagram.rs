@@ -14,6 +14,8 @@ const LANE_WIDTH: usize = 4;
 /// Fields are cut to fit, but to no less than `DETAIL_MIN`.
 const WIDTH_MAX: usize = 132;
 const DETAIL_MIN: usize = 40;
+/// A longer diagram names its lanes again at the end, which is the part that stays in view.
+const SCREEN_LINES: usize = 24;
 
 /// The lanes in which a step begins and ends.
 pub fn ends_of(step: &Step) -> [Vec<&str>; 2] {
@@ -51,9 +53,12 @@ pub fn lanes_of(steps: &[Step]) -> Vec<&str> {
     lanes
 }
 
-/// One diagram for each transaction, since each has lanes of its own.
+/// One diagram for each transaction and each InitProducerId, since each has lanes of its own.
 pub fn draw(steps: &[Step]) -> Vec<String> {
-    let is_end = |it: &Step| (it.state.as_ref()).is_some_and(|state| state.starts_with("Complete"));
+    let is_end = |it: &Step| match &it.state {
+        Some(state) => state.starts_with("Complete"),
+        None => it.to == ["client"] && it.label == "InitProducerId ok",
+    };
     let diagrams = Vec::from_iter(steps.split_inclusive(is_end).map(draw_one));
     diagrams.join(&String::new())
 }
@@ -87,6 +92,9 @@ fn draw_one(steps: &[Step]) -> Vec<String> {
         let room = WIDTH_MAX.saturating_sub(start.chars().count() + 2);
         let line = format!("{start}  {}", cut(&step.detail, room.max(DETAIL_MIN)));
         lines.push(line.trim_end().to_owned());
+    }
+    if lines.len() > SCREEN_LINES {
+        lines.extend(lanes.iter().enumerate().rev().map(heading));
     }
     lines
 }

@@ -94,7 +94,9 @@ impl Http {
         let address = address.trim_start_matches("http://").trim_end_matches('/');
         // A port that cannot be read would be taken for 80.
         let port = address.rsplit_once(':').map(|it| it.1);
-        match port.is_none_or(|it| it.parse::<u16>().is_ok() || it.ends_with(']')) {
+        match port.is_none_or(|it| it.parse::<u16>().is_ok() || it.ends_with(']'))
+            && !address.contains("://")
+        {
             true => Ok(format!("http://{address}{path}")),
             false => Err(Failure::NotAnAddress(self.address.clone())),
         }
