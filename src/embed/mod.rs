@@ -119,6 +119,11 @@ impl Broker {
         steps.map(Step::new).collect()
     }
 
+    /// The steps of all ids after a sequence, for the shell. It too can be read after a crash.
+    pub(crate) fn excerpt(&self, after: u64) -> crate::inspect::views::Excerpt {
+        crate::inspect::excerpt(&self.run.witness.timeline, None, after)
+    }
+
     /// False after [`stop`](Self::stop), [`crash`](Self::crash) or a `crash` fault, until a restart.
     pub fn is_running(&self) -> bool {
         !self.run.witness.is_down()

@@ -7,5 +7,6 @@ mod dump;
 mod experiment;
 mod recording;
 mod running;
+mod shell;
 
 pub use cli::main;

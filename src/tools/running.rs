@@ -1,11 +1,12 @@
 //! How a client command runs and ends: its exit status, signals, and a reader that goes away.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::os::fd::AsFd;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
+use tokio::net::unix::pipe;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::LocalSet;
 use tokio_util::sync::CancellationToken;
@@ -41,14 +42,32 @@ pub fn run_to_end(work: impl Future<Output = Result<(), Failure>>) -> ExitCode {
 
 /// One line on standard error. It may quote a broker or a user.
 pub fn warn(text: impl ToString) {
-    use io::Write;
     let _ = writeln!(io::stderr(), "klamm: {}", escape(text.to_string()));
+}
+
+/// The signal of a terminal that is closed.
+pub struct Hangup(Option<Signal>);
+
+impl Hangup {
+    /// Catching it would undo `nohup`, under which standard error is never a terminal.
+    pub fn catch_if(is_wanted: bool) -> io::Result<Self> {
+        let caught =
+            (is_wanted && io::stderr().is_terminal()).then(|| signal(SignalKind::hangup()));
+        caught.transpose().map(Self)
+    }
+
+    pub async fn next(&mut self) {
+        match &mut self.0 {
+            Some(signal) => signal.recv().await.unwrap_or_default(),
+            None => std::future::pending().await,
+        }
+    }
 }
 
 pub struct Signals {
     interrupt: Signal,
     terminate: Signal,
-    hangup: Signal,
+    hangup: Hangup,
 }
 
 impl Signals {
@@ -57,7 +76,7 @@ impl Signals {
         Ok(Self {
             interrupt: signal(SignalKind::interrupt())?,
             terminate: signal(SignalKind::terminate())?,
-            hangup: signal(SignalKind::hangup())?,
+            hangup: Hangup::catch_if(true)?,
         })
     }
 
@@ -66,7 +85,7 @@ impl Signals {
         tokio::select! {
             _ = self.interrupt.recv() => true,
             _ = self.terminate.recv() => false,
-            _ = self.hangup.recv() => false,
+            () = self.hangup.next() => false,
         }
     }
 }
@@ -82,14 +101,18 @@ pub async fn until_stopped(
         let _ = tokio::time::timeout(STOP_LIMIT, signals.next()).await;
     };
     tokio::select! {
-        outcome = work(&stop) => outcome,
+        // So that the work knows of a signal that came with the end of its input.
+        biased;
         () = watch => Err(Failure::Interrupted),
+        outcome = work(&stop) => outcome,
     }
 }
 
 /// Returns once standard output is a pipe that nobody reads, even if nothing is being written.
 pub async fn output_closed() {
-    match AsyncFd::with_interest(io::stdout(), Interest::ERROR) {
+    let copy = io::stdout().as_fd().try_clone_to_owned();
+    // The checked way would make the pipe non-blocking for its other users too.
+    match copy.and_then(pipe::Sender::from_owned_fd_unchecked) {
         Ok(output) => drop(output.ready(Interest::ERROR).await),
         // A file cannot be watched, and has no reader to lose.
         Err(_) => std::future::pending().await,

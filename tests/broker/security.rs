@@ -22,21 +22,21 @@ use crate::support::{
     Broker, Client, Sender, Setup, batch, fetch_request, name, produce_request, text,
 };
 
-const USERS: &str = "listener.name.sasl_plaintext.plain.sasl.jaas.config=\
+pub const USERS: &str = "listener.name.sasl_plaintext.plain.sasl.jaas.config=\
     org.apache.kafka.common.security.plain.PlainLoginModule required user_ann=\"sesame\";";
 
-struct Authority(CertifiedIssuer<'static, KeyPair>);
+pub struct Authority(pub CertifiedIssuer<'static, KeyPair>);
 
 type Identity = (rcgen::Certificate, KeyPair);
 
 impl Authority {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let mut parameters = CertificateParams::default();
         parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         Self(CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap())
     }
 
-    fn issue(&self, name: &str) -> Identity {
+    pub fn issue(&self, name: &str) -> Identity {
         let mut parameters = CertificateParams::new([name.into()]).unwrap();
         parameters.distinguished_name.push(DnType::CommonName, name);
         let key = KeyPair::generate().unwrap();
@@ -44,7 +44,7 @@ impl Authority {
     }
 
     /// The key store is a file, and the trust store is text without line breaks.
-    fn setup(&self) -> Setup {
+    pub fn setup(&self) -> Setup {
         let (setup, (certificate, key)) = (Setup::new(), self.issue("localhost"));
         let store = key.serialize_pem() + &certificate.pem();
         std::fs::write(setup.home().join("store.pem"), store).unwrap();

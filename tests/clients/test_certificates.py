@@ -175,3 +175,26 @@ def test_a_check_names_what_is_wrong_with_a_store(files, keys, cause):
     assert "ssl.keystore.location" in checked.stderr
     assert cause in checked.stderr
     assert "sesame" not in checked.stderr
+
+
+@pytest.mark.klamm_only
+@pytest.mark.parametrize("kind", sorted(BROKERS))
+def test_the_commands_log_in_with_java_stores(tmp_path, files, kind):
+    """Before a login, Apache Kafka takes fewer requests than Klamm does."""
+    module = "org.apache.kafka.common.security.plain.PlainLoginModule required"
+    own = store(files, "keystore", "keytool.p12") | store(files, "truststore", "trusted.p12")
+    own |= {"sasl.enabled.mechanisms": "PLAIN", "listener.name.sasl_ssl.ssl.client.auth": "required"}
+    own |= {"listener.name.sasl_ssl.plain.sasl.jaas.config": f'{module} user_ann="sesame";'}
+    client = store(files, "keystore", "keytool.jks") | store(files, "truststore", "trusted.jks")
+    client |= {"ssl.key.password": "sesame-key", "security.protocol": "SASL_SSL", "sasl.mechanism": "PLAIN"}
+    with BROKERS[kind](tmp_path / "broker", own, "SASL_SSL") as broker:
+
+        def create_topic(password):
+            login = {"sasl.jaas.config": f'{module} username="ann" password="{password}";'}
+            (tmp_path / "client").write_text("".join(f"{key}={value}\n" for key, value in (client | login).items()))
+            flags = ["--bootstrap", broker.secure_address, "--command-config", tmp_path / "client"]
+            return run([os.environ["KLAMM_BIN"], "topic", "create", "secret", *flags])
+
+        assert create_topic("sesame").startswith("created secret")
+        with pytest.raises(RuntimeError, match="SASL_AUTHENTICATION_FAILED"):
+            create_topic("guess")

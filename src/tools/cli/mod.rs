@@ -13,6 +13,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
+pub use self::serve::LAB_SETTINGS;
+
 /// A Kafka-compatible broker that explains its transactions.
 #[derive(Parser)]
 #[command(name = "klamm", version, args_conflicts_with_subcommands = true)]
@@ -28,6 +30,8 @@ struct CommandLine {
 enum Command {
     #[command(flatten)]
     Kafka(kafka::Command),
+    /// Takes named producers and consumers through transactions, and shows what each step causes
+    Shell(Box<super::shell::Arguments>),
     #[command(flatten)]
     Inspect(inspect::Command),
     /// Runs transactions against a broker, measures them, and checks what they left
@@ -46,6 +50,7 @@ pub fn main() -> ExitCode {
     match command_line.command {
         None => finish(serve::run(command_line.serve)),
         Some(Command::Kafka(command)) => kafka::run(command),
+        Some(Command::Shell(arguments)) => super::shell::run(&arguments),
         Some(Command::Experiment(options)) => experiment::run(&options),
         Some(Command::Inspect(command)) => {
             let escaped = |failure: inspect::Failure| crate::events::escape(failure.to_string());

@@ -3,7 +3,6 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use futures_util::future::OptionFuture;
 use rustix::process::{Resource, Rlimit, Signal, getpid, getrlimit, kill_process, setrlimit};
 use tempfile::TempDir;
 use tokio::signal::unix::{SignalKind, signal};
@@ -15,6 +14,7 @@ use crate::events::{FilterError, escape, flush_log, start_log};
 use crate::security::{Tls, TlsError};
 use crate::server::{Host, Server, StartError, new_system};
 use crate::tools::client::NewTopic;
+use crate::tools::running::Hangup;
 use crate::types::{ApiError, ErrorCode, Text};
 
 const OPEN_LOGS_MAX: usize = 16_384;
@@ -119,8 +119,7 @@ pub fn run(arguments: Arguments) -> Result<(), ServeError> {
             listen(SignalKind::interrupt())?,
         );
         // A closed terminal would otherwise leave the temporary directory behind.
-        let hangup = directory_path.map(|_| listen(SignalKind::hangup()));
-        let mut hangup = hangup.transpose()?;
+        let mut hangup = Hangup::catch_if(arguments.ephemeral).map_err(ServeError::Signals)?;
         create_topics(&server, &arguments.topics).await?;
         if let Some(file) = &ready_file {
             file.write(&server.addresses)?;
@@ -129,7 +128,7 @@ pub fn run(arguments: Arguments) -> Result<(), ServeError> {
         let outcome = tokio::select! {
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
-            Some(_) = OptionFuture::from(hangup.as_mut().map(|it| it.recv())) => Ok(()),
+            () = hangup.next() => Ok(()),
             error = server.failure() => Err(StartError::from(error).into()),
         };
         drop(ready_file);

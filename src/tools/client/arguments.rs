@@ -129,6 +129,14 @@ pub struct TransactionArguments {
 }
 
 impl TransactionArguments {
+    /// With those of `older` for what is not given.
+    pub fn or(self, older: &Self) -> Self {
+        Self {
+            protocol: self.protocol.or(older.protocol.clone()),
+            transaction_timeout: self.transaction_timeout.or(older.transaction_timeout),
+        }
+    }
+
     /// `client` has the newest protocol on offer.
     pub fn producer(
         &self,

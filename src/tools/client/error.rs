@@ -30,6 +30,8 @@ pub enum Failure {
     Input { line: u64, problem: String },
     #[error("{0}")]
     Io(#[from] io::Error),
+    #[error("{0}")]
+    Other(Box<dyn std::error::Error>),
     #[error("it was interrupted")]
     Interrupted,
 }
@@ -83,7 +85,7 @@ impl Failure {
 }
 
 /// What the name of an error leaves unsaid, as the end of a sentence.
-pub fn meaning(code: ErrorCode) -> &'static str {
+fn meaning(code: ErrorCode) -> &'static str {
     match code {
         ErrorCode::PRODUCER_FENCED | ErrorCode::INVALID_PRODUCER_EPOCH => {
             "; another producer has taken the transactional id, or the transaction was aborted for it, as by its timeout"

@@ -28,12 +28,12 @@ pub use batches::records_of;
 pub use calls::Call;
 pub use cluster::Cluster;
 pub use consumer::{Consumer, Fetched};
-pub use error::{Failure, meaning};
+pub use error::Failure;
 pub use member::Member;
 pub use offsets::{EARLIEST, LATEST, Offsets};
 pub use partitioner::Partitioner;
 pub use producer::{TxnProducer, Write, parse_compression};
-pub use properties::{ClientProperties, Loaded, PropertiesError};
+pub use properties::{ClientProperties, PropertiesError};
 pub use reader::Reader;
 pub use topics::{NewTopic, partitions_in};
 

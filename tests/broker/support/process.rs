@@ -30,7 +30,11 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 pub fn klamm() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_klamm"));
     for (name, _) in std::env::vars_os() {
-        if name == "CLUSTER_ID" || name.to_string_lossy().starts_with("KAFKA_") {
+        if name == "CLUSTER_ID"
+            || ["KAFKA_", "KLAMM_"]
+                .iter()
+                .any(|it| name.to_string_lossy().starts_with(it))
+        {
             command.env_remove(name);
         }
     }
@@ -70,6 +74,11 @@ impl Setup {
 
     pub fn file(mut self, path: impl AsRef<Path>) -> Self {
         self.arguments.push(path.as_ref().display().to_string());
+        self
+    }
+
+    pub fn flags(mut self, flags: &str) -> Self {
+        self.arguments.extend(flags.split(' ').map(Into::into));
         self
     }
 

@@ -37,23 +37,23 @@ pub struct Http {
 }
 
 impl Http {
-    pub(super) fn get<T: DeserializeOwned>(
-        &self,
-        path: &str,
-        query: Query<'_>,
-    ) -> Result<T, Failure> {
+    pub fn new(address: &str, token: Option<String>) -> Self {
+        Self {
+            address: address.into(),
+            token,
+            json: false,
+        }
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, path: &str, query: Query<'_>) -> Result<T, Failure> {
         self.parse(self.prepare(agent().get(self.url(path)?), query).call())
     }
 
-    pub(super) fn delete<T: DeserializeOwned>(
-        &self,
-        path: &str,
-        query: Query<'_>,
-    ) -> Result<T, Failure> {
+    pub fn delete<T: DeserializeOwned>(&self, path: &str, query: Query<'_>) -> Result<T, Failure> {
         self.parse(self.prepare(agent().delete(self.url(path)?), query).call())
     }
 
-    pub(super) fn post<T: DeserializeOwned>(
+    pub fn post<T: DeserializeOwned>(
         &self,
         path: &str,
         query: Query<'_>,

@@ -10,7 +10,7 @@ mod why;
 
 use std::time::Duration;
 
-use self::http::Http;
+pub use self::http::Http;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

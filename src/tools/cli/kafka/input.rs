@@ -11,7 +11,7 @@ const LINE_MAX_BYTES: usize = 64 << 20;
 /// Reading goes on while a request is under way, but only this many reads ahead.
 const READS_AHEAD: usize = 16;
 
-type Lines = Vec<Vec<u8>>;
+pub type Lines = Vec<Vec<u8>>;
 
 /// Reads standard input on a thread of its own. With a `delimiter`, bytes are taken as they are.
 pub fn read_lines(delimiter: Option<Vec<u8>>) -> io::Result<Receiver<io::Result<Lines>>> {

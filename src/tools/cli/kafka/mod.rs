@@ -1,9 +1,9 @@
 //! The subcommands that are clients of any Kafka broker.
 
 mod consume;
-mod format;
+pub mod format;
 mod group;
-mod input;
+pub mod input;
 mod produce;
 mod start;
 mod topic;
