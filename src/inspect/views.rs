@@ -110,11 +110,14 @@ views! {
         pub topic: String,
         pub group: Option<String>,
         pub partitions: Vec<PartitionWhy>,
+        /// Other brokers coordinate transactions too, and this one does not know of those.
+        #[serde(default)]
+        pub in_cluster: bool,
     }
 
     pub struct PartitionWhy {
         pub partition: i32,
-        /// `held`, `released`, `free` or `offline`.
+        /// `held`, `released`, `free`, `offline`, or `elsewhere` if it has no replica on this broker.
         pub status: String,
         pub error: Option<String>,
         pub log_start_offset: i64,
@@ -146,7 +149,7 @@ views! {
     pub struct Holder {
         pub producer_id: i64,
         pub offset: i64,
-        /// `None` if the coordinator knows of no such transaction, which then hangs.
+        /// `None` if this broker coordinates no such transaction. On a lone broker it then hangs.
         pub transaction: Option<Transaction>,
     }
 

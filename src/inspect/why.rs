@@ -15,7 +15,7 @@ use crate::coordinator::transaction::TxnDescription;
 use crate::metadata::Topic;
 use crate::partition::{RecordsView, ViewRecords};
 use crate::storage::StorageError;
-use crate::types::{Offset, ProducerId, Text, TopicPartition, TxnState, internal};
+use crate::types::{ErrorCode, Offset, ProducerId, Text, TopicPartition, TxnState, internal};
 
 /// How many batch headers one answer reads, shared among the partitions.
 const SCANNED_BATCHES_MAX: usize = 1_000_000;
@@ -29,7 +29,23 @@ impl Inspector {
         };
         let mut partitions = Vec::new();
         let mut unfinished = self.described(&UNFINISHED).await?;
-        for index in 0..topic.partition_count() {
+        let (node_id, in_cluster) = self
+            .remote
+            .run(async |broker| (broker.config().node_id, broker.member().is_some()))
+            .await;
+        for (index, registration) in (0..).zip(&topic.partitions) {
+            if !registration.replicas.contains(&node_id) {
+                partitions.push(PartitionWhy {
+                    partition: index,
+                    status: "elsewhere".into(),
+                    error: Some(format!(
+                        "ask one of the brokers {:?}",
+                        registration.replicas
+                    )),
+                    ..PartitionWhy::default()
+                });
+                continue;
+            }
             let explained = self.explain(&topic, index, &offsets, &mut unfinished).await;
             partitions.push(explained.unwrap_or_else(|problem| PartitionWhy {
                 partition: index,
@@ -42,6 +58,7 @@ impl Inspector {
             topic: topic.name.to_string(),
             group: group.as_deref().map(Into::into),
             partitions,
+            in_cluster,
         })
     }
 
@@ -172,7 +189,12 @@ impl Inspector {
             partitions: None,
         };
         let read = self.remote.run(async |broker| {
-            match broker.metadata().topic(internal::OFFSETS) {
+            let image = broker.metadata();
+            match image.partition_for(internal::OFFSETS, &message.group_id) {
+                Some(it) if it.leader != broker.config().node_id => {
+                    let reason = format!("ask broker {}, which coordinates the group", it.leader);
+                    Err(ErrorCode::NOT_COORDINATOR.because(reason))
+                }
                 Some(_) => broker.ask_group_coordinator(message).await,
                 // Without a coordinator's log, no group has committed anything.
                 None => Ok(GroupOffsets::default()),

@@ -74,7 +74,10 @@ fn explanation(why: &Why) -> Vec<String> {
     let mut holders: Vec<&Holder> = Vec::new();
     for partition in &why.partitions {
         let name = name(why, partition);
-        lines.extend((partition.error.iter()).map(|error| format!("{name} is offline: {error}")));
+        lines.extend(
+            (partition.error.iter())
+                .map(|error| format!("{name} is {}: {error}", partition.status)),
+        );
         lines.extend(
             (partition.released_by.iter())
                 .map(|id| format!("{name} is released by {id}: its marker is written.")),
@@ -105,7 +108,11 @@ fn explanation(why: &Why) -> Vec<String> {
     if holders.is_empty() {
         lines.push(format!("No transaction holds {} back.", why.topic));
     }
-    lines.extend(holders.into_iter().flat_map(prospects));
+    lines.extend(
+        holders
+            .into_iter()
+            .flat_map(|it| prospects(it, why.in_cluster)),
+    );
     lines.extend(about_lag(why));
     lines
 }
@@ -118,8 +125,16 @@ fn owner(holder: &Holder) -> String {
 }
 
 /// Who owns a transaction, and how it will end.
-fn prospects(holder: &Holder) -> Vec<String> {
+fn prospects(holder: &Holder, in_cluster: bool) -> Vec<String> {
     let id = owner(holder);
+    if in_cluster && holder.transaction.is_none() {
+        return vec![
+            String::new(),
+            format!("This broker coordinates no transaction of {id}, so another probably does:"),
+            "  `kafka-transactions.sh list` shows which, and `find-hanging` whether none does."
+                .into(),
+        ];
+    }
     let Some(it) = holder.transaction.as_ref().filter(|it| it.age_ms.is_some()) else {
         return vec![
             String::new(),
