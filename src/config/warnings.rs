@@ -78,6 +78,11 @@ pub fn warnings(config: &Config, entries: &Entries) -> Vec<String> {
                        process.roles=broker it would join their cluster";
         warnings.push(warning.into());
     }
+    if config.is_member() && entries.given("klamm.scram.initial.users").is_some() {
+        let warning = "klamm.scram.initial.users has no effect in a cluster; give the first users \
+                       to the controllers with `kafka-storage.sh format --add-scram`";
+        warnings.push(warning.into());
+    }
     for (key, entry) in &entries.by_key {
         let written = entry.template.as_ref().unwrap_or(&entry.value);
         let mut insides = written
