@@ -224,13 +224,14 @@ async fn start(
 }
 
 async fn create_topics(server: &Server, topics: &[NewTopic]) -> Result<(), ServeError> {
-    let Some(first) = topics.first() else {
+    if topics.is_empty() {
         return Ok(());
-    };
+    }
     let outcomes = server
         .create_topics(topics.iter().map(NewTopic::definition).collect())
         .await;
-    let outcomes = outcomes.map_err(|refusal| ServeError::Topic(first.name.clone(), refusal))?;
+    let names = Vec::from_iter(topics.iter().map(|it| &*it.name)).join(",");
+    let outcomes = outcomes.map_err(|refusal| ServeError::Topic(names.into(), refusal))?;
     for (topic, outcome) in topics.iter().zip(outcomes) {
         if let Some(refusal) = outcome
             .err()

@@ -107,6 +107,7 @@ fn a_reader_begins_where_it_is_told() {
     for (flags, values) in [
         ("-o 1 -n 2", "1 2"),
         ("-o -1", "3"),
+        ("one -o -1", "3"),
         ("-o -9", "0 1 2 3"),
         ("-o 99", ""),
         ("-o end", ""),
@@ -116,6 +117,14 @@ fn a_reader_begins_where_it_is_told() {
         let printed = broker.ask(&format!("consume one --until-end {flags}"));
         assert_eq!(printed.replace('\n', " ").trim(), values, "{flags}");
     }
+}
+
+#[test]
+fn line_ends_are_dropped_or_their_oddity_named() {
+    let broker = start();
+    broker.feed("produce one", "\u{feff}a\r\n\r\nb");
+    assert!(text(&broker.try_feed("produce one", "c\rd\r").stderr).contains("--delimiter"));
+    assert_eq!(broker.ask("consume one -e -f '%v|'"), "a||b|c\rd|");
 }
 
 #[test]

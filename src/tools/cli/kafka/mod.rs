@@ -5,7 +5,6 @@ pub mod format;
 mod group;
 pub mod input;
 mod produce;
-mod start;
 mod topic;
 
 use std::process::ExitCode;

@@ -188,6 +188,9 @@ impl<'a> Sender<'a> {
     fn queue(&mut self, text: Vec<u8>) -> Result<usize, Failure> {
         self.lines_read += 1;
         let (arguments, line) = (self.arguments, self.lines_read);
+        if line == 1 && arguments.delimiter.is_none() && text.contains(&b'\r') {
+            warn(r"a carriage return alone ends no line, unless you give --delimiter '\r'");
+        }
         let bad_line = |problem| Failure::Input { line, problem };
         let mut draft = match arguments.json {
             true if text.trim_ascii().is_empty() => return Ok(0),

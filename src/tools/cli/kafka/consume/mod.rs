@@ -1,80 +1,29 @@
 //! `klamm consume`.
 
+mod arguments;
+mod start;
+
 use std::collections::HashSet;
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
-use clap::builder::NonEmptyStringValueParser;
 use tokio_util::sync::CancellationToken;
 
-use super::format::{Format, Literal, Shown};
-use super::start::Start;
+pub use self::arguments::Arguments;
+use self::start::Start;
+use super::format::{Format, Shown};
 use crate::record::Batch;
 use crate::tools::cli::inspect::print;
 use crate::tools::client::{
-    Client, ClusterArguments, Consumer, EARLIEST, Failure, Fetched, LATEST, Member, Offsets,
-    partitions_in, records_of,
+    Client, Consumer, EARLIEST, Failure, Fetched, LATEST, Member, Offsets, partitions_in,
+    records_of,
 };
 use crate::tools::running::{output_closed, warn};
-use crate::types::{ErrorCode, Isolation, Offset, Text, TopicPartition};
+use crate::types::{ErrorCode, Isolation, Offset, TopicPartition};
 
 const OUTPUT_BUFFER_BYTES: usize = 1 << 20;
 const LOOK_FOR_PARTITIONS_EVERY: Duration = Duration::from_secs(5);
 const UNSTABLE_PAUSE: Duration = Duration::from_millis(100);
-
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[arg(required = true, value_name = "TOPIC")]
-    topics: Vec<Text>,
-    /// Where to begin: start, end, an offset, -N before the end, or @TIME such as @-5m or @2030-01-31T12:00:00Z
-    #[arg(short, long, default_value = "start", allow_hyphen_values = true, value_parser = Start::parse)]
-    offset: Start,
-    /// Reads only these partitions
-    #[arg(
-        short,
-        long = "partition",
-        value_name = "0,1",
-        value_delimiter = ',',
-        alias = "partitions"
-    )]
-    partitions: Vec<i32>,
-    /// Reads as a member of this group: from its offsets, and with a commit of what is printed
-    #[arg(short, long, short_alias = 'G', conflicts_with = "partitions")]
-    #[arg(value_parser = NonEmptyStringValueParser::new())]
-    group: Option<String>,
-    /// Ends after what can be read now, and does not wait for more
-    #[arg(short = 'e', long)]
-    until_end: bool,
-    /// Ends after this many records
-    #[arg(short, long, value_name = "COUNT", short_alias = 'c', aliases = ["count", "max-messages"])]
-    num: Option<u64>,
-    /// Also prints records of open and aborted transactions
-    #[arg(long, alias = "read-uncommitted")]
-    uncommitted: bool,
-    /// The same choice in Kafka's words
-    #[arg(
-        long,
-        alias = "isolation-level",
-        conflicts_with = "uncommitted",
-        ignore_case = true
-    )]
-    #[arg(value_name = "LEVEL", value_parser = ["read_committed", "read_uncommitted"])]
-    isolation: Option<String>,
-    /// Also prints the markers that end transactions
-    #[arg(long, alias = "print-control-records")]
-    markers: bool,
-    /// Prints each record as a line of JSON
-    #[arg(short = 'J', long, conflicts_with_all = ["format", "key_separator"])]
-    json: bool,
-    /// Such as '%p %o %k %v\n', with %t topic, %p partition, %o offset, %k key, %v value, %h headers, %T timestamp
-    #[arg(short, long, value_parser = Format::parse, conflicts_with = "key_separator")]
-    format: Option<Format>,
-    /// Prints each record's key and this before its value
-    #[arg(short = 'K', long, value_name = "TEXT", value_parser = Literal::parse)]
-    key_separator: Option<Literal>,
-    #[command(flatten)]
-    cluster: ClusterArguments,
-}
 
 pub async fn run(arguments: &Arguments, stop: &CancellationToken) -> Result<(), Failure> {
     let read = async {
@@ -125,6 +74,8 @@ impl<'a> Reading<'a> {
             }
             partitions.extend(all);
         }
+        partitions.sort();
+        partitions.dedup();
         let level = arguments.isolation.as_deref().unwrap_or_default();
         let is_uncommitted =
             arguments.uncommitted || level.eq_ignore_ascii_case("read_uncommitted");
