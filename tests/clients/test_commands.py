@@ -95,7 +95,8 @@ def test_a_group_of_the_newer_protocol_is_described(broker, name):
 
     group = json.loads(klamm(broker, f"group describe {name} --json"))
     assert [it["member_id"] for it in group["partitions"]] == [group["members"][0]["member_id"]] * 2
-    assert {it["group"]: it["type"].lower() for it in json.loads(klamm(broker, "group list --json"))}[name] == "consumer"
+    listed = json.loads(klamm(broker, "group list --json"))
+    assert [it["type"].lower() for it in listed if it["group"] == name] == ["consumer"]
     consumer.close()
 
 
