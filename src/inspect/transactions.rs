@@ -109,9 +109,11 @@ async fn held_by(broker: &ActorBroker, described: &TxnDescription) -> Vec<TopicP
     let image = &broker.metadata();
     let held = join_all(described.partitions.iter().map(|partition| async move {
         let view = broker.ask_partition(image.partition_id(partition)?, ViewRecords::Last(0));
-        // An offline partition can have taken no marker.
-        let is_held = (view.await.ok())
-            .is_none_or(|it| (it.open.iter()).any(|it| it.producer_id == described.producer.id));
+        let is_held = match view.await {
+            Ok(view) => (view.open.iter()).any(|it| it.producer_id == described.producer.id),
+            // It is offline or on another node, so the coordinator's word has to do.
+            Err(_) => (described.unmarked.as_ref()).is_none_or(|it| it.contains(partition)),
+        };
         is_held.then(|| partition.clone())
     }))
     .await;

@@ -109,6 +109,23 @@ def test_each_protocol_is_a_run_and_paragraphs_come_before_their_steps(page, sav
     expect(page.locator("#summary")).to_contain_text("0 of 2 partitions are released")
 
 
+def test_a_shells_run_is_replayed_with_its_commands(page, saved, tmp_path):
+    script = tmp_path / "script"
+    commands = ["init a", "init b", "begin a", f"send a orders:all '{MARKUP}'", "begin b", "send b orders-1 open"]
+    script.write_text("\n".join([*commands, "crash a after-marker", "commit a", "restart"]))
+    run([os.environ["KLAMM_BIN"], "shell", script, "--topic", "orders:2", "--save", saved])
+    page.goto(saved.as_uri())
+    step_until(page, "#narration", commands[3])
+    step_until(page, "#summary", "The broker is gone")
+    expect_strips(page, "released", "held")
+    page.locator("#chosen").select_option("a")
+    page.get_by_role("button", name="End").click()
+    expect_state(page, "CompleteCommit")
+    expect_strips(page, "free", "held by b")
+    expect(page.locator("#strips .record.committed b")).to_have_text([MARKUP, MARKUP])
+    expect(page.locator("#x")).to_have_count(0)
+
+
 def test_a_file_that_cannot_be_written_is_named(lab, tmp_path):
     lab.producer("checkout")
     path = str(tmp_path / "missing" / "run.html")

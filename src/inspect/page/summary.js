@@ -60,10 +60,12 @@ function troubles({ state, timeline }) {
   const isTakenOver = state === "Empty" && before && newest?.producer_epoch > before.producer_epoch;
   const hasEnded =
     state.endsWith("Abort") || (abort?.fields?.cause === "fenced" && changes.at(-3) === abort && state === "Empty");
-  // A refusal is news until a transaction commits after it. CONCURRENT_TRANSACTIONS only means "ask again".
-  const lastCommit = timeline.findLastIndex((step) => step.state === "CompleteCommit");
+  // A refusal is news until a transaction opens or commits. CONCURRENT_TRANSACTIONS only means "ask again".
+  const since = timeline.findLastIndex(
+    (it) => it.state === "CompleteCommit" || (it.state === "Ongoing" && it.previous_state !== "Ongoing"),
+  );
   const refusal = timeline
-    .slice(lastCommit + 1)
+    .slice(since + 1)
     .findLast((step) => step.kind === "refusal" && step.error !== "CONCURRENT_TRANSACTIONS");
   const claimant = newest?.client ? `the client ${newest.client}` : "a new producer";
   return [
