@@ -10,7 +10,7 @@ from confluent_kafka import KafkaException
 from playwright.sync_api import expect
 
 from harness.process import run, wait_for
-from page.browser import MARKUP, expect_state, expect_strips, visit
+from page.browser import MARKUP, expect_readable_at_any_size, expect_state, expect_strips, visit
 from page.lab import begin
 
 pytestmark = pytest.mark.klamm_only
@@ -42,6 +42,7 @@ def test_a_commit_paused_after_one_marker_survives_a_crash_there(lab, page):
 
     lab.broker.kill()
     expect(page.locator("#link")).to_contain_text("does not answer")
+    expect_readable_at_any_size(page)
     lab.broker.start()
     expect_state(page, "CompleteCommit")
     expect_strips(page, "free", "free", "free")

@@ -32,6 +32,9 @@ const MENU_MAX = 500;
 const chooser = byId("chosen", HTMLSelectElement);
 const actorsSwitch = byId("actors", HTMLInputElement);
 
+/** Needs no news, so the diagram fits the window also while the broker is away. */
+let fitStates = () => {};
+
 /** Empty to follow the latest. */
 export const chosenId = () => new URLSearchParams(location.hash.slice(1)).get("id") ?? "";
 
@@ -63,7 +66,8 @@ export function draw({ machine, topics, bootstrap, all, detail, messages, page, 
       ? unknownId(chosen, bootstrap !== null)
       : welcome(bootstrap, topics);
   redraw(byId("summary", HTMLElement), ...summary);
-  drawStates(machine, detail);
+  fitStates = () => drawStates(machine, detail);
+  fitStates();
   drawPartitions(topics, page, detail);
   drawStrips(strips, all, detail);
   drawSequence(messages ?? { enabled: true, steps: detail?.timeline ?? [] }, page.shown);
@@ -74,6 +78,7 @@ export function watchView(onChange) {
   chooser.addEventListener("change", () => choose(chooser.value));
   byId("views", HTMLElement).addEventListener("change", onChange);
   addEventListener("hashchange", onChange);
+  addEventListener("resize", () => fitStates());
   addEventListener("resize", onChange);
   watchCursors();
   watchFinder(choose);
