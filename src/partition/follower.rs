@@ -6,12 +6,13 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::info::PartitionInfo;
+use super::info::{Assignment, PartitionInfo};
 use super::machine::Partition;
 use super::reopening::Reshape;
 use super::role::FetchPosition;
 use super::unified_log::{LogError, UnifiedLog};
 use crate::record::{Batch, BatchError};
+use crate::storage::StorageError;
 use crate::types::{ApiResult, ErrorCode, Handle, LeaderEpoch, Offset, Reply, Timestamp};
 
 /// The leader takes a fetch offset as proof of what is stored, so the answer waits for the sync.
@@ -42,26 +43,48 @@ impl Handle<AppendAsFollower> for Partition {
 
     fn handle(&mut self, append: AppendAsFollower, reply: Reply<()>, now: Timestamp) {
         self.as_follower(append.leader_epoch, reply, now, |log, info| {
-            let batches = whole_batches(append.records, append.leader_epoch)?;
+            let has_records = !append.records.is_empty();
+            let checked = CheckedReply {
+                batches: whole_batches(append.records, append.leader_epoch)?,
+                high_watermark: append.high_watermark,
+                log_start_offset: append.log_start_offset,
+            };
+            // Otherwise it would be fetched again at once, and for ever.
+            if has_records && checked.batches.is_empty() {
+                return Err(corrupt("the reply has no whole batch of its epoch".into()));
+            }
             let (start, end) = (log.local.start_offset(), log.local.end_offset());
-            if let Some(first) = batches.first().map(|it| it.header) {
+            if let Some(first) = checked.batches.first().map(|it| it.header) {
                 let base = first.base_offset;
                 // The leader's log may start in the middle of a batch.
                 if base < end && start == end && first.last_offset() >= end {
-                    return Ok(Some(Reshape::StartAt(base)));
+                    return Ok(Some(Reshape::StartWith(base, checked)));
                 }
                 if base < end || first.leader_epoch < log.local.last_epoch()? {
                     return Err(corrupt(format!("offset {base} does not continue the log")));
                 }
                 if !log.local.can_reach(first.last_offset()) {
-                    return Ok(Some(Reshape::SkipTo(base)));
+                    return Ok(Some(Reshape::SkipTo(base, checked)));
                 }
             }
-            log.append_as_follower(&batches, &info.assignment)?;
-            log.advance_high_watermark(append.high_watermark.min(log.local.end_offset()));
-            (log.local).move_start(append.log_start_offset.min(log.high_watermark()));
+            checked.store(log, &info.assignment)?;
             Ok(None)
         });
+    }
+}
+
+pub(super) struct CheckedReply {
+    batches: Vec<Batch>,
+    high_watermark: Offset,
+    log_start_offset: Offset,
+}
+
+impl CheckedReply {
+    pub fn store(&self, log: &mut UnifiedLog, assignment: &Assignment) -> Result<(), StorageError> {
+        log.append_as_follower(&self.batches, assignment)?;
+        log.advance_high_watermark(self.high_watermark.min(log.local.end_offset()));
+        (log.local).move_start(self.log_start_offset.min(log.high_watermark()));
+        Ok(())
     }
 }
 
@@ -116,7 +139,7 @@ impl Handle<Truncate> for Partition {
             let (epoch, offset) = (truncate.shared_epoch, truncate.offset);
             let (_, own_end) = log.local.end_of_epoch(epoch)?;
             let cause = format!("the leader's log has epoch {epoch} up to offset {offset}");
-            Ok(cut(offset.min(own_end), &cause, log, info)?)
+            Ok(Some(cut(offset.min(own_end), &cause, log, info)?))
         });
     }
 }
@@ -135,7 +158,7 @@ impl Handle<OutOfRange> for Partition {
         self.as_follower(range.leader_epoch, reply, now, |log, info| {
             let (Range { start, end }, own_end) = (range.leader, log.local.end_offset());
             if own_end >= start {
-                return Ok(cut(end, "the leader's log ends there", log, info)?);
+                return Ok(Some(cut(end, "the leader's log ends there", log, info)?));
             }
             tracing::info!(
                 actor = info.actor,
@@ -149,18 +172,12 @@ impl Handle<OutOfRange> for Partition {
     }
 }
 
-fn cut(
-    offset: Offset,
-    cause: &str,
-    log: &UnifiedLog,
-    info: &PartitionInfo,
-) -> ApiResult<Option<Reshape>> {
+fn cut(offset: Offset, cause: &str, log: &UnifiedLog, info: &PartitionInfo) -> ApiResult<Reshape> {
     let (end, committed) = (log.local.end_offset(), log.high_watermark());
-    if offset < Offset(0) {
-        return Err(ErrorCode::CORRUPT_MESSAGE.because(format!("the leader gave offset {offset}")));
-    }
-    if offset >= end {
-        return Ok(None);
+    // A refusal makes the fetcher pause before it asks the same again.
+    if !(Offset(0)..end).contains(&offset) {
+        let reason = format!("a log that ends at {end} cannot be cut at {offset}, though {cause}");
+        return Err(ErrorCode::OFFSET_OUT_OF_RANGE.because(reason));
     }
     let (actor, event) = (&info.actor, "log.truncated");
     let line = format!("truncates its log from offset {end} to {offset}: {cause}");
@@ -173,8 +190,8 @@ fn cut(
             "{line}. It was committed up to offset {committed}, so the leader has lost records"
         ),
     }
-    Ok(Some(match offset < log.local.start_offset() {
+    Ok(match offset < log.local.start_offset() {
         true => Reshape::StartAt(offset),
         false => Reshape::Truncate(offset),
-    }))
+    })
 }

@@ -2,6 +2,7 @@
 //!
 //! The partition refuses requests meanwhile. Nothing else waits for it, so it can be deleted too.
 
+use super::follower::CheckedReply;
 use super::info::Assignment;
 use super::syncs::SHORTAGE_RETRY_MS;
 use super::unified_log::{LogStart, UnifiedLog};
@@ -9,14 +10,16 @@ use crate::storage::{Log, StorageError, Store};
 use crate::types::{ApiError, Offset, Reply, Timestamp};
 
 /// A change to a follower's log, after which producer state is rebuilt from what remains.
-#[derive(Clone, Copy)]
 pub(super) enum Reshape {
     /// Removes the batch that holds this offset, and all later ones.
     Truncate(Offset),
     /// Removes everything.
     StartAt(Offset),
-    /// Leaves a gap that is too wide for one segment.
-    SkipTo(Offset),
+    /// The same, and then stores the reply: the leader would refuse a fetch from that offset.
+    StartWith(Offset, CheckedReply),
+    /// Leaves a gap that is too wide for one segment, and stores the reply. A log that ended in the
+    /// gap could seem to have diverged.
+    SkipTo(Offset, CheckedReply),
 }
 
 /// Work for the pool.
@@ -48,16 +51,23 @@ impl OpenJob {
 
     pub fn run(self, store: &Store) -> Opened {
         let mut start = LogStart::CommittedUntil(self.high_watermark);
-        let prepared = match self.reshape {
-            Some((log, Reshape::Truncate(offset))) => log.truncate(offset, store),
-            Some((log, Reshape::SkipTo(offset))) => log.skip_to(offset, store),
-            Some((log, Reshape::StartAt(offset))) => {
-                start = LogStart::Empty(offset);
+        let (log, reshape) = self.reshape.unzip();
+        let prepared = match log.zip(reshape.as_ref()) {
+            Some((log, Reshape::Truncate(offset))) => log.truncate(*offset, store),
+            Some((log, Reshape::SkipTo(offset, _))) => log.skip_to(*offset, store),
+            Some((log, Reshape::StartAt(offset) | Reshape::StartWith(offset, _))) => {
+                start = LogStart::Empty(*offset);
                 log.remove(&self.assignment.name, store)
             }
             None => store.check_room(),
         };
-        let open = |()| UnifiedLog::open(&self.assignment, store, start);
+        let open = |()| {
+            let mut log = UnifiedLog::open(&self.assignment, store, start)?;
+            if let Some(Reshape::StartWith(_, reply) | Reshape::SkipTo(_, reply)) = reshape {
+                reply.store(&mut log, &self.assignment)?;
+            }
+            Ok(log)
+        };
         Opened(prepared.and_then(open))
     }
 }

@@ -61,7 +61,8 @@ fn truncate(sim: &Sim, offset: i64) -> Answer<()> {
 fn a_power_cut_brings_no_truncated_batch_back() {
     for seed in 0..112 {
         let (mut sim, kept) = (start(seed), seed as usize / 8 % 7);
-        sim.run(truncate(&sim, kept as i64)).unwrap();
+        let has_cut = sim.run(truncate(&sim, kept as i64)).is_ok();
+        assert_eq!(has_cut, kept < OLD.len());
         let mut expected = OLD[..kept].to_vec();
         if seed >= 56 {
             sim.change_leader(A, Some(1));
