@@ -238,6 +238,9 @@ impl Partition {
     fn take_role(&mut self, now: Timestamp) {
         let end = self.log().map(Log::end_offset).unwrap_or_default();
         let isr = (self.info.is_leader()).then(|| Isr::new(end, &self.info, now));
+        if let Ok(log) = &mut self.log {
+            (log.producers).begin_epoch(self.info.assignment.leader_epoch, isr.is_some());
+        }
         match (&mut self.role, isr) {
             // Its log is as it was, so the writes that wait are still good.
             (Role::Leader(leader), Some(isr)) => leader.isr = isr,

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use crate::record::{Batch, BatchHeader};
 use crate::storage::{AbortedTxn, ProducerEntry, Replayer};
 use crate::types::{
-    ApiResult, ErrorCode, Marker, Offset, Producer, ProducerEpoch, ProducerId, Timestamp,
-    TxnProtocol, TxnResult,
+    ApiResult, ErrorCode, LeaderEpoch, Marker, Offset, Producer, ProducerEpoch, ProducerId,
+    Timestamp, TxnProtocol, TxnResult,
 };
 
 /// As many as a client may have in flight.
@@ -328,6 +328,15 @@ impl ProducerStateManager {
                 }
             }
             _ => drop(self.verifications.remove(&id)),
+        }
+    }
+
+    /// A follower voids every guard, since the markers that it copies void none. Guards are numbered
+    /// by leader epoch, so that none is issued twice even if the log is opened again.
+    pub fn begin_epoch(&mut self, epoch: LeaderEpoch, is_leader: bool) {
+        self.guards_issued = self.guards_issued.max((epoch.0 as u64) << 32);
+        if !is_leader {
+            self.verifications.clear();
         }
     }
 
