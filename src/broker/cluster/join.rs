@@ -284,12 +284,13 @@ impl<N: Network> Joining<N> {
             let partition = (self.image.topic(&name.topic)).and_then(|it| it.partition(name.index));
             let is_replica = partition.is_some_and(|it| it.replicas.contains(&self.config.node_id));
             if !is_replica && &*name.topic != internal::METADATA {
+                let path = self.store.set_aside_stray(&name)?;
                 tracing::warn!(
                     actor = "storage",
                     event = "log.stray",
                     "this broker no longer has a replica of {name}; its directory is now {}, and \
                      may be removed",
-                    self.store.set_aside_stray(&name)?.display(),
+                    path.display(),
                 );
             }
         }
