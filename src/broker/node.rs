@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::fast::FixedState;
 use tokio::sync::Notify;
 
 use super::cluster::{Member, Network};
@@ -41,7 +42,8 @@ pub struct Node<B: Broker> {
     member: Option<Member<B::Network>>,
     image: RefCell<Arc<MetadataImage>>,
     published: Notify,
-    partitions: RefCell<HashMap<PartitionId, B::Mailbox<Partition>>>,
+    /// Every message is looked up here. Topic ids are random, so a cheap hash is safe.
+    partitions: RefCell<HashMap<PartitionId, B::Mailbox<Partition>, FixedState>>,
     pub(super) transactions: B::Mailbox<TxnCoordinator>,
     pub(super) groups: B::Mailbox<GroupCoordinator>,
     pub(super) controller: B::Mailbox<Controller>,

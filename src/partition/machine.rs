@@ -189,8 +189,11 @@ impl Partition {
     ) {
         match (&mut self.log, self.role.leader()) {
             (Ok(log), Ok(leader)) => {
-                if let Err(error) = operation(leader, input, log, &self.info, now) {
-                    self.fail(error.into());
+                match operation(leader, input, log, &self.info, now) {
+                    // `write_pending` follows, and advances for both.
+                    Ok(()) if leader.has_pending() => return,
+                    Ok(()) => {}
+                    Err(error) => drop(self.fail(error.into())),
                 }
                 self.advance(now);
             }

@@ -26,7 +26,9 @@ struct CommandLine {
     command: Option<Command>,
 }
 
+// Deferred, so that a broker does not load the code of commands that it never runs.
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 enum Command {
     #[command(flatten)]
     Kafka(kafka::Command),
@@ -85,5 +87,27 @@ fn print(text: &[u8]) -> io::Result<()> {
     match io::stdout().write_all(text) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
         _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn summaries(command: &clap::Command) -> Vec<String> {
+        let listed = command.get_subcommands();
+        listed
+            .filter(|subcommand| subcommand.get_name() != "help")
+            .map(|subcommand| format!("{:?}", subcommand.get_about()))
+            .collect()
+    }
+
+    // Deferred arguments are added last, so a doc comment on their struct would win.
+    #[test]
+    fn a_commands_help_opens_with_the_line_that_lists_it() {
+        let mut command = CommandLine::command();
+        let listed = summaries(&command);
+        command.build();
+        assert_eq!(summaries(&command), listed);
     }
 }

@@ -116,7 +116,7 @@ fn complete_address(text: &str) -> Result<String, Failure> {
         .ok_or_else(invalid)
 }
 
-/// How a transactional producer differs from the default.
+// How a transactional producer differs from the default.
 #[derive(Clone, Default, clap::Args)]
 pub struct TransactionArguments {
     /// The transaction protocol [default: the newest that the broker offers]

@@ -15,7 +15,7 @@ use crate::types::TxnProtocol;
 const PLANS_MAX: usize = 10_000;
 const DURATION_MAX: Duration = Duration::from_secs(30 * 24 * 3600);
 
-/// Each combination of the lists' values is one plan.
+// Each combination of the lists' values is one plan.
 #[derive(clap::Args)]
 #[command(next_help_heading = "The load (a list such as 1,4,16 makes a sweep)")]
 pub struct Sweep {

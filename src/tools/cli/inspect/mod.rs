@@ -13,6 +13,7 @@ use std::time::Duration;
 pub use self::http::Http;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Lists, shows and aborts the transactions of a running broker
     Txn {

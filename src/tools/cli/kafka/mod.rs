@@ -13,6 +13,7 @@ use crate::tools::client::ClusterArguments;
 use crate::tools::running::{run_to_end, until_stopped};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Creates, lists, describes and deletes topics, on any Kafka broker
     #[command(alias = "topics")]
