@@ -16,6 +16,8 @@ mod node;
 mod partition_effects;
 mod recovery;
 mod syncs;
+#[cfg(test)]
+mod tests;
 pub mod topic_creation;
 mod transactions;
 pub mod verification;

@@ -258,17 +258,32 @@ impl Writer {
 
     /// The next batch for the partition, without adding the partition or counting the batch as sent.
     pub fn produce_request(&self, sim: &Sim, at: At<'_>, value: &str) -> ProduceRequest {
+        self.produce_request_at(sim.now(), at, value)
+    }
+
+    pub fn produce_request_at(&self, now: Timestamp, at: At<'_>, value: &str) -> ProduceRequest {
         let sequence = self.sequences.get(&(at.0.into(), at.1)).copied();
-        let builder = BatchBuilder::new(sim.now()).producer(self.producer, sequence.unwrap_or(0));
+        let builder = BatchBuilder::new(now).producer(self.producer, sequence.unwrap_or(0));
         let batch = batch_of(builder.transactional(), &[value]);
         produce_request(Some(&self.id), at, batch.to_bytes())
     }
 
     pub fn write(&mut self, sim: &Sim, at: At<'_>, value: &str) -> Result<Offset, ErrorCode> {
+        self.write_in_cluster(sim, sim, at, value)
+    }
+
+    pub fn write_in_cluster(
+        &mut self,
+        coordinator: &Sim,
+        leader: &Sim,
+        at: At<'_>,
+        value: &str,
+    ) -> Result<Offset, ErrorCode> {
         if self.protocol == TxnProtocol::V1 {
-            unless_error(self.add_at(sim, 3, at), ())?;
+            unless_error(self.add_at(coordinator, 3, at), ())?;
         }
-        let result = sim.produce_at(self.version(10, 12), self.produce_request(sim, at, value));
+        let request = self.produce_request(leader, at, value);
+        let result = leader.produce_at(self.version(10, 12), request);
         let offset = unless_error(result.error_code, result.base_offset)?;
         *self.sequences.entry((at.0.into(), at.1)).or_default() += 1;
         Ok(offset)
@@ -299,7 +314,7 @@ impl Writer {
         Ok(())
     }
 
-    fn continue_as(&mut self, producer: Producer) {
+    pub fn continue_as(&mut self, producer: Producer) {
         self.producer = producer;
         self.sequences.clear();
     }
@@ -312,7 +327,7 @@ impl Writer {
     }
 }
 
-fn unless_error<T>(code: ErrorCode, value: T) -> Result<T, ErrorCode> {
+pub fn unless_error<T>(code: ErrorCode, value: T) -> Result<T, ErrorCode> {
     if code.is_error() {
         Err(code)
     } else {

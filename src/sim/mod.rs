@@ -4,6 +4,8 @@
 mod broker;
 pub mod client;
 #[cfg(test)]
+pub mod cluster;
+#[cfg(test)]
 mod leadership;
 mod network;
 #[cfg(test)]
@@ -25,8 +27,12 @@ use crate::storage::{Disk, MemoryFileSystem};
 use crate::types::Timestamp;
 
 const START: Timestamp = Timestamp(1_800_000_000_000);
-/// A request that takes longer than this, in virtual time, is stuck.
-const PATIENCE_MS: i64 = 600_000;
+const DEFAULTS: [(&str, &str); 4] = [
+    ("log.dirs", "/data"),
+    ("klamm.disk.reserve.bytes", "16384"),
+    ("transaction.state.log.num.partitions", "1"),
+    ("group.initial.rebalance.delay.ms", "0"),
+];
 
 pub struct Sim {
     pub config: Arc<Config>,
@@ -45,13 +51,7 @@ impl Sim {
     }
 
     pub fn with_seed(seed: u64, settings: &[(&str, &str)]) -> Self {
-        let defaults = [
-            ("log.dirs", "/data"),
-            ("klamm.disk.reserve.bytes", "16384"),
-            ("transaction.state.log.num.partitions", "1"),
-            ("group.initial.rebalance.delay.ms", "0"),
-        ];
-        let config = Config::from_pairs(&[&defaults, settings].concat()).unwrap();
+        let config = Config::from_pairs(&[&DEFAULTS, settings].concat()).unwrap();
         let rng = fastrand::Rng::with_seed(seed);
         Self::start(config.into(), MemoryFileSystem::new(), rng, START)
     }
@@ -125,22 +125,11 @@ impl Sim {
     }
 
     pub fn advance(&self, duration_ms: i64) {
-        let limit = self.now() + duration_ms;
-        while self.step() || self.scheduler.fire_next_timer(limit) {}
+        self.scheduler.advance(duration_ms);
     }
 
-    /// Runs only until `output` is there, so the broker may be left in the middle of its work.
-    pub fn wait<T>(&self, mut output: oneshot::Receiver<T>) -> T {
-        let limit = self.now() + PATIENCE_MS;
-        loop {
-            if let Ok(output) = output.try_recv() {
-                return output;
-            }
-            assert!(
-                self.step() || self.scheduler.fire_next_timer(limit),
-                "no answer came"
-            );
-        }
+    pub fn wait<T>(&self, output: oneshot::Receiver<T>) -> T {
+        self.scheduler.wait(output)
     }
 
     pub fn call<R: Request>(&self, version: i16, request: R) -> R::Response {

@@ -3,4 +3,5 @@
 mod pending_appends;
 mod producing;
 mod reading;
+mod replication;
 mod truncation;

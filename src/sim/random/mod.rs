@@ -53,7 +53,9 @@ impl<S: tracing::Subscriber> Layer<S> for BrokerLog {
     }
 }
 
-fn passes_aloud(seed: u64) -> bool {
+type Run = fn(u64, Option<Trace>) -> bool;
+
+fn passes_aloud(passes: Run, seed: u64) -> bool {
     let trace = Trace::default();
     let log = BrokerLog(trace.clone()).with_filter(LevelFilter::INFO);
     let subscriber = tracing_subscriber::registry().with(log);
@@ -63,9 +65,9 @@ fn passes_aloud(seed: u64) -> bool {
     passed
 }
 
-fn chosen_seeds() -> Range<u64> {
+fn chosen_seeds(quick: Range<u64>) -> Range<u64> {
     let Ok(text) = std::env::var(SEEDS_VARIABLE) else {
-        return QUICK_SEEDS;
+        return quick;
     };
     let seeds = match text.split_once("..") {
         Some((start, end)) => start.parse().and_then(|start| Ok(start..end.parse()?)),
@@ -77,12 +79,11 @@ fn chosen_seeds() -> Range<u64> {
     })
 }
 
-#[test]
-fn no_promise_is_broken() {
-    let seeds = chosen_seeds();
+pub(super) fn check_seeds(quick: Range<u64>, passes: Run) {
+    let seeds = chosen_seeds(quick);
     let fails = |seed: &u64| {
         let passed = match seeds.end - seeds.start {
-            1 => passes_aloud(*seed),
+            1 => passes_aloud(passes, *seed),
             _ => passes(*seed, None),
         };
         if !passed {
@@ -95,6 +96,11 @@ fn no_promise_is_broken() {
         failed.is_empty(),
         "of the seeds {seeds:?}, the first to fail are {failed:?}"
     );
+}
+
+#[test]
+fn no_promise_is_broken() {
+    check_seeds(QUICK_SEEDS, passes);
 }
 
 #[test]

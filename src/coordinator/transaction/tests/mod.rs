@@ -1,4 +1,5 @@
 //! Cases that go through the wire format, on a simulated broker.
 
 mod ending;
+mod failover;
 mod fault_points;

@@ -1,0 +1,9 @@
+//! A broker as a member of a simulated cluster.
+
+mod joining;
+mod metadata;
+mod peers;
+
+use crate::sim::client::At;
+
+const A: At<'_> = ("a", 0);
