@@ -73,8 +73,18 @@ impl<N: Network> Joining<N> {
         joining.catch_up(has_features).await?;
         check_features(&joining.image)?;
         joining.config = with_dynamic_settings(&joining.config, &joining.image)?;
-        joining.check_directories()?;
-        Ok(joining)
+        let mut taken = Outage::default();
+        loop {
+            let is_taken = joining.image.live_broker(joining.config.node_id).is_some();
+            match joining.check_directories() {
+                // What seems lost may be in the directories of the broker that has this id.
+                Err(RecoveryError::Loss(_)) if is_taken => {
+                    joining.wait_for_node_id(&mut taken).await?;
+                    joining.catch_up(|_| true).await?;
+                }
+                checked => return checked.map(|()| joining),
+            }
+        }
     }
 
     /// An empty directory takes the id of the settings, or else the controller's.
@@ -250,15 +260,7 @@ impl<N: Network> Joining<N> {
             match sent.await.map(|it| (it.error_code, it.broker_epoch)) {
                 Ok((ErrorCode::NONE, broker_epoch)) => return Ok(broker_epoch),
                 Ok((ErrorCode::DUPLICATE_BROKER_REGISTRATION, _)) => {
-                    if self.network.now() >= self.gives_up_at {
-                        return Err(ClusterError::NodeIdInUse(node_id));
-                    }
-                    let problem = format!(
-                        "node.id {node_id} is in use by another broker, or by a session of this \
-                         one that has yet to run out"
-                    );
-                    taken.begin(ACTOR, "register", &problem);
-                    self.network.sleep_ms(RETRY_MS).await;
+                    self.wait_for_node_id(&mut taken).await?;
                 }
                 Ok((
                     code @ (ErrorCode::UNSUPPORTED_VERSION | ErrorCode::INVALID_REGISTRATION),
@@ -276,6 +278,21 @@ impl<N: Network> Joining<N> {
                 }
             }
         }
+    }
+
+    /// Returns once it is time to look again.
+    async fn wait_for_node_id(&self, taken: &mut Outage) -> Result<(), ClusterError> {
+        let node_id = self.config.node_id;
+        if self.network.now() >= self.gives_up_at {
+            return Err(ClusterError::NodeIdInUse(node_id));
+        }
+        let problem = format!(
+            "node.id {node_id} is in use by another broker, or by a session of this one that has \
+             yet to run out"
+        );
+        taken.begin(ACTOR, "register", &problem);
+        self.network.sleep_ms(RETRY_MS).await;
+        Ok(())
     }
 
     /// As Kafka does, it keeps what was deleted or moved away while this broker was down.
