@@ -119,24 +119,28 @@ impl<N: Network> NodeConnection<N> {
     }
 }
 
-/// Logs a failure that goes on once, and its end.
+/// Enough for each controller of a quorum to fail in several ways, as they are tried in turn.
+const PROBLEMS_KEPT: usize = 32;
+
+/// Logs each problem of a failure that goes on once, and its end.
 #[derive(Default)]
 pub struct Outage {
-    last: Option<String>,
+    told: Vec<String>,
 }
 
 impl Outage {
     pub fn begin(&mut self, actor: &str, work: &str, problem: &impl ToString) {
         let problem = problem.to_string();
-        if self.last.as_ref() != Some(&problem) {
+        if !self.told.contains(&problem) {
             let event = "peer.failed";
             tracing::warn!(actor, event, "cannot {work}, and keeps trying: {problem}");
+            self.told.insert(0, problem);
+            self.told.truncate(PROBLEMS_KEPT);
         }
-        self.last = Some(problem);
     }
 
     pub fn end(&mut self, actor: &str, work: &str) {
-        if self.last.take().is_some() {
+        if !std::mem::take(&mut self.told).is_empty() {
             tracing::info!(actor, event = "peer.resumed", "can {work} again");
         }
     }

@@ -74,7 +74,12 @@ async fn follow_metadata<B: Broker>(broker: B, mut fetcher: MetadataFetcher<B::N
         (member(&broker), broker.config().node_id, Outage::default());
     let failure = loop {
         let problem = match fetcher.fetch(METADATA_WAIT_MS).await {
-            Ok(_) => None,
+            Ok(true) => {
+                outage.end(ACTOR, WORK);
+                None
+            }
+            // It may only have been sent on, to a leader that is gone.
+            Ok(false) => None,
             Err(FetchError::Fatal(error @ ClusterError::NotController(_))) => {
                 Some(error.to_string())
             }
@@ -88,7 +93,6 @@ async fn follow_metadata<B: Broker>(broker: B, mut fetcher: MetadataFetcher<B::N
             broker.sleep_ms(RETRY_MS).await;
             continue;
         }
-        outage.end(ACTOR, WORK);
         if let Some(image) = fetcher.replay.take_image() {
             // What such an image says of this node id is meant for another process.
             if (image.brokers.get(&node_id)).is_none_or(|it| it.broker_epoch != member.broker_epoch)
