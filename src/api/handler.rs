@@ -88,9 +88,13 @@ impl Context {
 pub struct ServedApis(pub &'static [(ApiKey, RangeInclusive<i16>)]);
 
 impl ServedApis {
-    /// What is left of them after `klamm.api.max.versions`.
+    /// What is left of them after `klamm.api.max.versions`, and without a controller to ask.
     pub fn offered(self, config: &Config) -> impl Iterator<Item = (ApiKey, RangeInclusive<i16>)> {
-        self.0.iter().filter_map(|(key, versions)| {
+        let needs_controller =
+            |key| matches!(key, ApiKey::UnregisterBroker | ApiKey::UpdateFeatures);
+        let usable = (self.0.iter())
+            .filter(move |(key, _)| config.cluster.is_some() || !needs_controller(*key));
+        usable.filter_map(|(key, versions)| {
             let cap = config.api_max_versions.iter().find(|(it, _)| it == key);
             let highest = cap.map_or(i16::MAX, |(_, cap)| *cap).min(*versions.end());
             (highest >= *versions.start()).then_some((*key, *versions.start()..=highest))

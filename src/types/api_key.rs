@@ -105,6 +105,7 @@ api_keys! {
     DescribeProducers = 61,
     BrokerRegistration = 62,
     BrokerHeartbeat = 63,
+    UnregisterBroker = 64,
     DescribeTransactions = 65,
     ListTransactions = 66,
     AllocateProducerIds = 67,

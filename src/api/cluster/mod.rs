@@ -5,6 +5,7 @@ mod describe_cluster;
 mod describe_quorum;
 mod describe_topic_partitions;
 mod find_coordinator;
+mod members_only;
 mod metadata;
 mod sasl_authenticate;
 mod sasl_handshake;

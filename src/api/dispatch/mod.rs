@@ -136,6 +136,8 @@ serve_apis! {
     sasl_handshake::SaslHandshakeRequest,
     sync_group::SyncGroupRequest,
     txn_offset_commit::TxnOffsetCommitRequest => by_partition::TXN_OFFSET_COMMIT,
+    unregister_broker::UnregisterBrokerRequest,
+    update_features::UpdateFeaturesRequest,
     write_txn_markers::WriteTxnMarkersRequest => by_partition::WRITE_TXN_MARKERS,
 }
 
@@ -348,12 +350,12 @@ mod tests {
     use std::fmt::Write;
     use std::path::Path;
 
-    use super::SERVED;
+    use super::{Config, SERVED};
 
     #[test]
     fn the_compatibility_page_lists_the_served_apis() {
         const HEADER: &str = "| API | Key | Versions |\n| --- | --- | --- |";
-        let mut served = SERVED.0.to_vec();
+        let mut served = Vec::from_iter(SERVED.offered(&Config::default()));
         served.sort_by_key(|(key, _)| *key);
         let mut table = HEADER.to_owned();
         for (key, versions) in served {

@@ -56,6 +56,7 @@ fn is_admin(key: ApiKey) -> bool {
             | ListPartitionReassignments
             | ListTransactions
             | OffsetDelete
+            | UnregisterBroker
             | UpdateFeatures
             | WriteTxnMarkers
     )

@@ -17,7 +17,7 @@ const AUTHORIZER: (&str, &str) = (
     "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
 );
 
-/// The APIs that deny nobody, as in Kafka.
+/// The APIs for which a broker denies nobody, as in Kafka.
 const NEVER_DENIED: &[ApiKey] = &[
     // A client needs these to connect.
     ApiKey::ApiVersions,
@@ -27,6 +27,9 @@ const NEVER_DENIED: &[ApiKey] = &[
     // These leave out what the client may not describe.
     ApiKey::ListGroups,
     ApiKey::ListTransactions,
+    // A member only forwards these, and the controller checks them.
+    ApiKey::UnregisterBroker,
+    ApiKey::UpdateFeatures,
 ];
 
 /// Sends random requests as a client that no ACL allows anything.
