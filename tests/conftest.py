@@ -8,19 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from harness.brokers import BROKERS, Broker, Kafka, StartBroker
+from harness.brokers import BROKERS, SHORT_TIMEOUTS, Broker, Kafka, StartBroker
 from harness.observer import Observer
 from harness.process import Processes, tail
-
-# Kafka's defaults would have a test wait 45 s for a killed group member to be noticed.
-SHORT_TIMEOUTS = {
-    "group.min.session.timeout.ms": "6000",
-    "group.consumer.session.timeout.ms": "6000",
-    "group.consumer.min.session.timeout.ms": "6000",
-    "group.consumer.heartbeat.interval.ms": "500",
-    "group.consumer.min.heartbeat.interval.ms": "500",
-    "transaction.abort.timed.out.transaction.cleanup.interval.ms": "500",
-}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -13,8 +13,19 @@ from harness import install
 from harness.process import Process, Processes, run, wait_for
 
 KAFKA_VERSION = "4.4.0"
+CLUSTER_ID = "klamm-tests-cluster-0w"
 
 Settings = dict[str, str]
+
+# Kafka's defaults would have a test wait 45 s for a killed group member to be noticed.
+SHORT_TIMEOUTS = {
+    "group.min.session.timeout.ms": "6000",
+    "group.consumer.session.timeout.ms": "6000",
+    "group.consumer.min.session.timeout.ms": "6000",
+    "group.consumer.heartbeat.interval.ms": "500",
+    "group.consumer.min.heartbeat.interval.ms": "500",
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": "500",
+}
 
 
 class Broker(ABC):
@@ -217,7 +228,7 @@ def kafka_command(main: str, *arguments: str | Path) -> list[str | Path]:
 
 def format_with_kafka(properties: Path, *options: str, version: str = KAFKA_VERSION) -> None:
     tool = install.java(kafka_classpath(version), "kafka.tools.StorageTool")
-    run([*tool, "format", "-c", properties, "-t", "klamm-tests-cluster-0w", *options])
+    run([*tool, "format", "-c", properties, "-t", CLUSTER_ID, *options])
 
 
 def kafka_tool(tool: str, *arguments: str | Path) -> list[str | Path]:

@@ -60,7 +60,7 @@ func connecting(address string, more ...kgo.Opt) []kgo.Opt {
 		login := scram.Auth{User: os.Getenv("SCRAM_USER"), Pass: os.Getenv("SCRAM_PASSWORD")}
 		more = append(more, kgo.DialTLSConfig(&tls.Config{RootCAs: roots}), kgo.SASL(login.AsSha512Mechanism()))
 	}
-	return append(more, kgo.SeedBrokers(address))
+	return append(more, kgo.SeedBrokers(strings.Split(address, ",")...))
 }
 
 func member(address, topic, group string, more ...kgo.Opt) []kgo.Opt {
