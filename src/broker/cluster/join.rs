@@ -136,7 +136,13 @@ impl<N: Network> Joining<N> {
             _ => return Err(ClusterError::Refused(error)),
         }
         if self.network.now() >= self.gives_up_at {
-            return Err(ClusterError::Unreachable(error));
+            return Err(match error {
+                // For good below metadata.version 3.7, and briefly while a new quorum forms.
+                ClientError::Refused(ApiKey::DescribeCluster, ErrorCode::UNSUPPORTED_VERSION) => {
+                    ClusterError::NoClusterId
+                }
+                _ => ClusterError::Unreachable(error),
+            });
         }
         self.outage.begin(ACTOR, "reach the controller", &error);
         self.fetcher.try_next_controller();
