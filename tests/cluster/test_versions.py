@@ -7,18 +7,22 @@ import pytest
 from cluster.admin import OFFSETS, TRANSACTIONS, Admin, ask
 from cluster.producer import Producer
 from differential.pair import request
-from harness.brokers import KAFKA_VERSION
+from harness.brokers import CLUSTER_ID, KAFKA_VERSION
 from harness.cluster import Cluster
 from harness.process import wait_for
 from tools.commands import Tools
 
 pytestmark = [pytest.mark.klamm_only, pytest.mark.full]
 
+# A controller does not tell it below metadata.version 3.7.
+WITH_ID = {"klamm.cluster.id": CLUSTER_ID}
+KINDS = ["klamm", "kafka", "klamm"]
+
 
 @pytest.fixture(params=[("3.9.1", "3.9"), (KAFKA_VERSION, "3.3")], ids="kafka-{0[0]}-metadata-{0[1]}".format)
 def cluster(request, tmp_path):
     release, metadata = request.param
-    cluster = Cluster(tmp_path, ["klamm", "kafka", "klamm"], format_options=["--release-version", metadata])
+    cluster = Cluster(tmp_path, KINDS, WITH_ID, format_options=["--release-version", metadata])
     for node in cluster.nodes:
         node.kafka_version = release
     with cluster:
@@ -44,7 +48,12 @@ def test_transactions_go_on_through_swaps_in_an_older_cluster(cluster, name):
 
 
 def test_an_upgrade_of_the_features_takes_effect_without_a_restart(tmp_path, processes, name):
-    with Cluster(tmp_path, ["klamm", "kafka", "klamm"], format_options=["--release-version", "3.6"]) as cluster:
+    with Cluster(tmp_path, KINDS, WITH_ID, format_options=["--release-version", "3.6"]) as cluster:
+        with cluster.newcomer(tmp_path / "newcomer", 4) as newcomer:
+            del newcomer.settings["klamm.cluster.id"]
+            newcomer.settings["initial.broker.registration.timeout.ms"] = "2000"
+            assert "set klamm.cluster.id" in newcomer.refusal()
+
         admin = Admin(cluster)
         admin.create_internal_topics()
         admin.arrange(TRANSACTIONS, [1, 2, 3])
@@ -76,5 +85,5 @@ def test_an_upgrade_of_the_features_takes_effect_without_a_restart(tmp_path, pro
 def test_a_feature_level_that_klamm_lacks_is_named(tmp_path):
     unreleased = {"unstable.feature.versions.enable": "true"}
     with Cluster(tmp_path, [], unreleased) as cluster, cluster.newcomer(tmp_path / "newcomer", 1) as newcomer:
-        assert re.search(r"the cluster has \w+\.version \d+, and Klamm supports", newcomer.refusal())
+        assert re.search(r"metadata\.version \d+ is newer than Kafka 4\.4's", newcomer.refusal())
         assert not (newcomer.data / "meta.properties").exists()
