@@ -26,6 +26,11 @@ pub enum ClusterError {
     NotAuthorized,
     #[error("the controller does not tell this broker the cluster's id; set klamm.cluster.id")]
     NoClusterId,
+    #[error(
+        "the controller does not allow this broker to ask for the cluster's id; add the broker's \
+         principal to the controllers' super.users, or give it ClusterAction and set klamm.cluster.id"
+    )]
+    ClusterIdDenied,
     #[error("{origin} cluster {ours}, but the controller at {address} to {}; {cure}",
             theirs.as_ref().map_or("another".into(), |it| format!("cluster {it}")))]
     OtherCluster {

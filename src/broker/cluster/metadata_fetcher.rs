@@ -112,7 +112,7 @@ impl<N: Network> MetadataFetcher<N> {
         match response.error_code {
             ErrorCode::NONE => Ok(response.cluster_id),
             ErrorCode::CLUSTER_AUTHORIZATION_FAILED => {
-                Err(FetchError::Fatal(ClusterError::NoClusterId))
+                Err(FetchError::Fatal(ClusterError::ClusterIdDenied))
             }
             code => Err(self.refusal(ApiKey::DescribeCluster, code)),
         }
