@@ -10,6 +10,7 @@ from differential import build
 from differential.connection import PASSWORD
 from differential.pair import request
 from harness import install
+from harness.brokers import CLUSTER_ID
 from harness.cluster import Cluster
 from harness.process import run, wait_for
 
@@ -143,7 +144,8 @@ def test_a_broker_that_the_controller_does_not_admit_says_why(cluster, tmp_path)
     else:
         cases += [
             ({CONTROLLER_LOGIN: plain_login("node", "wrong")}, "password"),
-            ({CONTROLLER_LOGIN: plain_login("alice")}, "ClusterAction"),
+            ({CONTROLLER_LOGIN: plain_login("alice")}, "does not allow this broker to ask for the cluster's id"),
+            ({CONTROLLER_LOGIN: plain_login("alice"), "klamm.cluster.id": CLUSTER_ID}, "this broker ClusterAction"),
         ]
     for number, (settings, cause) in enumerate(cases):
         with cluster.newcomer(tmp_path / f"newcomer-{number}", 4) as newcomer:

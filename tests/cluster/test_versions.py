@@ -63,9 +63,8 @@ def test_an_upgrade_of_the_features_takes_effect_without_a_restart(tmp_path, pro
 
         def offers_v2(broker):
             reply = ask(broker.port, request("ApiVersions", 3, ClientSoftwareName="a", ClientSoftwareVersion="1"))
-            return ("transaction.version", 2) in [
-                (it["Name"], it["MaxVersionLevel"]) for it in levels["FinalizedFeatures"]
-            ]
+            levels = {it["Name"]: it["MaxVersionLevel"] for it in reply["FinalizedFeatures"]}
+            return levels.get("transaction.version") == 2
 
         wait_for("the new level", lambda: all(map(offers_v2, cluster.live_brokers)))
         old.end(commit=True)
