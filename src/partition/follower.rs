@@ -6,13 +6,13 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::info::{Assignment, PartitionInfo};
+use super::checked_reply::CheckedReply;
+use super::info::PartitionInfo;
 use super::machine::Partition;
 use super::reopening::Reshape;
 use super::role::FetchPosition;
 use super::unified_log::{LogError, UnifiedLog};
 use crate::record::{Batch, BatchError};
-use crate::storage::StorageError;
 use crate::types::{ApiResult, ErrorCode, Handle, LeaderEpoch, Offset, Reply, Timestamp};
 
 /// The leader takes a fetch offset as proof of what is stored, so the answer waits for the sync.
@@ -70,21 +70,6 @@ impl Handle<AppendAsFollower> for Partition {
             checked.store(log, &info.assignment)?;
             Ok(None)
         });
-    }
-}
-
-pub(super) struct CheckedReply {
-    batches: Vec<Batch>,
-    high_watermark: Offset,
-    log_start_offset: Offset,
-}
-
-impl CheckedReply {
-    pub fn store(&self, log: &mut UnifiedLog, assignment: &Assignment) -> Result<(), StorageError> {
-        log.append_as_follower(&self.batches, assignment)?;
-        log.advance_high_watermark(self.high_watermark.min(log.local.end_offset()));
-        (log.local).move_start(self.log_start_offset.min(log.high_watermark()));
-        Ok(())
     }
 }
 

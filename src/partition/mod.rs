@@ -4,6 +4,7 @@
 //! `UnifiedLog`, the `Role`, the `SyncScheduler`, the `Maintenance` and the `Reopening`.
 
 mod append;
+mod checked_reply;
 mod compaction;
 mod delayed;
 mod describe;

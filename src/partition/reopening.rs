@@ -2,7 +2,7 @@
 //!
 //! The partition refuses requests meanwhile. Nothing else waits for it, so it can be deleted too.
 
-use super::follower::CheckedReply;
+use super::checked_reply::CheckedReply;
 use super::info::Assignment;
 use super::syncs::SHORTAGE_RETRY_MS;
 use super::unified_log::{LogStart, UnifiedLog};
