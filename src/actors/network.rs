@@ -1,7 +1,10 @@
 //! The `Network` trait, over sockets.
 
+use std::io::ErrorKind;
 use std::ops::RangeInclusive;
 use std::time::Duration;
+
+use tokio::net::TcpStream;
 
 use super::clock::system_time;
 use crate::broker::cluster::{Network, Peer};
@@ -50,6 +53,11 @@ impl Network for SocketNetwork {
         spoken: RangeInclusive<i16>,
     ) -> Result<R::Response, ClientError> {
         connection.send(request, spoken).await
+    }
+
+    async fn refuses(&self, address: &str) -> bool {
+        let connected = TcpStream::connect(address).await;
+        connected.is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
     }
 
     fn now(&self) -> Timestamp {

@@ -14,8 +14,12 @@ use crate::types::{
 /// A request that the broker serves. `dispatch` lists them all.
 pub trait Api: Request + Clone {
     const VERSIONS: RangeInclusive<i16>;
-    /// In a cluster such a request goes to the controller as it is, and `serve` is not called.
+    /// In a cluster a broker passes such a request on as it is, and the controller calls `serve`.
     const IS_FOR_CONTROLLER: bool = false;
+    const LISTENERS: Listeners = match Self::IS_FOR_CONTROLLER {
+        true => Listeners::Both,
+        false => Listeners::Broker,
+    };
 
     /// What the client must be allowed for `serve` to be called at all. A request that can be
     /// denied in part asks `context.access` as it is served.
@@ -54,6 +58,28 @@ pub trait Api: Request + Clone {
     }
 }
 
+/// Where an API is offered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listeners {
+    Broker,
+    #[allow(dead_code)]
+    Controller,
+    Both,
+    /// As `Both`, but not by a lone broker.
+    Cluster,
+}
+
+impl Listeners {
+    fn include(self, config: &Config) -> bool {
+        match self {
+            Self::Broker => config.is_broker(),
+            Self::Controller => !config.is_broker(),
+            Self::Both => true,
+            Self::Cluster => config.cluster.is_some(),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Context {
     pub version: i16,
@@ -85,16 +111,13 @@ impl Context {
 
 /// The APIs that have a handler, with their versions.
 #[derive(Clone, Copy, Debug)]
-pub struct ServedApis(pub &'static [(ApiKey, RangeInclusive<i16>)]);
+pub struct ServedApis(pub &'static [(ApiKey, RangeInclusive<i16>, Listeners)]);
 
 impl ServedApis {
-    /// What is left of them after `klamm.api.max.versions`, and without a controller to ask.
+    /// What is left of them for this node's role, and after `klamm.api.max.versions`.
     pub fn offered(self, config: &Config) -> impl Iterator<Item = (ApiKey, RangeInclusive<i16>)> {
-        let needs_controller =
-            |key| matches!(key, ApiKey::UnregisterBroker | ApiKey::UpdateFeatures);
-        let usable = (self.0.iter())
-            .filter(move |(key, _)| config.cluster.is_some() || !needs_controller(*key));
-        usable.filter_map(|(key, versions)| {
+        let usable = (self.0.iter()).filter(|(.., listeners)| listeners.include(config));
+        usable.filter_map(|(key, versions, _)| {
             let cap = config.api_max_versions.iter().find(|(it, _)| it == key);
             let highest = cap.map_or(i16::MAX, |(_, cap)| *cap).min(*versions.end());
             (highest >= *versions.start()).then_some((*key, *versions.start()..=highest))

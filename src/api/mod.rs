@@ -23,4 +23,4 @@ pub use dispatch::session::{Arrival, Session};
 #[cfg(test)]
 pub use dispatch::{ApiVisitor, visit_apis};
 pub use dispatch::{Incoming, Response, Started, schema_of};
-pub use handler::{Api, Context, Endpoint, ServedApis};
+pub use handler::{Api, Context, Endpoint, Listeners, ServedApis};

@@ -1,7 +1,7 @@
 //! What start-up hands to a node.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
@@ -20,13 +20,25 @@ use crate::types::{PartitionId, Reply, Text};
 /// What lasts as long as the broker and belongs to no actor.
 pub struct Environment {
     pub config: Arc<Config>,
-    pub cluster_id: Text,
+    pub(super) cluster_id: OnceLock<Text>,
     pub events: Events,
     pub faults: Arc<Faults>,
-    pub store: Arc<Store>,
+    /// `None` for a controller of a quorum, which has no partitions.
+    pub(super) store: Option<Arc<Store>>,
     pub syncs: Mutex<SyncQueue>,
     pub publishing: Mutex<PublishQueue>,
     pub fetch_sessions: Mutex<FetchSessions>,
+}
+
+impl Environment {
+    /// Empty for a controller that has yet to find its quorum.
+    pub fn cluster_id(&self) -> Text {
+        self.cluster_id.get().cloned().unwrap_or_default()
+    }
+
+    pub fn store(&self) -> &Arc<Store> {
+        (self.store.as_ref()).expect("a controller's listener serves no API that reads logs")
+    }
 }
 
 /// The state machines as start-up recovers them, before anything drives them.

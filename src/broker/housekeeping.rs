@@ -142,7 +142,7 @@ async fn on_store(
     broker: &impl Broker,
     work: impl FnOnce(&Store) -> Result<(), StorageError> + Send + 'static,
 ) {
-    let store = broker.environment().store.clone();
+    let store = broker.environment().store().clone();
     if let Err(error) = broker.offload(move || work(&store)).await {
         tracing::warn!(actor = "storage", event = "storage.failed", "{error}");
     }

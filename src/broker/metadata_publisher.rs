@@ -147,7 +147,7 @@ async fn open(broker: &impl Broker, assignments: Vec<Assignment>) -> Vec<Partiti
         return Vec::new();
     }
     let environment = broker.environment();
-    let (store, config) = (environment.store.clone(), environment.config.clone());
+    let (store, config) = (environment.store().clone(), environment.config.clone());
     let (events, now) = (environment.events.clone(), broker.now());
     let create = move |it| Partition::create(it, &store, config.clone(), events.clone(), now);
     (broker.offload(move || assignments.into_iter().map(create).collect())).await
@@ -164,7 +164,7 @@ async fn remove(broker: &impl Broker, replicas: &[Assignment], image: &MetadataI
     (replicas.iter()).for_each(|it| broker.node().stop_partition(it.id));
     let ids = replicas.iter().map(|it| it.id);
     let moved = Vec::from_iter(ids.filter(|it| image.partition(*it).is_some()));
-    let (store, replicas) = (broker.environment().store.clone(), replicas.to_vec());
+    let (store, replicas) = (broker.environment().store().clone(), replicas.to_vec());
     let remove_all = move || {
         let is_forgotten = moved.is_empty() || store.forget_journaled(&moved).map_err(warn).is_ok();
         for replica in replicas {
@@ -183,7 +183,7 @@ async fn save_snapshot(broker: &impl Broker, image: Arc<MetadataImage>) {
     if flushed.await.is_err() {
         return;
     }
-    let (files, now) = (broker.environment().store.metadata_log(), broker.now());
+    let (files, now) = (broker.environment().store().metadata_log(), broker.now());
     let id = image.snapshot_id();
     let save = move || files.save_snapshot(&id.file_name(), &image.snapshot(now));
     match broker.offload(save).await {

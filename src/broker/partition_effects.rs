@@ -10,7 +10,7 @@ impl Driven for Partition {
         let id = self.id();
         match effect {
             Effect::Open(job) => {
-                let (store, owner) = (broker.environment().store.clone(), broker.clone());
+                let (store, owner) = (broker.environment().store().clone(), broker.clone());
                 let opening = broker.offload(move || job.run(&store));
                 broker.spawn(async move {
                     owner.ask_partition(id, opening.await);
@@ -20,7 +20,7 @@ impl Driven for Partition {
             Effect::ReportOffline => report_offline(broker, id),
             Effect::Sync(job) => start_sync(broker, id, job),
             Effect::Task(mut task) => {
-                let (store, owner) = (broker.environment().store.clone(), broker.clone());
+                let (store, owner) = (broker.environment().store().clone(), broker.clone());
                 let stepping = broker.offload(move || {
                     let result = task.run(&store);
                     TaskStepped { task, result }

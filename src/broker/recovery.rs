@@ -105,14 +105,14 @@ pub(super) fn open_machines(
 
     let session_slots = config.max_incremental_fetch_session_cache_slots as usize;
     let environment = Environment {
-        cluster_id: store.cluster_id.clone(),
+        cluster_id: store.cluster_id.clone().into(),
         syncs: Default::default(),
         publishing: Default::default(),
         fetch_sessions: FetchSessions::new(session_slots, rng.fork()).into(),
         config,
         events,
         faults,
-        store,
+        store: Some(store),
     };
     let machines = Machines {
         image,

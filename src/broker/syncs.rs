@@ -35,7 +35,7 @@ fn sync_in_place(broker: &impl Broker, id: PartitionId, job: SyncJob) {
 
 async fn serve_queue(broker: impl Broker) {
     while let Some(group) = next_group(&broker) {
-        let store = broker.environment().store.clone();
+        let store = broker.environment().store().clone();
         let commit = move || {
             let committed = store.sync_together(group.iter().map(|(_, job)| job));
             (group, committed)

@@ -117,6 +117,6 @@ fn definition(config: &Config, name: &str) -> CreatableTopic {
 
 /// An error if a new partition would find the disk full.
 pub fn disk_room(broker: &impl Broker) -> ApiResult<()> {
-    let room = broker.environment().store.check_room();
+    let room = (broker.environment().store.as_ref()).map_or(Ok(()), |it| it.check_room());
     room.map_err(|full| (&full).into())
 }

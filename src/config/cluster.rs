@@ -58,6 +58,11 @@ pub struct PeerSecurity {
 }
 
 impl Config {
+    /// False for the controller of a quorum, also where a broker shares its process.
+    pub fn is_broker(&self) -> bool {
+        self.process_roles.contains(&ProcessRole::Broker)
+    }
+
     /// A file that names this node as a voter is a lone broker's that left out a role.
     pub(super) fn is_member(&self) -> bool {
         let (voters, own) = (&self.controller_quorum_voters, format!("{}@", self.node_id));

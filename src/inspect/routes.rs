@@ -110,7 +110,7 @@ async fn metrics(inspector: Inspector) -> Checked<impl Responder> {
 async fn broker(inspector: Inspector) -> impl Responder {
     let facts = inspector
         .remote
-        .run(async |broker| (broker.environment().cluster_id.clone(), broker.metadata()));
+        .run(async |broker| (broker.environment().cluster_id(), broker.metadata()));
     let (cluster_id, image) = facts.await;
     let topics =
         (image.topics()).map(|it| json!({ "name": it.name, "partitions": it.partition_count() }));

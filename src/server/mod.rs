@@ -120,7 +120,7 @@ impl Server {
                 (broker, listeners)
             }
         };
-        warn_of_other_cluster(broker.config(), &broker.environment().cluster_id);
+        warn_of_other_cluster(broker.config(), &broker.environment().cluster_id());
         start_housekeeping(&broker);
         let addresses = Addresses {
             listeners: listeners.iter().map(BoundListener::named_address).collect(),

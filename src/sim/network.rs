@@ -54,6 +54,10 @@ impl Network for SimNetwork {
         Ok(decoded.map_err(|it| ClientError::Fatal(it.to_string()))?.1)
     }
 
+    async fn refuses(&self, address: &str) -> bool {
+        !self.servers.borrow().contains_key(address)
+    }
+
     fn now(&self) -> Timestamp {
         self.scheduler.now()
     }

@@ -120,6 +120,8 @@ api_keys! {
     ShareGroupDescribe = 77,
     ShareFetch = 78,
     ShareAcknowledge = 79,
+    AddRaftVoter = 80,
+    RemoveRaftVoter = 81,
     InitializeShareGroupState = 83,
     ReadShareGroupState = 84,
     WriteShareGroupState = 85,

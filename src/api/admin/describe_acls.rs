@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::common::{acl_refusal, error_fields};
-use crate::api::{Api, Context};
+use crate::api::{Api, Context, Listeners};
 use crate::broker::Broker;
 use crate::metadata::Acl;
 use crate::protocol::messages::delete_acls::DeleteAclsFilter;
@@ -15,6 +15,7 @@ use crate::types::{ApiResult, ErrorCode};
 
 impl Api for DescribeAclsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=3;
+    const LISTENERS: Listeners = Listeners::Both;
 
     fn authorize(&self, context: &Context) -> ApiResult<()> {
         context.access.require(Describe, Cluster)

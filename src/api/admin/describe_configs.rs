@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::common::{error_fields, settings_target};
-use crate::api::{Api, Context};
+use crate::api::{Api, Context, Listeners};
 use crate::broker::Broker;
 use crate::broker::config_describer::Describer;
 use crate::metadata::{MetadataImage, Resource, check_topic_name};
@@ -19,6 +19,7 @@ const REPLY_MAX_BYTES: usize = 128 << 20;
 
 impl Api for DescribeConfigsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=4;
+    const LISTENERS: Listeners = Listeners::Both;
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> DescribeConfigsResponse {
         let (image, config) = (broker.metadata(), broker.config());

@@ -20,7 +20,7 @@ impl Api for DescribeLogDirsRequest {
     }
 
     async fn serve(self, broker: &impl Broker, _: &Context) -> DescribeLogDirsResponse {
-        let (image, store) = (broker.metadata(), broker.environment().store.clone());
+        let (image, store) = (broker.metadata(), broker.environment().store().clone());
         let wanted: Option<BTreeSet<_>> = self.topics.map(|topics| {
             let partitions = topics.into_iter().flat_map(|it| {
                 let named = move |index| TopicPartition::new(it.topic.clone(), index);

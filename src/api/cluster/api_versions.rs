@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::api::{Api, Context, ServedApis};
+use crate::api::{Api, Context, Listeners, ServedApis};
 use crate::broker::Broker;
 use crate::config::Config;
 use crate::metadata::feature;
@@ -12,6 +12,7 @@ use crate::types::{ApiKey, ErrorCode};
 
 impl Api for ApiVersionsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;
+    const LISTENERS: Listeners = Listeners::Both;
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> ApiVersionsResponse {
         let config = broker.config();
@@ -23,7 +24,7 @@ impl Api for ApiVersionsRequest {
             return self.refuse(context, ErrorCode::INVALID_REQUEST);
         }
         if let Some(cluster_id) = &self.cluster_id
-            && (cluster_id, self.node_id) != (&broker.environment().cluster_id, config.node_id)
+            && (cluster_id, self.node_id) != (&broker.environment().cluster_id(), config.node_id)
         {
             return self.refuse(context, ErrorCode::REBOOTSTRAP_REQUIRED);
         }

@@ -31,7 +31,7 @@ impl Api for DescribeClusterRequest {
         };
         match self.endpoint_type {
             BROKER_ENDPOINT => DescribeClusterResponse {
-                cluster_id: broker.environment().cluster_id.clone(),
+                cluster_id: broker.environment().cluster_id(),
                 controller_id: nodes.controller_id(broker.config().node_id),
                 brokers: listed.map(describe).collect(),
                 cluster_authorized_operations: operations_if(

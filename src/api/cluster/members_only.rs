@@ -3,7 +3,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::api::{Api, Context};
+use crate::api::{Api, Context, Listeners};
 use crate::broker::Broker;
 use crate::protocol::messages::unregister_broker::*;
 use crate::protocol::messages::update_features::*;
@@ -12,6 +12,7 @@ use crate::types::ErrorCode;
 impl Api for UnregisterBrokerRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
     const IS_FOR_CONTROLLER: bool = true;
+    const LISTENERS: Listeners = Listeners::Cluster;
 
     async fn serve(self, _: &impl Broker, context: &Context) -> UnregisterBrokerResponse {
         self.refuse(context, ErrorCode::UNSUPPORTED_VERSION)
@@ -28,6 +29,7 @@ impl Api for UnregisterBrokerRequest {
 impl Api for UpdateFeaturesRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
     const IS_FOR_CONTROLLER: bool = true;
+    const LISTENERS: Listeners = Listeners::Cluster;
 
     async fn serve(self, _: &impl Broker, context: &Context) -> UpdateFeaturesResponse {
         self.refuse(context, ErrorCode::UNSUPPORTED_VERSION)

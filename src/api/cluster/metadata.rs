@@ -64,7 +64,7 @@ impl Api for MetadataRequest {
         );
         MetadataResponse {
             brokers: brokers.collect(),
-            cluster_id: Some(broker.environment().cluster_id.clone()),
+            cluster_id: Some(broker.environment().cluster_id()),
             controller_id: nodes.controller_id(config.node_id),
             topics,
             cluster_authorized_operations: operations_if(

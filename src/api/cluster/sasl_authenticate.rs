@@ -3,13 +3,14 @@
 
 use std::ops::RangeInclusive;
 
-use crate::api::{Api, Context};
+use crate::api::{Api, Context, Listeners};
 use crate::broker::Broker;
 use crate::protocol::messages::sasl_authenticate::*;
 use crate::types::ErrorCode;
 
 impl Api for SaslAuthenticateRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
+    const LISTENERS: Listeners = Listeners::Both;
 
     async fn serve(self, _: &impl Broker, context: &Context) -> SaslAuthenticateResponse {
         SaslAuthenticateResponse {

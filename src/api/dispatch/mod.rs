@@ -31,7 +31,11 @@ use crate::types::{ApiKey, Client, Principal};
 macro_rules! serve_apis {
     ($($module:ident::$request:ident $(=> $fail:expr)?,)*) => {
         pub const SERVED: ServedApis = ServedApis(&[
-            $((messages::$module::$request::KEY, messages::$module::$request::VERSIONS),)*
+            $((
+                messages::$module::$request::KEY,
+                messages::$module::$request::VERSIONS,
+                messages::$module::$request::LISTENERS,
+            ),)*
         ]);
 
         /// For `klamm decode`, which reads what the broker can.
@@ -62,7 +66,9 @@ macro_rules! serve_apis {
 
         #[cfg(test)]
         pub fn visit_apis(visitor: &mut impl ApiVisitor) {
-            $(visitor.visit::<messages::$module::$request>();)*
+            $(if messages::$module::$request::LISTENERS != crate::api::Listeners::Controller {
+                visitor.visit::<messages::$module::$request>();
+            })*
         }
 
         /// Every served version of every message, against the `kafka-protocol` crate.
@@ -80,7 +86,7 @@ macro_rules! serve_apis {
     };
 }
 
-/// For a test that must hold of every API, also of those still to come.
+/// For a test that must hold of every API of a broker, also of those still to come.
 #[cfg(test)]
 pub trait ApiVisitor {
     fn visit<R: Api + crate::protocol::testing::Arbitrary>(&mut self);

@@ -26,7 +26,7 @@ impl Api for DeleteRecordsRequest {
             let start = delete(broker, context, &topic, index, offset).await;
             starts.insert((topic, index), start.map_err(|refusal| refusal.code));
         }
-        let store = broker.environment().store.clone();
+        let store = broker.environment().store().clone();
         if starts.values().any(Result::is_ok)
             && let Err(error) = broker.offload(move || store.checkpoint()).await
         {

@@ -105,7 +105,7 @@ pub async fn allocate_producer_ids(broker: &impl Broker) -> ApiResult<Range<i64>
 
 /// Tells the controller of those `replicas` that are not where it believes them to be.
 pub fn assign_directories(broker: &impl Broker, replicas: &[Assignment]) {
-    let (store, node_id) = (&broker.environment().store, broker.config().node_id);
+    let (store, node_id) = (broker.environment().store(), broker.config().node_id);
     for replica in replicas {
         let actual = store.directory_of(&replica.name);
         if let Some(actual) = actual.filter(|it| *it != replica.registration.directory_on(node_id))

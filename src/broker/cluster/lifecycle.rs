@@ -61,7 +61,7 @@ pub async fn take_part<B: Broker>(
         actor = ACTOR,
         event = "cluster.joined",
         "joined cluster {} as broker {node_id} in broker epoch {}, with {} replicas",
-        broker.environment().cluster_id,
+        broker.environment().cluster_id(),
         member(broker).broker_epoch,
         replicas.len(),
     );

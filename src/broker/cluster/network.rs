@@ -27,6 +27,10 @@ pub trait Network: Clone + 'static {
         spoken: RangeInclusive<i16>,
     ) -> Result<R::Response, ClientError>;
 
+    /// Whether nothing listens at the address. It may wait long for a node that is silent.
+    #[allow(dead_code)]
+    async fn refuses(&self, address: &str) -> bool;
+
     fn now(&self) -> Timestamp;
 
     async fn sleep_ms(&self, duration_ms: i64);

@@ -13,7 +13,7 @@ fn topics(cluster: &Cluster) -> Vec<String> {
     cluster.advance(100);
     let (image, store) = (
         cluster[1].broker.metadata(),
-        &cluster[1].broker.environment().store,
+        cluster[1].broker.environment().store(),
     );
     let known = Vec::from_iter(image.topics().map(|it| it.name.to_string()));
     assert_eq!(

@@ -294,7 +294,7 @@ fn the_cluster_is_this_node() {
         (cluster.controller_id, cluster.brokers[0].broker_id),
         (7, 7)
     );
-    assert_eq!(cluster.cluster_id, sim.broker.environment().cluster_id);
+    assert_eq!(cluster.cluster_id, sim.broker.environment().cluster_id());
 
     let topics = vec![TopicData {
         topic_name: internal::METADATA.into(),

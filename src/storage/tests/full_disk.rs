@@ -161,7 +161,7 @@ fn a_partition_that_found_no_room_can_be_deleted() {
     sim.delete_topic("wide");
     sim.delete_topic("big");
     sim.advance(2000);
-    let partitions = sim.broker.environment().store.partitions();
+    let partitions = sim.broker.environment().store().partitions();
     assert!(
         partitions.iter().all(|it| &*it.topic != "wide"),
         "{partitions:?}"
