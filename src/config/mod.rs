@@ -56,4 +56,4 @@ pub use tls::{
     ClientAuth, ClientTlsSettings, KeyStore, Store, StoreSource, TlsSettings, TlsVersion,
 };
 pub use topic::{CompressionType, TimestampType, TopicConfig};
-pub use value::{Kind, Problem, Secret, list_items};
+pub use value::{Kind, Problem, Secret, Value, list_items};

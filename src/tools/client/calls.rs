@@ -5,17 +5,22 @@ use std::ops::RangeInclusive;
 use crate::protocol::Request;
 use crate::protocol::messages::{
     add_offsets_to_txn::AddOffsetsToTxnRequest, add_partitions_to_txn::AddPartitionsToTxnRequest,
+    add_raft_voter::AddRaftVoterRequest,
+    alter_partition_reassignments::AlterPartitionReassignmentsRequest,
     consumer_group_describe::ConsumerGroupDescribeRequest, create_topics::CreateTopicsRequest,
     delete_groups::DeleteGroupsRequest, delete_topics::DeleteTopicsRequest,
-    describe_configs::DescribeConfigsRequest, describe_groups::DescribeGroupsRequest,
-    describe_producers::DescribeProducersRequest,
-    describe_transactions::DescribeTransactionsRequest, end_txn::EndTxnRequest,
-    fetch::FetchRequest, find_coordinator::FindCoordinatorRequest, heartbeat::HeartbeatRequest,
+    describe_cluster::DescribeClusterRequest, describe_configs::DescribeConfigsRequest,
+    describe_groups::DescribeGroupsRequest, describe_producers::DescribeProducersRequest,
+    describe_quorum::DescribeQuorumRequest, describe_transactions::DescribeTransactionsRequest,
+    elect_leaders::ElectLeadersRequest, end_txn::EndTxnRequest, fetch::FetchRequest,
+    find_coordinator::FindCoordinatorRequest, heartbeat::HeartbeatRequest,
     init_producer_id::InitProducerIdRequest, join_group::JoinGroupRequest,
     leave_group::LeaveGroupRequest, list_groups::ListGroupsRequest,
-    list_offsets::ListOffsetsRequest, metadata::MetadataRequest,
+    list_offsets::ListOffsetsRequest,
+    list_partition_reassignments::ListPartitionReassignmentsRequest, metadata::MetadataRequest,
     offset_commit::OffsetCommitRequest, offset_fetch::OffsetFetchRequest, produce::ProduceRequest,
-    sync_group::SyncGroupRequest, txn_offset_commit::TxnOffsetCommitRequest,
+    remove_raft_voter::RemoveRaftVoterRequest, sync_group::SyncGroupRequest,
+    txn_offset_commit::TxnOffsetCommitRequest, unregister_broker::UnregisterBrokerRequest,
 };
 use crate::types::{ErrorCode, TxnProtocol};
 
@@ -89,6 +94,18 @@ calls! {
     OffsetCommitRequest: V1 2..=8, V2 2..=8, |reply| (reply.topics.iter())
         .flat_map(|topic| &topic.partitions)
         .map(|it| it.error_code);
+    DescribeClusterRequest: V1 0..=2, V2 0..=2, |reply| [reply.error_code];
+    UnregisterBrokerRequest: V1 0..=0, V2 0..=0, |reply| [reply.error_code];
+    DescribeQuorumRequest: V1 0..=2, V2 0..=2, |reply| (reply.topics.iter())
+        .flat_map(|topic| &topic.partitions)
+        .map(|it| it.error_code)
+        .chain([reply.error_code]);
+    AddRaftVoterRequest: V1 0..=1, V2 0..=1, |reply| [reply.error_code];
+    RemoveRaftVoterRequest: V1 0..=0, V2 0..=0, |reply| [reply.error_code];
+    // In these, too, each partition has its own outcome.
+    ElectLeadersRequest: V1 1..=2, V2 1..=2, |reply| [reply.error_code];
+    AlterPartitionReassignmentsRequest: V1 0..=1, V2 0..=1, |reply| [reply.error_code];
+    ListPartitionReassignmentsRequest: V1 0..=0, V2 0..=0, |reply| [reply.error_code];
 }
 
 fn first_cause(codes: impl IntoIterator<Item = ErrorCode>) -> ErrorCode {

@@ -14,6 +14,7 @@ mod partitioner;
 mod producer;
 mod properties;
 mod reader;
+mod replicas;
 mod topics;
 mod transactions;
 
@@ -35,6 +36,7 @@ pub use partitioner::Partitioner;
 pub use producer::{TxnProducer, Write, parse_compression};
 pub use properties::{ClientProperties, PropertiesError};
 pub use reader::Reader;
+pub use replicas::{Answered, Election};
 pub use topics::{NewTopic, partitions_in};
 
 use crate::network::{ClientError, Connection};
@@ -47,7 +49,7 @@ use crate::types::{ApiKey, ErrorCode, Text, TopicPartition, TxnProtocol};
 
 /// Kafka's default `request.timeout.ms`.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-const TIMEOUT_MS: i32 = REQUEST_TIMEOUT.as_millis() as i32;
+pub const TIMEOUT_MS: i32 = REQUEST_TIMEOUT.as_millis() as i32;
 /// A rebalance waits for the slowest member, and others allow themselves five minutes by default.
 const REBALANCE_LIMIT: Duration = Duration::from_secs(330);
 
@@ -295,6 +297,19 @@ impl Client {
         let address = address_of(&found.host, found.port);
         self.routes.borrow_mut().insert(target.clone(), address);
         Ok(())
+    }
+
+    /// The id of the broker that is the target at the moment.
+    pub async fn broker_of(&self, target: &Target) -> Result<i32, ClientError> {
+        self.retrying(async || {
+            let address = self.locate(target).await?;
+            let brokers = self.metadata().await?.brokers;
+            let found = brokers
+                .iter()
+                .find(|it| address_of(&it.host, it.port) == address);
+            found.map(|it| it.node_id).ok_or(NO_LEADER)
+        })
+        .await
     }
 
     /// Finds the target ahead of time, so that no measured request has to.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::json;
 
-use super::topic::{for_each, show};
+use super::output::{for_each, show};
 use crate::protocol::messages::consumer_group_describe::ConsumerGroupDescribeRequest;
 use crate::protocol::messages::delete_groups::DeleteGroupsRequest;
 use crate::protocol::messages::describe_groups::DescribeGroupsRequest;

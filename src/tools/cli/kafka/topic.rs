@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::json;
 
+use super::output::{for_each, id_list, show};
+use super::replicas::{self, Elect, Reassign};
 use crate::protocol::messages::create_topics::{CreatableTopic, CreatableTopicConfig};
 use crate::protocol::messages::describe_configs::{
     DescribeConfigsRequest, DescribeConfigsResource,
 };
 use crate::protocol::messages::metadata::MetadataResponseTopic;
-use crate::tools::cli::inspect::print::{self, or_dash, table};
+use crate::tools::cli::inspect::print::{or_dash, table};
 use crate::tools::client::{Client, EARLIEST, Failure, LATEST, NewTopic, Target};
 use crate::tools::running::{counted, warn};
 use crate::types::Isolation::{ReadCommitted, ReadUncommitted};
@@ -43,6 +45,10 @@ pub enum Command {
         #[arg(required = true, value_name = "TOPIC")]
         topics: Vec<Text>,
     },
+    /// Gives partitions back to their preferred leaders
+    ElectLeaders(Elect),
+    /// Changes how many replicas partitions have, or on which brokers
+    Reassign(Reassign),
 }
 
 #[derive(clap::Args)]
@@ -138,32 +144,9 @@ pub async fn run(command: Command, client: &Client, json: bool) -> Result<(), Fa
             Ok(())
         }
         Command::Describe { topic, all } => describe(client, &topic, all, json).await,
+        Command::ElectLeaders(it) => replicas::elect(&it, client, json).await,
+        Command::Reassign(it) => replicas::reassign(&it, client, json).await,
     }
-}
-
-pub fn show(json: bool, view: &impl Serialize, lines: Vec<String>) {
-    match json {
-        true => print::json(serde_json::to_string_pretty(view)),
-        false => print::lines(lines),
-    }
-}
-
-/// A refusal for one does not keep the others from being done, and nor does a closed pipe.
-pub async fn for_each<T, View: Serialize>(
-    items: &[T],
-    json: bool,
-    work: impl AsyncFn(&T) -> Result<(View, String), Failure>,
-) -> Result<(), Failure> {
-    let (mut done, mut failure) = (Vec::new(), None);
-    for item in items {
-        match work(item).await {
-            Ok(outcome) => done.push(outcome),
-            Err(latest) => failure.replace(latest).into_iter().for_each(warn),
-        }
-    }
-    let (views, lines): (Vec<_>, _) = done.into_iter().unzip();
-    show(json, &views, lines);
-    failure.map_or(Ok(()), Err)
 }
 
 async fn create(
@@ -217,7 +200,6 @@ async fn describe(client: &Client, name: &Text, all: bool, json: bool) -> Result
         .map_err(warn)
         .unwrap_or_default();
 
-    let ids = |ids: &[i32]| Vec::from_iter(ids.iter().map(i32::to_string)).join(",");
     let row = |it: &Partition| {
         let offsets = [
             it.log_start_offset,
@@ -225,7 +207,7 @@ async fn describe(client: &Client, name: &Text, all: bool, json: bool) -> Result
             it.high_watermark,
         ];
         let mut row = vec![format!("{name}-{}", it.partition), or_dash(it.leader)];
-        row.extend([ids(&it.replicas), ids(&it.in_sync_replicas)]);
+        row.extend([id_list(&it.replicas), id_list(&it.in_sync_replicas)]);
         row.extend(offsets.map(or_dash));
         row
     };
