@@ -9,7 +9,8 @@
 //! ```
 //!
 //! A [`Broker`] also takes settings and [`Fault`]s, crashes and restarts, and tells the [`Step`]s
-//! of each transaction. `docs/embedding.md` is the guide, and `docs/architecture.md` maps the code.
+//! of each transaction. A [`Cluster`] has several nodes, which can be killed, frozen and cut apart.
+//! `docs/embedding.md` is the guide, and `docs/architecture.md` maps the code.
 
 #![warn(missing_docs)]
 
@@ -39,5 +40,5 @@ mod storage;
 mod tools;
 mod types;
 
-pub use embed::{Broker, Error, Fault, Step};
+pub use embed::{Broker, Cluster, Error, Fault, Step};
 pub use tools::main;

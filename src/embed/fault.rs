@@ -5,13 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Error;
-use super::run::Run;
+use super::run::poll;
 use super::witness::{Seen, Witness};
 use crate::faults::{Action, Faults, Rule, RuleError, RuleId};
 
-const LOOK_EVERY: Duration = Duration::from_millis(1);
-
-/// A rule from [`Broker::add_fault`](super::Broker::add_fault). Dropping it leaves the rule in place.
+/// A rule from [`Broker::add_fault`](super::Broker::add_fault) or
+/// [`Cluster::add_fault`](super::Cluster::add_fault). Dropping it leaves the rule in place.
 #[derive(Clone)]
 pub struct Fault {
     id: RuleId,
@@ -21,7 +20,7 @@ pub struct Fault {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum AddError {
+enum AddError {
     #[error(transparent)]
     Rule(#[from] RuleError),
     #[error("the broker is down; restart it first")]
@@ -29,17 +28,24 @@ pub(super) enum AddError {
 }
 
 impl Fault {
-    pub(super) fn add(text: &str, run: &Run) -> Result<Self, AddError> {
-        let rule: Rule = text.parse()?;
-        if run.witness.is_down() {
-            return Err(AddError::BrokerDown);
-        }
-        Ok(Self {
-            id: run.faults.add(rule.clone())?,
-            rule,
-            faults: run.faults.clone(),
-            witness: run.witness.clone(),
-        })
+    pub(super) fn add(
+        text: &str,
+        faults: &Arc<Faults>,
+        witness: &Arc<Witness>,
+    ) -> Result<Self, Error> {
+        let add = || {
+            let rule: Rule = text.parse()?;
+            if witness.is_down() {
+                return Err(AddError::BrokerDown);
+            }
+            Ok(Self {
+                id: faults.add(rule.clone())?,
+                rule,
+                faults: faults.clone(),
+                witness: witness.clone(),
+            })
+        };
+        add().map_err(|problem| Error::new(format!("the fault rule {text:?}: {problem}")))
     }
 
     /// Blocks until the rule has fired at least once and, if it is a `crash`, the broker is down.
@@ -48,16 +54,12 @@ impl Fault {
     /// In async code use [`fired`](Self::fired), which lets the client's task run meanwhile.
     pub fn wait(&self, timeout: Duration) -> Result<(), Error> {
         let started = Instant::now();
-        loop {
-            if let Some(outcome) = self.outcome(&self.witness.seen.borrow()) {
-                return outcome;
-            }
-            if started.elapsed() >= timeout {
-                let timeout = humantime::format_duration(timeout);
-                return Err(self.did_not_fire(format_args!("within {timeout}")));
-            }
-            std::thread::sleep(LOOK_EVERY);
-        }
+        poll(|| {
+            self.outcome(&self.witness.seen.borrow()).or_else(|| {
+                let when = format_args!("within {}", humantime::format_duration(timeout));
+                (started.elapsed() >= timeout).then(|| Err(self.did_not_fire(when)))
+            })
+        })
     }
 
     /// As [`wait`](Self::wait), for any async runtime. It has no timeout of its own.
@@ -91,7 +93,7 @@ impl Fault {
         match (seen.times_fired(self.id), seen.is_down) {
             (0, false) => None,
             (0, true) => Some(Err(self.did_not_fire("before the broker went down"))),
-            (_, false) if self.rule.action == Action::Crash => None,
+            _ if self.rule.action == Action::Crash && seen.is_crashing => None,
             _ => Some(Ok(())),
         }
     }

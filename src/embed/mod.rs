@@ -1,8 +1,9 @@
-//! The crate's public API: a broker inside another program, most often a test.
+//! The crate's public API: a broker or a cluster inside another program, most often a test.
 //!
 //! Nothing here may touch what belongs to that program: its signals, limits, panic hook,
 //! environment or `tracing` subscriber.
 
+pub(crate) mod cluster;
 mod fault;
 mod ports;
 mod run;
@@ -12,20 +13,17 @@ mod witness;
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
+pub use cluster::Cluster;
 pub use fault::Fault;
 pub use step::Step;
 use tempfile::TempDir;
 
 use self::ports::Ports;
-use self::run::{Ending, Run};
+use self::run::{Ending, OPEN_LOGS_MAX, Run, Started, Surroundings};
+use self::witness::Witness;
 use crate::config::Config;
-
-/// A child process that any thread is starting holds copies of the old sockets and locks until it
-/// runs its program, so a restart keeps trying for this long.
-const RELEASE_LIMIT: Duration = Duration::from_secs(5);
-const RETRY_PAUSE: Duration = Duration::from_millis(20);
 
 /// A broker that runs on threads of its own, so it needs no async runtime and disturbs none.
 ///
@@ -34,6 +32,8 @@ const RETRY_PAUSE: Duration = Duration::from_millis(20);
 pub struct Broker {
     // The fields are dropped in this order, so the ports and the directory outlive the run.
     run: Run,
+    started: Started,
+    witness: Arc<Witness>,
     config: Config,
     _ports: Ports,
     _directory: TempDir,
@@ -53,8 +53,7 @@ impl Broker {
     /// # Ok::<(), klamm::Error>(())
     /// ```
     pub fn start_with(settings: &[(&str, &str)]) -> Result<Self, Error> {
-        let directory = TempDir::with_prefix("klamm-")
-            .map_err(|error| Error::new(format!("cannot make a temporary directory: {error}")))?;
+        let directory = temporary_directory()?;
         let own = [
             ("listeners", "PLAINTEXT://127.0.0.1:0"),
             ("log.dirs", &directory.path().display().to_string()),
@@ -63,11 +62,14 @@ impl Broker {
         ];
         let mut config = Config::from_layers(&[&own, settings]).map_err(Error::new)?;
         let ports = Ports::choose(&mut config);
-        let run = Run::start(config.clone())?;
+        let witness = Arc::default();
+        let run = Run::spawn(config.clone(), alone_with(&witness));
         // A rule that crashes the broker would otherwise do so after every restart.
         config.faults_rules.clear();
         Ok(Self {
+            started: run.await_start().map_err(Error)?,
             run,
+            witness,
             config,
             _ports: ports,
             _directory: directory,
@@ -76,19 +78,19 @@ impl Broker {
 
     /// The address of the first listener, for a client's `bootstrap.servers`. Restarts keep it.
     pub fn address(&self) -> SocketAddr {
-        reachable(self.run.addresses.listeners[0].1)
+        reachable(self.started.addresses.listeners[0].1)
     }
 
     /// The address of the listener that has this name in the `listeners` setting.
     pub fn listener_address(&self, name: &str) -> Option<SocketAddr> {
-        let mut listeners = self.run.addresses.listeners.iter();
+        let mut listeners = self.started.addresses.listeners.iter();
         let (_, address) = listeners.find(|(known, _)| known.eq_ignore_ascii_case(name))?;
         Some(reachable(*address))
     }
 
     /// The address of the web page and the HTTP API, if `klamm.http.listener` is set.
     pub fn http_address(&self) -> Option<SocketAddr> {
-        self.run.addresses.http.map(reachable)
+        self.started.addresses.http.map(reachable)
     }
 
     /// The temporary directory, or else the first of the `log.dirs` that were given.
@@ -105,8 +107,7 @@ impl Broker {
     /// # Ok::<(), klamm::Error>(())
     /// ```
     pub fn add_fault(&self, rule: &str) -> Result<Fault, Error> {
-        let added = Fault::add(rule, &self.run);
-        added.map_err(|problem| Error::new(format!("the fault rule {rule:?}: {problem}")))
+        Fault::add(rule, &self.started.faults, &self.witness)
     }
 
     /// What has happened to a transactional id, oldest first. It is empty for an unknown id.
@@ -114,19 +115,17 @@ impl Broker {
     /// It can still be read once the broker is down. After a restart it begins with the
     /// transitions that the broker replayed.
     pub fn timeline(&self, transactional_id: &str) -> Vec<Step> {
-        let entries = self.run.witness.timeline.after(0, Some(transactional_id));
-        let steps = entries.iter().map(|entry| crate::inspect::step(entry));
-        steps.map(Step::new).collect()
+        self.witness.steps(transactional_id)
     }
 
     /// The steps of all ids after a sequence, for the shell. It too can be read after a crash.
     pub(crate) fn excerpt(&self, after: u64) -> crate::inspect::views::Excerpt {
-        crate::inspect::excerpt(&self.run.witness.timeline, None, after)
+        crate::inspect::excerpt(&self.witness.timeline, None, after)
     }
 
     /// False after [`stop`](Self::stop), [`crash`](Self::crash) or a `crash` fault, until a restart.
     pub fn is_running(&self) -> bool {
-        !self.run.witness.is_down()
+        !self.witness.is_down()
     }
 
     /// Stops cleanly, as on SIGTERM, and keeps the data. It does nothing to a broker that is down.
@@ -143,16 +142,25 @@ impl Broker {
     /// Starts again on the same ports and data, with no fault rules. A broker that is still running
     /// is first stopped cleanly.
     pub fn restart(&mut self) -> Result<(), Error> {
-        self.stop();
-        let stopped = Instant::now();
-        self.run = loop {
-            match Run::start(self.config.clone()) {
-                Err(_) if stopped.elapsed() < RELEASE_LIMIT => std::thread::sleep(RETRY_PAUSE),
-                started => break started?,
-            }
-        };
+        let witness = Arc::default();
+        self.run.restart(self.config.clone(), alone_with(&witness));
+        self.started = self.run.await_start().map_err(Error)?;
+        self.witness = witness;
         Ok(())
     }
+}
+
+fn alone_with(witness: &Arc<Witness>) -> Surroundings {
+    Surroundings {
+        witness: Some(witness.clone()),
+        open_logs_max: OPEN_LOGS_MAX,
+        ..Surroundings::default()
+    }
+}
+
+fn temporary_directory() -> Result<TempDir, Error> {
+    TempDir::with_prefix("klamm-")
+        .map_err(|error| Error::new(format!("cannot make a temporary directory: {error}")))
 }
 
 /// A listener on every interface is also on loopback.

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use tokio::sync::watch;
 
+use super::Step;
 use crate::events::{ActorMessage, Event, Observer};
-use crate::faults::RuleId;
+use crate::faults::{Action, RuleId};
 use crate::inspect::Timeline;
 use crate::types::{ApiKey, Timestamp};
 
@@ -13,11 +14,15 @@ use crate::types::{ApiKey, Timestamp};
 pub struct Witness {
     pub timeline: Timeline,
     pub seen: watch::Sender<Seen>,
+    outlasts_runs: bool,
 }
 
 #[derive(Default)]
 pub struct Seen {
     firings: HashMap<RuleId, u64>,
+    /// A `crash` rule has fired, and its broker is not yet down.
+    pub is_crashing: bool,
+    /// Nothing more will be seen.
     pub is_down: bool,
 }
 
@@ -28,8 +33,29 @@ impl Seen {
 }
 
 impl Witness {
+    /// One that watches all the lives of all nodes.
+    pub fn of_cluster() -> Self {
+        Self {
+            outlasts_runs: true,
+            ..Self::default()
+        }
+    }
+
+    pub fn note_end(&self) {
+        (self.seen).send_modify(|seen| {
+            seen.is_crashing = false;
+            seen.is_down |= !self.outlasts_runs;
+        });
+    }
+
     pub fn note_down(&self) {
         self.seen.send_modify(|seen| seen.is_down = true);
+    }
+
+    pub fn steps(&self, transactional_id: &str) -> Vec<Step> {
+        let entries = self.timeline.after(0, Some(transactional_id));
+        let steps = entries.iter().map(|entry| crate::inspect::step(entry));
+        steps.map(Step::new).collect()
     }
 
     pub fn is_down(&self) -> bool {
@@ -42,7 +68,10 @@ impl Observer for Witness {
         // First, so that whoever learns of a firing finds it in the timeline.
         self.timeline.observe(actor, event, now);
         if let Event::FaultFired(hit) = event {
-            (self.seen).send_modify(|seen| *seen.firings.entry(hit.rule_id).or_default() += 1);
+            self.seen.send_modify(|seen| {
+                *seen.firings.entry(hit.rule_id).or_default() += 1;
+                seen.is_crashing |= hit.action == Action::Crash.name();
+            });
         }
     }
 

@@ -1,8 +1,8 @@
 //! Formats a `tracing` event as one line: aligned text, or a flat JSON object.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fmt::{self, Write};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use tracing::field::{Field, Visit};
@@ -26,6 +26,23 @@ const SPACES: &str = match str::from_utf8(&[b' '; ACTOR_WIDTH_MAX + 1]) {
 /// Widens the actor column when an actor starts, so that it does not shift in the middle of a story.
 pub fn make_room_for_actor(name: &str) {
     ACTOR_WIDTH.fetch_max(name.len().min(ACTOR_WIDTH_MAX), Relaxed);
+}
+
+thread_local!(static NODE: Cell<Option<i32>> = const { Cell::new(None) });
+static HAS_NODE_COLUMN: AtomicBool = AtomicBool::new(false);
+
+/// For a process that runs several nodes. Call it before the first line, so that all are aligned.
+pub fn make_room_for_nodes() {
+    HAS_NODE_COLUMN.store(true, Relaxed);
+}
+
+/// From here on, this thread's lines are marked as that node's.
+pub fn set_thread_node(node: Option<i32>) {
+    NODE.set(node);
+}
+
+pub fn thread_node() -> Option<i32> {
+    NODE.get()
 }
 
 pub struct LineLayer {
@@ -151,6 +168,14 @@ impl Line {
                 level,
                 &SPACES[level.len().."ERROR ".len()],
             ]);
+        }
+        if HAS_NODE_COLUMN.load(Relaxed) {
+            let _ = match (self.is_json, thread_node()) {
+                (true, Some(node)) => write!(out, ",\"node\":{node}"),
+                (true, None) => Ok(()),
+                (false, Some(node)) => write!(out, "node {node}  "),
+                (false, None) => out.write_str("        "),
+            };
         }
     }
 

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use tracing::Level;
 
 pub use escaping::escape;
-pub use line::make_room_for_actor;
+pub use line::{make_room_for_actor, make_room_for_nodes, set_thread_node, thread_node};
 pub use messages::{ActorMessage, json_of, worded};
 pub use origin::{Entered, Origin, RequestId};
 pub use output::{ALWAYS, FilterError, flush_log, start_log};

@@ -1,7 +1,9 @@
 //! Fault rules, and what they hold at the moment. `api/dispatch/faults.rs` asks here at each point
-//! and carries out the answer.
+//! and carries out the answer. The faults of whole nodes and of links are in `control`.
 
+pub mod control;
 mod error;
+mod links;
 mod rule;
 mod subject;
 
@@ -9,6 +11,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use error::{RuleError, SettingError};
+pub use links::{Link, LinkFault, Links};
 use parking_lot::Mutex;
 pub use rule::{Action, Point, Rule};
 pub use subject::Subject;

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use super::{RuleError, Subject};
 use crate::types::{ApiKey, ErrorCode, Text};
 
-const DELAY_MAX_MS: u32 = 3_600_000;
+pub(super) const DELAY_MAX_MS: u32 = 3_600_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]

@@ -11,8 +11,8 @@ use actix_web::middleware::Next;
 use actix_web::web;
 use subtle::ConstantTimeEq;
 
+use super::page;
 use super::problem::{Checked, Problem};
-use super::{Inspector, page};
 use crate::config::Config;
 
 const RESPONSE_HEADERS: [(HeaderName, &str); 5] = [
@@ -107,11 +107,11 @@ fn host_of(authority: &str) -> &str {
 }
 
 pub async fn guard(
-    inspector: web::Data<Inspector>,
+    access: web::Data<Access>,
     request: ServiceRequest,
     next: Next<BoxBody>,
 ) -> actix_web::Result<ServiceResponse> {
-    let mut response = match inspector.access.check(request.path(), request.headers()) {
+    let mut response = match access.check(request.path(), request.headers()) {
         Ok(()) => next.call(request).await?,
         Err(problem) => request.error_response(problem),
     };

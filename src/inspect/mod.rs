@@ -9,6 +9,7 @@ mod fates;
 mod faults;
 mod fields;
 mod fold;
+mod front;
 mod messages;
 mod metrics;
 mod page;
@@ -28,7 +29,7 @@ use std::sync::Arc;
 
 use actix_web::dev::Server;
 use actix_web::middleware::{NormalizePath, from_fn};
-use actix_web::{App, HttpServer, web};
+use actix_web::{App, web};
 use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 
@@ -36,6 +37,7 @@ use self::access::Access;
 use self::excerpt::CrashLogger;
 pub use self::excerpt::excerpt;
 pub use self::fold::{fold, is_partition};
+pub use self::front::{Control, Front, Serving};
 pub use self::page::saved_page;
 use self::remote::Remote;
 pub use self::steps::step;
@@ -51,14 +53,32 @@ const CONNECTIONS_MAX: usize = 256;
 /// For the requests that read logs.
 const READER_THREADS_MAX: usize = 2;
 
+/// Gives a future that serves until it is dropped. As a function it would repeat all the bounds of `HttpServer`.
+macro_rules! run_server {
+    ($app:expr, $socket:expr) => {
+        actix_web::HttpServer::new($app)
+            .workers(1)
+            .worker_max_blocking_threads($crate::inspect::READER_THREADS_MAX)
+            .max_connections($crate::inspect::CONNECTIONS_MAX)
+            .h1_allow_half_closed(false)
+            .disable_signals()
+            .listen($socket)
+            .map(|server| $crate::inspect::StoppedOnDrop(Some(server.run())).run())
+    };
+}
+use run_server;
+
 /// What every route has at hand.
 struct Inspector {
-    access: Access,
     bootstrap: Option<Bootstrap>,
     remote: Remote,
     timeline: Arc<Timeline>,
     faults: Arc<Faults>,
 }
+
+/// Lets a cluster's own listener answer as this node does.
+#[derive(Clone)]
+pub struct NodeView(web::Data<Inspector>);
 
 /// Bound before recovery, so that its timeline sees the replay, and served after it.
 pub struct HttpListener {
@@ -119,40 +139,22 @@ impl HttpListener {
         self,
         broker: &ActorBroker,
         bound: &[(String, SocketAddr)],
-    ) -> Result<(), ListenError> {
+    ) -> Result<NodeView, ListenError> {
+        let access = web::Data::new(Access::new(broker.config()));
         let inspector = web::Data::new(Inspector {
-            access: Access::new(broker.config()),
             bootstrap: bootstrap(broker.config(), bound),
             remote: Remote::to(broker),
             timeline: self.timeline,
             faults: broker.environment().faults.clone(),
         });
+        let view = NodeView(inspector.clone());
         let app = move || {
             let app = App::new().app_data(inspector.clone());
-            let app = app.wrap(from_fn(access::guard)).wrap(NormalizePath::trim());
-            app.configure(routes::add_all)
+            let app = app.app_data(access.clone()).wrap(from_fn(access::guard));
+            app.wrap(NormalizePath::trim()).configure(routes::add_all)
         };
-        let server = HttpServer::new(app)
-            .workers(1)
-            .worker_max_blocking_threads(READER_THREADS_MAX)
-            .max_connections(CONNECTIONS_MAX)
-            .h1_allow_half_closed(false)
-            .disable_signals()
-            .listen(self.socket);
-        let running = server.map_err(ListenError::Serve)?.run();
-        broker.spawn(async {
-            let mut running = StoppedOnDrop(Some(running));
-            let outcome = OptionFuture::from(running.0.as_mut()).await;
-            running.0 = None;
-            if let Some(Err(error)) = outcome {
-                tracing::error!(
-                    actor = "http",
-                    event = "http.failed",
-                    "HTTP has stopped: {error}"
-                );
-            }
-        });
-        Ok(())
+        broker.spawn(run_server!(app, self.socket).map_err(ListenError::Serve)?);
+        Ok(view)
     }
 }
 
@@ -172,6 +174,20 @@ fn bootstrap(config: &Config, bound: &[(String, SocketAddr)]) -> Option<Bootstra
 
 /// Merely dropping a server would leave its threads running and its port open.
 struct StoppedOnDrop(Option<Server>);
+
+impl StoppedOnDrop {
+    async fn run(mut self) {
+        let outcome = OptionFuture::from(self.0.as_mut()).await;
+        self.0 = None;
+        if let Some(Err(error)) = outcome {
+            tracing::error!(
+                actor = "http",
+                event = "http.failed",
+                "HTTP has stopped: {error}"
+            );
+        }
+    }
+}
 
 impl Drop for StoppedOnDrop {
     fn drop(&mut self) {

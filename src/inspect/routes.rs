@@ -62,7 +62,7 @@ pub fn add_all(config: &mut ServiceConfig) {
 }
 
 /// What takes GET also takes HEAD, for which actix leaves the body out.
-fn resource(path: &str, routes: Vec<(Method, Route)>) -> Resource {
+pub fn resource(path: &str, routes: Vec<(Method, Route)>) -> Resource {
     let (mut resource, mut allowed) = (web::resource(path), String::new());
     for (method, route) in routes {
         allowed.extend([method.as_str(), ", "]);

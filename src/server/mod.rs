@@ -12,9 +12,9 @@ use crate::actors::{ActorBroker, SocketNetwork, system_time};
 use crate::broker::cluster::{ClusterError, Joining, leave_cluster, take_part};
 use crate::broker::{Broker, RecoveryError, recover, shut_down, start_housekeeping};
 use crate::config::Config;
-use crate::events::{ALWAYS, Events, Observer};
-use crate::faults::Faults;
-use crate::inspect::{HttpListener, ListenError};
+use crate::events::{ALWAYS, Events, Observer, set_thread_node, thread_node};
+use crate::faults::{Faults, Links};
+use crate::inspect::{HttpListener, ListenError, NodeView};
 use crate::network::ConnectionLimits;
 use crate::protocol::messages::create_topics::CreatableTopic;
 use crate::security::TlsError;
@@ -30,6 +30,9 @@ pub struct Host {
     pub crash: Box<dyn Fn()>,
     pub observer: Option<Arc<dyn Observer>>,
     pub open_logs_max: usize,
+    /// The nodes of a cluster in one process share these two.
+    pub faults: Option<Arc<Faults>>,
+    pub links: Option<Arc<Links>>,
 }
 
 /// A broker whose actors run on the current actix system.
@@ -37,6 +40,7 @@ pub struct Server {
     broker: ActorBroker,
     limits: ConnectionLimits,
     pub addresses: Addresses,
+    pub view: Option<NodeView>,
 }
 
 /// Where a broker listens, with the ports that were bound.
@@ -52,6 +56,23 @@ impl Addresses {
     pub fn listener_urls(&self) -> Vec<String> {
         let url = |(name, address): &(_, _)| format!("{name}://{address}");
         self.listeners.iter().map(url).collect()
+    }
+
+    /// Logs the line that scripts wait for.
+    pub fn announce(&self) {
+        let addresses = self.listener_urls();
+        let http = self.http.map(|it| it.to_string());
+        tracing::info!(
+            target: ALWAYS,
+            actor = "broker",
+            event = "broker.ready",
+            listeners = addresses.join(","),
+            http,
+            "Klamm {} is ready on {}{}",
+            env!("CARGO_PKG_VERSION"),
+            addresses.join(", "),
+            http.as_ref().map(|it| format!("; watch it at http://{it}")).unwrap_or_default(),
+        );
     }
 }
 
@@ -75,6 +96,8 @@ pub enum StartError {
 pub fn new_system() -> Result<actix_rt::SystemRunner, StartError> {
     let mut builder = tokio::runtime::Builder::new_current_thread();
     builder.enable_all().max_blocking_threads(POOL_THREADS_MAX);
+    let node = thread_node();
+    builder.on_thread_start(move || set_thread_node(node));
     let runtime = builder.thread_name("pool").build();
     let runtime = runtime.map_err(StartError::Runtime)?;
     Ok(actix_rt::System::with_tokio_rt(|| runtime))
@@ -105,8 +128,9 @@ impl Server {
                 )
             }
             Some(cluster) => {
-                let network = SocketNetwork::new(&config, &cluster)?;
+                let network = SocketNetwork::new(&config, &cluster)?.over(host.links.clone());
                 let joining = Joining::start(config, cluster, disk, network, rng).await?;
+                let joining = joining.with_faults(host.faults);
                 let listeners = BoundListener::rebind(listeners, &joining.config.listeners)?;
                 let endpoints = listeners
                     .iter()
@@ -126,7 +150,8 @@ impl Server {
             listeners: listeners.iter().map(BoundListener::named_address).collect(),
             http: http.as_ref().map(|http| http.address),
         };
-        http.map_or(Ok(()), |http| http.serve(&broker, &addresses.listeners))?;
+        let view = http.map(|http| http.serve(&broker, &addresses.listeners));
+        let view = view.transpose()?;
 
         let limits = ConnectionLimits::new(broker.config(), descriptors.for_connections);
         listeners::accept_on(listeners, &broker, &limits)?;
@@ -134,6 +159,7 @@ impl Server {
             broker,
             limits,
             addresses,
+            view,
         })
     }
 
@@ -149,23 +175,6 @@ impl Server {
         crate::broker::topic_creation::create_topics(&self.broker, topics, None).await
     }
 
-    /// Logs the line that scripts wait for.
-    pub fn announce(&self) {
-        let addresses = self.addresses.listener_urls();
-        let http = self.addresses.http.map(|it| it.to_string());
-        tracing::info!(
-            target: ALWAYS,
-            actor = "broker",
-            event = "broker.ready",
-            listeners = addresses.join(","),
-            http,
-            "Klamm {} is ready on {}{}",
-            env!("CARGO_PKG_VERSION"),
-            addresses.join(", "),
-            http.as_ref().map(|it| format!("; watch it at http://{it}")).unwrap_or_default(),
-        );
-    }
-
     /// Ends if the broker has lost its place in its cluster. It must then be stopped.
     pub async fn failure(&self) -> ClusterError {
         match self.broker.member() {
@@ -175,7 +184,16 @@ impl Server {
     }
 
     pub async fn stop(self) {
+        self.hand_over().await;
+        self.close().await;
+    }
+
+    /// The first half of a stop. It may be cut short, or left out if the whole cluster stops.
+    pub async fn hand_over(&self) {
         leave_cluster(&self.broker).await;
+    }
+
+    pub async fn close(self) {
         self.limits.stopping.cancel();
         shut_down(&self.broker).await;
         tracing::info!(actor = "broker", event = "broker.stopped", "stopped");

@@ -87,6 +87,12 @@ impl<N: Network> Joining<N> {
         }
     }
 
+    /// For a node that shares its fault rules with others.
+    pub fn with_faults(mut self, shared: Option<Arc<Faults>>) -> Self {
+        self.faults = shared.unwrap_or(self.faults);
+        self
+    }
+
     /// An empty directory takes the id of the settings, or else the controller's.
     async fn find_cluster_id(&mut self) -> Result<(), ClusterError> {
         let stored = Some(self.store.cluster_id.clone()).filter(|it| !it.is_empty());

@@ -1,5 +1,6 @@
 //! The `klamm` command.
 
+mod cluster;
 mod dump;
 mod experiment;
 pub(super) mod inspect;
@@ -30,6 +31,8 @@ struct CommandLine {
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 enum Command {
+    /// Runs a cluster on this machine, in one process, until Ctrl-C
+    Cluster(cluster::Arguments),
     #[command(flatten)]
     Kafka(kafka::Command),
     /// Takes named producers and consumers through transactions, and shows what each step causes
@@ -51,6 +54,7 @@ pub fn main() -> ExitCode {
     let command_line = CommandLine::parse();
     match command_line.command {
         None => finish(serve::run(command_line.serve)),
+        Some(Command::Cluster(arguments)) => finish(cluster::run(arguments)),
         Some(Command::Kafka(command)) => kafka::run(command),
         Some(Command::Shell(arguments)) => super::shell::run(&arguments),
         Some(Command::Experiment(options)) => experiment::run(&options),

@@ -10,14 +10,15 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::ready_file::{ReadyFile, ReadyFileError};
 use crate::actors::SocketNetwork;
 use crate::config::{ADVERTISED_LISTENERS, Config, ConfigError, Sources, list_items};
+use crate::embed::cluster::{ClusterStartError, PlanError};
 use crate::events::{FilterError, escape, flush_log, start_log};
 use crate::security::{Tls, TlsError};
 use crate::server::{Host, Server, StartError, new_system};
-use crate::tools::client::NewTopic;
+use crate::tools::client::{Failure, NewTopic};
 use crate::tools::running::Hangup;
 use crate::types::{ApiError, ErrorCode, Text};
 
-const OPEN_LOGS_MAX: usize = 16_384;
+pub const OPEN_LOGS_MAX: usize = 16_384;
 /// What a throwaway broker has switched on.
 pub const LAB_SETTINGS: [(&str, &str); 2] = [
     ("klamm.faults.enable", "true"),
@@ -41,13 +42,20 @@ pub struct Arguments {
     #[arg(long)]
     port: Option<u16>,
 
-    /// Creates a topic before the broker is ready, unless it exists; may be given many times
-    #[arg(long = "topic", value_name = "NAME:PARTITIONS", value_delimiter = ',', value_parser = NewTopic::parse)]
-    topics: Vec<NewTopic>,
-
     /// Checks the settings, prints those that were given, and starts no broker
     #[arg(long, conflicts_with = "ready_file")]
     check: bool,
+
+    #[command(flatten)]
+    serving: Serving,
+}
+
+// What a broker and a cluster share.
+#[derive(clap::Args)]
+pub struct Serving {
+    /// Creates a topic before the broker is ready, unless it exists; may be given many times
+    #[arg(long = "topic", value_name = "NAME:PARTITIONS", value_delimiter = ',', value_parser = NewTopic::parse)]
+    pub topics: Vec<NewTopic>,
 
     /// Writes the bound addresses to this file once the broker is ready, one a line
     #[arg(long, value_name = "PATH")]
@@ -56,6 +64,39 @@ pub struct Arguments {
     /// Keeps an experiment's broker from outliving an experiment that is killed
     #[arg(long, hide = true)]
     until_stdin_closes: bool,
+}
+
+impl Serving {
+    pub fn claim_ready_file(&self) -> Result<Option<ReadyFile>, ReadyFileError> {
+        self.ready_file.clone().map(ReadyFile::claim).transpose()
+    }
+
+    pub fn prepare_process(
+        &self,
+        config: &Config,
+        mut warnings: Vec<String>,
+    ) -> Result<(), FilterError> {
+        let contradiction = config.contradiction.as_ref();
+        warnings.extend(contradiction.map(|it| format!("Kafka would refuse these settings: {it}")));
+        start_log(config.log_format)?;
+        abort_on_panic();
+        raise_descriptor_limit();
+        if self.until_stdin_closes {
+            std::thread::spawn(|| {
+                let _ = io::stdin().read_line(&mut String::new());
+                std::process::exit(0);
+            });
+        }
+        for warning in warnings {
+            tracing::warn!(actor = "broker", event = "config.warning", "{warning}");
+        }
+        Ok(())
+    }
+}
+
+pub fn temporary_directory_if(is_wanted: bool) -> Result<Option<TempDir>, ServeError> {
+    let directory = is_wanted.then(|| TempDir::with_prefix("klamm-"));
+    directory.transpose().map_err(ServeError::NoDirectory)
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -78,36 +119,24 @@ pub enum ServeError {
     NoDirectory(io::Error),
     #[error("--topic {0}: {1}")]
     Topic(Text, ApiError),
+    #[error("--topic {0}: {1}")]
+    TopicOfCluster(Text, Failure),
+    #[error(transparent)]
+    Plan(#[from] PlanError),
+    #[error(transparent)]
+    Cluster(#[from] ClusterStartError),
 }
 
 pub fn run(arguments: Arguments) -> Result<(), ServeError> {
-    let ready_file = arguments
-        .ready_file
-        .clone()
-        .map(ReadyFile::claim)
-        .transpose()?;
-    let directory = arguments.ephemeral.then(|| TempDir::with_prefix("klamm-"));
-    let directory = directory.transpose().map_err(ServeError::NoDirectory)?;
+    let ready_file = arguments.serving.claim_ready_file()?;
+    let directory = temporary_directory_if(arguments.ephemeral)?;
     let directory_path = directory.as_ref().map(TempDir::path);
-    let (config, mut warnings) = load(&arguments, directory_path)?;
+    let (config, warnings) = load(&arguments, directory_path)?;
     if arguments.check {
         check(&config)?;
         return print_settings(&config, &warnings).map_err(ServeError::Print);
     }
-    let contradiction = config.contradiction.as_ref();
-    warnings.extend(contradiction.map(|it| format!("Kafka would refuse these settings: {it}")));
-    start_log(config.log_format)?;
-    abort_on_panic();
-    raise_descriptor_limit();
-    if arguments.until_stdin_closes {
-        std::thread::spawn(|| {
-            let _ = io::stdin().read_line(&mut String::new());
-            std::process::exit(0);
-        });
-    }
-    for warning in warnings {
-        tracing::warn!(actor = "broker", event = "config.warning", "{warning}");
-    }
+    arguments.serving.prepare_process(&config, warnings)?;
 
     let system = new_system()?;
     let outcome = system.block_on(async {
@@ -120,11 +149,11 @@ pub fn run(arguments: Arguments) -> Result<(), ServeError> {
         );
         // A closed terminal would otherwise leave the temporary directory behind.
         let mut hangup = Hangup::catch_if(arguments.ephemeral).map_err(ServeError::Signals)?;
-        create_topics(&server, &arguments.topics).await?;
+        create_topics(&server, &arguments.serving.topics).await?;
         if let Some(file) = &ready_file {
             file.write(&server.addresses)?;
         }
-        server.announce();
+        server.addresses.announce();
         let outcome = tokio::select! {
             _ = terminate.recv() => Ok(()),
             _ = interrupt.recv() => Ok(()),
@@ -208,6 +237,8 @@ async fn start(
             crash: Box::new(move || kill_this_process(directory.as_deref())),
             observer: None,
             open_logs_max: OPEN_LOGS_MAX,
+            faults: None,
+            links: None,
         }
     };
     if arguments.port.is_none() || !config.is_built_in("klamm.http.listener") {

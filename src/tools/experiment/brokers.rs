@@ -77,14 +77,14 @@ impl Brokers {
         !self.against.is_empty()
     }
 
-    /// The first is that of `--bootstrap`, or the temporary one, which `has_overrides` asks for.
+    /// The first is that of `--bootstrap`, or the temporary one, which `wants_temporary` asks for.
     pub fn list(
         &self,
         patience: Duration,
-        has_overrides: bool,
+        wants_temporary: bool,
     ) -> Result<Vec<Measured>, ExperimentError> {
         let common = self.properties.load()?;
-        let addresses = match self.bootstrap.is_empty() && !self.are_several() && !has_overrides {
+        let addresses = match self.bootstrap.is_empty() && !self.are_several() && !wants_temporary {
             true => common.bootstrap,
             false => self.bootstrap.clone(),
         };

@@ -4,13 +4,20 @@ use std::io;
 use std::path::PathBuf;
 
 use crate::network::ClientError;
-use crate::tools::client::PropertiesError;
+use crate::tools::cli::inspect;
+use crate::tools::client::{Failure, PropertiesError};
 use crate::tools::dump::FindError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ExperimentError {
     #[error(transparent)]
     Client(#[from] ClientError),
+    #[error(transparent)]
+    Admin(#[from] Failure),
+    #[error(transparent)]
+    Control(#[from] inspect::Failure),
+    #[error("this scenario needs 3 nodes or more, and 3 replicas of __transaction_state")]
+    TooFewReplicas,
     #[error(transparent)]
     Dump(#[from] FindError),
     #[error(transparent)]

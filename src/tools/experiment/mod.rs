@@ -34,6 +34,7 @@ use self::output::Format;
 use self::plan::Sweep;
 use self::scenario::Scenario;
 use self::sweep::Sweeper;
+use crate::embed::cluster::NodeCount;
 use crate::types::TxnProtocol;
 
 #[derive(clap::Args)]
@@ -48,6 +49,15 @@ pub struct Options {
 
     #[command(flatten)]
     brokers: Brokers,
+
+    /// Makes the temporary Klamm a cluster of 1, 3, 5, 7 or 9 nodes, as `klamm cluster` runs it
+    #[arg(
+        long,
+        value_name = "COUNT",
+        conflicts_with = "bootstrap",
+        allow_negative_numbers = true
+    )]
+    nodes: Option<NodeCount>,
 
     /// Changes a setting of the temporary Klamm; may be given many times
     #[arg(

@@ -17,6 +17,9 @@ use crate::types::{Text, TxnProtocol};
 /// How long an experiment that is cut short tries to delete its topics.
 const CLEAN_UP_LIMIT: Duration = Duration::from_secs(5);
 
+/// The nodes of a cluster tell of their deaths at info level.
+const LOG_FILTER: &str = "warn,klamm::embed=info";
+
 pub struct Sweeper<'a> {
     options: &'a Options,
     brokers: Vec<Measured>,
@@ -31,9 +34,10 @@ impl<'a> Sweeper<'a> {
     pub fn new(options: &'a Options) -> Result<Self, ExperimentError> {
         Ok(Self {
             options,
-            brokers: options
-                .brokers
-                .list(options.timeout, !options.overrides.is_empty())?,
+            brokers: options.brokers.list(
+                options.timeout,
+                !options.overrides.is_empty() || options.nodes.is_some(),
+            )?,
             current: RefCell::default(),
             runs_planned: Cell::new(0),
             reports: RefCell::default(),
@@ -44,7 +48,11 @@ impl<'a> Sweeper<'a> {
         if !self.brokers[0].is_temporary() {
             return self.run_plans().await;
         }
-        let mut broker = TemporaryBroker::new(self.options.overrides.clone(), "warn")?;
+        let mut broker = TemporaryBroker::new(
+            self.options.overrides.clone(),
+            self.options.nodes,
+            LOG_FILTER,
+        )?;
         self.start(&mut broker).await?;
         tokio::select! {
             verdict = self.run_plans() => verdict,
@@ -53,10 +61,13 @@ impl<'a> Sweeper<'a> {
     }
 
     async fn start(&self, broker: &mut TemporaryBroker) -> Result<(), ExperimentError> {
-        let (address, lines) = broker.start().await?;
+        let (addresses, lines) = broker.start().await?;
         lines.iter().for_each(pass_on_warning);
-        note(&format!("started a temporary Klamm on {address}"));
-        self.brokers[0].cluster.move_to(vec![address]);
+        note(&format!(
+            "started a temporary Klamm on {}",
+            addresses.join(", ")
+        ));
+        self.brokers[0].cluster.move_to(addresses);
         Ok(())
     }
 
@@ -66,6 +77,11 @@ impl<'a> Sweeper<'a> {
         loop {
             while let Some(line) = broker.next_line().await {
                 pass_on_warning(&line);
+                if line["event"] == "node.killed"
+                    && let Err(problem) = revive(broker, &line)
+                {
+                    return problem;
+                }
             }
             let ending = ExperimentError::Ended(broker.reap());
             if !std::mem::take(&mut may_crash) {
@@ -199,4 +215,11 @@ impl<'a> Sweeper<'a> {
         }
         self.current.take();
     }
+}
+
+/// The load goes on meanwhile, on the other nodes.
+fn revive(broker: &TemporaryBroker, death: &serde_json::Value) -> Result<(), ExperimentError> {
+    let node = death["node"].as_i64().unwrap_or_default() as i32;
+    note(&format!("node {node} was killed, and is started again"));
+    broker.begin_restart(node)
 }

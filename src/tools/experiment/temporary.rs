@@ -1,4 +1,4 @@
-//! A Klamm of the experiment's own: a child process, on a free port, in a temporary directory.
+//! A Klamm of the experiment's own: a broker or a cluster in a child process, on free ports, in a temporary directory.
 //!
 //! It is not an embedded broker, because a scenario narrates its log and has it killed in earnest,
 //! and a load should measure the broker that users run.
@@ -15,9 +15,19 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use super::ExperimentError;
 use super::output::note;
 use crate::config::key_of;
+use crate::embed::cluster::{NodeCount, directory_of};
+use crate::faults::control::{ClusterStatus, LinkOrder, NodeAction, NodeOrder};
+use crate::tools::cli::inspect::Http;
 
 /// However slow the machine, a broker that is not ready by then is stuck.
 const START_LIMIT: Duration = Duration::from_secs(120);
+
+/// What the experiment needs to reach a cluster's nodes.
+const CONTROL_SETTINGS: [&str; 3] = [
+    "klamm.http.listener=127.0.0.1:0",
+    "klamm.http.token=",
+    "klamm.faults.enable=true",
+];
 
 /// The fields are dropped in this order, so the directory outlives the process.
 pub struct TemporaryBroker {
@@ -25,6 +35,10 @@ pub struct TemporaryBroker {
     directory: TempDir,
     settings: Vec<String>,
     log_filter: &'static str,
+    /// `None` for a lone broker.
+    pub nodes: Option<NodeCount>,
+    /// Of a cluster, once it is ready.
+    http: Http,
 }
 
 struct Process {
@@ -42,7 +56,11 @@ impl Drop for Process {
 
 impl TemporaryBroker {
     /// `settings` are `KEY=VALUE` pairs, and `log_filter` is a value for `RUST_LOG`.
-    pub fn new(settings: Vec<String>, log_filter: &'static str) -> Result<Self, ExperimentError> {
+    pub fn new(
+        settings: Vec<String>,
+        nodes: Option<NodeCount>,
+        log_filter: &'static str,
+    ) -> Result<Self, ExperimentError> {
         let directory =
             TempDir::with_prefix("klamm-experiment-").map_err(ExperimentError::NoDirectory)?;
         if value_of(&settings, "klamm.log.format")
@@ -57,6 +75,8 @@ impl TemporaryBroker {
             directory,
             settings,
             log_filter,
+            nodes,
+            http: Http::new("", None),
         })
     }
 
@@ -69,18 +89,22 @@ impl TemporaryBroker {
     }
 
     /// Of a partition such as `orders-0`, in whichever log directory has it.
-    pub fn directory_of(&self, partition: &str) -> PathBuf {
+    pub fn directory_of(&self, node: Option<i32>, partition: &str) -> PathBuf {
         let log_dirs = self.log_dirs();
         let candidates = log_dirs
             .split(',')
-            .map(|it| Path::new(it.trim()).join(partition));
+            .map(|it| Path::new(it.trim()))
+            .map(|it| {
+                node.map_or(it.into(), |node| directory_of(it, node))
+                    .join(partition)
+            });
         candidates.max_by_key(|it| it.exists()).unwrap_or_default()
     }
 
-    /// Starts the broker, and returns its address and what it logged on the way.
+    /// Starts the broker, and returns its addresses and what it logged on the way.
     ///
     /// Fault rules apply to the first start alone; one that crashes it would do so for ever.
-    pub async fn start(&mut self) -> Result<(String, Vec<Value>), ExperimentError> {
+    pub async fn start(&mut self) -> Result<(Vec<String>, Vec<Value>), ExperimentError> {
         let spawned = self.spawn();
         self.process = Some(spawned.map_err(ExperimentError::Spawn)?);
         (self.settings).retain(|setting| !is_fault_rules(setting));
@@ -89,11 +113,20 @@ impl TemporaryBroker {
     }
 
     fn spawn(&self) -> std::io::Result<Process> {
-        let own = [
+        let mut own = vec![
             format!("log.dirs={}", self.log_dirs()),
             "klamm.log.format=json".to_owned(),
         ];
         let mut command = Command::new(std::env::current_exe()?);
+        if let Some(nodes) = self.nodes {
+            command.args(["cluster", "--nodes", &nodes.get().to_string()]);
+            own.extend(CONTROL_SETTINGS.map(Into::into));
+        } else {
+            // A file of its own keeps the shipped settings, and their fixed ports, out of it.
+            let file = self.directory.path().join("server.properties");
+            std::fs::write(&file, "transaction.state.log.num.partitions=1\n")?;
+            command.arg(file);
+        }
         // The last of several wins.
         let listeners = ["listeners=PLAINTEXT://127.0.0.1:0".to_owned()];
         for setting in listeners.iter().chain(&self.settings).chain(&own) {
@@ -105,10 +138,7 @@ impl TemporaryBroker {
                 command.env_remove(name);
             }
         }
-        // A file of its own keeps the shipped settings, and their fixed ports, out of it.
-        let file = self.directory.path().join("server.properties");
-        std::fs::write(&file, "transaction.state.log.num.partitions=1\n")?;
-        let command = (command.arg(file).arg("--until-stdin-closes"))
+        let command = (command.arg("--until-stdin-closes"))
             .env("RUST_LOG", self.log_filter)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -126,13 +156,15 @@ impl TemporaryBroker {
         Ok(process)
     }
 
-    async fn await_ready(&mut self) -> Result<(String, Vec<Value>), ExperimentError> {
+    async fn await_ready(&mut self) -> Result<(Vec<String>, Vec<Value>), ExperimentError> {
         let mut lines = Vec::new();
         while let Some(line) = self.next_line().await {
             if line["event"] == "broker.ready" {
-                let address = plaintext_address(line["listeners"].as_str().unwrap_or_default())?;
+                let addresses =
+                    plaintext_addresses(line["listeners"].as_str().unwrap_or_default())?;
+                self.http = Http::new(line["http"].as_str().unwrap_or_default(), None);
                 lines.push(line);
-                return Ok((address, lines));
+                return Ok((addresses, lines));
             }
             lines.push(line);
         }
@@ -160,10 +192,46 @@ impl TemporaryBroker {
     }
 }
 
-fn plaintext_address(listeners: &str) -> Result<String, ExperimentError> {
-    let found = (listeners.split(',')).find_map(|it| it.strip_prefix("PLAINTEXT://"));
-    let missing = || ExperimentError::NoPlaintextListener(listeners.into());
-    found.map(Into::into).ok_or_else(missing)
+/// What can be done to a cluster.
+impl TemporaryBroker {
+    pub fn cluster_status(&self) -> Result<ClusterStatus, ExperimentError> {
+        Ok(self.http.cluster_status()?)
+    }
+
+    pub fn act_on_node(&self, order: NodeOrder) -> Result<(), ExperimentError> {
+        Ok(self.http.act_on_node(order).map(drop)?)
+    }
+
+    pub fn begin_restart(&self, node: i32) -> Result<(), ExperimentError> {
+        let action = NodeAction::Restart;
+        Ok(self.http.order_node(NodeOrder { node, action }).map(drop)?)
+    }
+
+    pub fn act_on_links(&self, order: &LinkOrder) -> Result<(), ExperimentError> {
+        Ok(self.http.act_on_links(order).map(drop)?)
+    }
+
+    pub fn add_fault(&self, rule: Value) -> Result<(), ExperimentError> {
+        Ok(self
+            .http
+            .post::<Value>("/api/faults", &[], Some(rule))
+            .map(drop)?)
+    }
+
+    pub fn release_faults(&self) -> Result<(), ExperimentError> {
+        Ok(self
+            .http
+            .post::<Value>("/api/faults/release", &[], None)
+            .map(drop)?)
+    }
+}
+
+fn plaintext_addresses(listeners: &str) -> Result<Vec<String>, ExperimentError> {
+    let found = (listeners.split(',')).filter_map(|it| it.strip_prefix("PLAINTEXT://"));
+    match Vec::from_iter(found.map(Into::into)) {
+        found if found.is_empty() => Err(ExperimentError::NoPlaintextListener(listeners.into())),
+        found => Ok(found),
+    }
 }
 
 /// The value, if `setting` is for `key`. As for the broker, spaces around either do not count.

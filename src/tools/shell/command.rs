@@ -7,8 +7,11 @@ use clap::Parser;
 use clap::builder::NonEmptyStringValueParser;
 use clap::error::ErrorKind;
 
+use crate::tools::cli::inspect::control::{LinkCommand, NodeCommand};
 use crate::tools::client::TransactionArguments;
 use crate::types::Text;
+
+const NODE_HELP: &str = "A node is a number, `controller`, a producer for its coordinator, or a partition for its leader.";
 
 #[derive(Parser)]
 #[command(
@@ -85,8 +88,14 @@ pub enum Command {
     Resume { producer: Option<String> },
     /// Crashes the broker, now or at a point; with only a name, crashes that producer or consumer
     Crash(Where),
-    /// Starts the broker again, on its data
+    /// Starts the broker again on its data, or each node that is down
     Restart,
+    /// Stops, kills, freezes or restarts a node of a cluster
+    #[command(subcommand, after_help = NODE_HELP)]
+    Node(NodeCommand),
+    /// Cuts, delays or heals the links of a cluster
+    #[command(subcommand, after_help = NODE_HELP)]
+    Link(LinkCommand),
     /// Adds a fault rule, such as: after-request disconnect api=Produce
     Fault {
         point: String,

@@ -31,6 +31,16 @@ impl Names {
             ["help"] => return names().collect(),
             [command, given @ ..] => (commands.find_subcommand(command), given),
         };
+        let (command, given) = match (command.filter(|it| it.has_subcommands()), given) {
+            (Some(it), []) => {
+                return it
+                    .get_subcommands()
+                    .map(|it| it.get_name().into())
+                    .collect();
+            }
+            (Some(it), [verb, given @ ..]) => (it.find_subcommand(verb), given),
+            (None, _) => (command, given),
+        };
         let arguments = command.into_iter().flat_map(|it| it.get_arguments());
         let (values, flags): (Vec<_>, _) = arguments.partition(|it| it.is_positional());
         if is_flag {
@@ -57,6 +67,7 @@ impl Names {
             .flat_map(|kind| match kind {
                 "PRODUCER" => self.producers.clone(),
                 "CONSUMER" => self.consumers.clone(),
+                "NODE" => [&["controller".into()], &self.producers[..]].concat(),
                 "TOPIC" => self.topics.clone(),
                 "POINT" => Point::ALL.map(|it| it.name().to_owned()).into(),
                 _ => Vec::new(),
@@ -125,6 +136,8 @@ mod tests {
         assert_eq!(offered("send p t", false), "");
         assert_eq!(offered("send p", true), "--key");
         assert_eq!(offered("init p --protocol", false), "v1 v2");
+        assert_eq!(offered("link", false), "list cut delay heal");
+        assert_eq!(offered("node kill", false), "controller p");
         assert!(offered("pause p", false).contains("after-marker"));
     }
 }

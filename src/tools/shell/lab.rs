@@ -3,8 +3,12 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::embed::Broker;
+use crate::embed::cluster::NodeCount;
+use crate::embed::{Broker, Cluster};
 use crate::faults::Point;
+use crate::faults::control::{
+    ClusterStatus, LinkOrder, LinkStatus, NodeOrder, NodeState, NodeStatus,
+};
 use crate::inspect::views::{Fault, Messages, Pause};
 use crate::tools::cli::LAB_SETTINGS;
 use crate::tools::cli::inspect::Http;
@@ -15,6 +19,8 @@ const FAULTS: &str = "/api/faults";
 
 pub struct Lab {
     own: Option<Broker>,
+    own_cluster: Option<Cluster>,
+    is_cluster: bool,
     pub http_address: String,
     token: Option<String>,
     http: Http,
@@ -38,7 +44,7 @@ fn is_stop(rule: &Fault) -> bool {
 }
 
 impl Lab {
-    pub fn own(overrides: &[String]) -> Result<Self, Failure> {
+    pub fn own(overrides: &[String], nodes: Option<NodeCount>) -> Result<Self, Failure> {
         let mut settings = Vec::from(LAB_SETTINGS);
         settings.push(("offsets.topic.num.partitions", "1"));
         settings.push(("klamm.http.listener", "127.0.0.1:0"));
@@ -47,15 +53,24 @@ impl Lab {
                 || Failure::Usage(format!("--override {text:?}: write it as key=value"));
             settings.push(text.split_once('=').ok_or_else(malformed)?);
         }
-        let broker = Broker::start_with(&settings).map_err(other)?;
+        let (broker, cluster) = match nodes {
+            None => (Some(Broker::start_with(&settings).map_err(other)?), None),
+            Some(it) => (
+                None,
+                Some(Cluster::start_with(it.get(), &settings).map_err(other)?),
+            ),
+        };
+        let address = broker.as_ref().and_then(Broker::http_address);
+        let address = address.or(cluster.as_ref().and_then(Cluster::http_address));
         let off = || Failure::Usage("the shell needs klamm.http.listener".into());
-        let address = broker.http_address().ok_or_else(off)?.to_string();
+        let address = address.ok_or_else(off)?.to_string();
         let token = settings
             .iter()
             .rfind(|(key, _)| key.trim() == "klamm.http.token");
         let (lab, _) = Self::at(&address, token.map(|(_, token)| token.trim().into()))?;
         Ok(Self {
-            own: Some(broker),
+            own: broker,
+            own_cluster: cluster,
             ..lab
         })
     }
@@ -74,6 +89,8 @@ impl Lab {
         let facts: Value = http.get("/api/broker", &[]).map_err(other)?;
         let lab = Self {
             own: None,
+            own_cluster: None,
+            is_cluster: http.cluster_status().is_ok(),
             http_address: address.into(),
             token,
             http,
@@ -84,12 +101,31 @@ impl Lab {
     }
 
     pub fn is_own(&self) -> bool {
-        self.own.is_some()
+        self.own.is_some() || self.own_cluster.is_some()
     }
 
-    /// Of the shell's own broker.
+    /// Whether it is a cluster whose nodes and links take orders.
+    pub fn is_cluster(&self) -> bool {
+        self.is_cluster
+    }
+
+    pub fn cluster_status(&self) -> Result<ClusterStatus, Failure> {
+        self.http.cluster_status().map_err(other)
+    }
+
+    pub fn act_on_node(&self, order: NodeOrder) -> Result<NodeStatus, Failure> {
+        self.http.act_on_node(order).map_err(other)
+    }
+
+    pub fn act_on_links(&self, order: &LinkOrder) -> Result<Vec<LinkStatus>, Failure> {
+        self.http.act_on_links(order).map_err(other)
+    }
+
+    /// Of the shell's own broker, or first node.
     pub fn address(&self) -> String {
-        self.own.iter().map(|it| it.address().to_string()).collect()
+        let of_node = self.own_cluster.as_ref().and_then(|it| it.address(1));
+        let address = self.own.as_ref().map(Broker::address).or(of_node);
+        address.map(|it| it.to_string()).unwrap_or_default()
     }
 
     pub fn keeps_messages(&self) -> Result<bool, Failure> {
@@ -99,8 +135,18 @@ impl Lab {
         messages.map(|it: Messages| it.enabled).map_err(other)
     }
 
-    /// What is paused, or `None` if the broker is down.
+    /// What is paused, or `None` if the broker is down, or no node is running.
     pub fn pauses(&self) -> Option<Vec<Pause>> {
+        let is_any_running = || {
+            let status = self.cluster_status();
+            status.is_ok_and(|it| it.nodes.iter().any(|it| it.state == NodeState::Running))
+        };
+        // The node that answers for a cluster may die in the middle of that.
+        let again = || (self.is_cluster && is_any_running()).then(|| self.ask_for_pauses());
+        self.ask_for_pauses().or_else(|| again().flatten())
+    }
+
+    fn ask_for_pauses(&self) -> Option<Vec<Pause>> {
         if self.own.as_ref().is_some_and(|it| !it.is_running()) {
             return None;
         }

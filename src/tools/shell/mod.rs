@@ -20,6 +20,7 @@ use self::session::Session;
 use super::client::{ClusterArguments, Failure, NewTopic};
 use super::recording::check_path;
 use super::running::{Signals, run_to_end, warn};
+use crate::embed::cluster::NodeCount;
 use crate::events::escape;
 
 const PROMPT: &str = "klamm> ";
@@ -37,6 +38,10 @@ pub struct Arguments {
     /// Creates a topic first, unless it exists; may be given many times
     #[arg(long = "topic", value_name = "NAME:PARTITIONS", value_delimiter = ',', value_parser = NewTopic::parse)]
     topics: Vec<NewTopic>,
+
+    /// Makes the throwaway Klamm a cluster of 1, 3, 5, 7 or 9 nodes
+    #[arg(long, value_name = "COUNT", allow_negative_numbers = true)]
+    nodes: Option<NodeCount>,
 
     /// Changes a setting of the throwaway Klamm; may be given many times
     #[arg(long = "override", value_name = "KEY=VALUE")]
@@ -80,15 +85,25 @@ pub fn run(arguments: &Arguments) -> ExitCode {
 
 async fn start(arguments: &Arguments, is_typed: bool) -> Result<Session, Failure> {
     let mut lab = None;
-    let start_own = || Ok(lab.insert(Lab::own(&arguments.overrides)?).address());
+    let start_own = || {
+        Ok(lab
+            .insert(Lab::own(&arguments.overrides, arguments.nodes)?)
+            .address())
+    };
     let client = match arguments.http {
         Some(_) => arguments.cluster.connect().await?,
         None => arguments.cluster.connect_or(start_own).await?,
     };
     if lab.is_none() {
-        if !arguments.overrides.is_empty() {
-            let cause = "--override is for the throwaway broker, and this shell is given another";
-            return Err(Failure::Usage(cause.into()));
+        if !arguments.overrides.is_empty() || arguments.nodes.is_some() {
+            let flag = if arguments.nodes.is_some() {
+                "--nodes"
+            } else {
+                "--override"
+            };
+            let cause =
+                format!("{flag} is for the throwaway broker, and this shell is given another");
+            return Err(Failure::Usage(cause));
         }
         let cluster_id = client.metadata().await?.cluster_id.unwrap_or_default();
         let remote = |address| Lab::remote(address, arguments.token.clone(), &cluster_id);

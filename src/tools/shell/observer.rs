@@ -17,7 +17,7 @@ use crate::types::{Offset, Producer, Text, TopicPartition};
 const PARTITIONS_SHOWN_MAX: usize = 8;
 
 pub struct Observer {
-    client: Client,
+    pub client: Client,
     /// By transactional id, with the words in which it was last reported.
     transactions: BTreeMap<Text, (Option<TransactionState>, String)>,
     /// Each with its last stable offset and its high watermark.

@@ -1,5 +1,6 @@
 //! The subcommands that are clients of a broker's HTTP listener.
 
+pub mod control;
 pub mod diagram;
 mod fault;
 mod http;
@@ -11,6 +12,7 @@ mod why;
 use std::time::Duration;
 
 pub use self::http::Http;
+use crate::faults::control::ControlError;
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
@@ -38,6 +40,22 @@ pub enum Command {
         #[command(flatten)]
         http: Http,
     },
+    /// Stops, kills, freezes and restarts the nodes of a `klamm cluster`
+    #[command(alias = "nodes")]
+    Node {
+        #[command(subcommand)]
+        command: control::NodeCommand,
+        #[command(flatten)]
+        http: Http,
+    },
+    /// Cuts, delays and heals the links between the nodes of a `klamm cluster`
+    #[command(alias = "links")]
+    Link {
+        #[command(subcommand)]
+        command: control::LinkCommand,
+        #[command(flatten)]
+        http: Http,
+    },
 }
 
 pub fn run(command: Command) -> Result<(), Failure> {
@@ -45,6 +63,8 @@ pub fn run(command: Command) -> Result<(), Failure> {
         Command::Txn { command, http } => txn::run(command, &http),
         Command::Why { topic, group, http } => why::run(&topic, group.as_deref(), &http),
         Command::Fault { command, http } => fault::run(command, &http),
+        Command::Node { command, http } => control::run_node(&command, &http),
+        Command::Link { command, http } => control::run_link(&command, &http),
     }
 }
 
@@ -84,6 +104,14 @@ pub enum Failure {
     NoTimelineOf(String),
     #[error(transparent)]
     NotSaved(std::io::Error),
+    #[error(
+        "only `klamm cluster` has nodes and links to act on; --http takes the address that it prints"
+    )]
+    NoCluster,
+    #[error("{0:?} is not the number of a node")]
+    NotANode(String),
+    #[error(transparent)]
+    Control(#[from] ControlError),
     #[error("there is no rule to wait for")]
     NoRule,
     #[error("rule {id} will never fire {times} times")]

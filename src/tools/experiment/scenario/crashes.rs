@@ -31,24 +31,30 @@ async fn crash(stage: &mut Stage, moment: &str, state: &str, fates: [Fate; 3]) -
         "It commits, and a fault rule kills the broker {moment}."
     ))?;
     let request = shop.end_request(Commit);
-    match shop.client.call_once(&shop.coordinator(), &request).await {
+    let node = match shop.client.call_once(&shop.coordinator(), &request).await {
         // The reply and the crash race, and the story is the same either way.
         Ok(_) | Err(ClientError::NoReply { .. }) => stage.await_crash().await?,
         Err(failure) => return Err(failure.into()),
-    }
+    };
 
     stage.say("This is how the logs end, as klamm dump shows them.")?;
-    let decisions = stage.dump(&[internal::TRANSACTIONS])?;
-    let found: Vec<_> = stage.dump(&topics)?.iter().map(|it| it.0).collect();
+    let decisions = stage.dump(node, &[internal::TRANSACTIONS])?;
+    let found: Vec<_> = stage.dump(node, &topics)?.iter().map(|it| it.0).collect();
     let is_decided = decisions.iter().all(|it| it.1.contains("PrepareCommit"));
     stage.claim("the decision to commit is on disk", is_decided, true)?;
     stage.claim(state, &found[..], &fates)?;
 
-    stage.say(
-        "The broker restarts, finds PrepareCommit, and sends every marker, unasked. It has no \
-         record of those that it had sent, and a repeated marker does no harm.",
-    )?;
-    stage.restart().await?;
+    stage.say(match stage.broker.nodes.is_some_and(|it| it.get() > 1) {
+        false => {
+            "The broker restarts, finds PrepareCommit, and sends every marker, unasked. It has no \
+         record of those that it had sent, and a repeated marker does no harm."
+        }
+        true => {
+            "Another node becomes the coordinator, finds PrepareCommit, and sends every marker, \
+         unasked. A repeated marker does no harm. Meanwhile the node that died restarts."
+        }
+    })?;
+    stage.restart(node).await?;
     stage.sees(ReadCommitted, &values).await?;
 
     stage.say("A producer that got no reply sends EndTxn again, and learns the outcome.")?;

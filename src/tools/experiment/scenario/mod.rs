@@ -1,7 +1,10 @@
-//! Narrated stories. Each runs on a broker of its own, and checks everything that it says.
+//! Narrated stories. Each runs on a broker or a cluster of its own, and checks everything that it says.
 
 mod basics;
+mod cast;
 mod crashes;
+mod failovers;
+mod log;
 mod offsets;
 mod recorder;
 mod sequences;
@@ -12,7 +15,8 @@ use clap::ValueEnum;
 
 use self::stage::{Cut, Stage};
 use super::output::note;
-use super::{Options, Stop, Verdict};
+use super::{ExperimentError, Options, Stop, Verdict};
+use crate::embed::cluster::NodeCount;
 use crate::tools::recording::{self, Recording};
 use crate::types::TxnProtocol::{V1, V2};
 
@@ -40,9 +44,34 @@ pub enum Scenario {
     ConsumeTransformProduce,
     /// A delayed EndTxn tears a transaction under V1, and is refused under V2
     LateEndTxn,
+    /// The coordinator's node dies between two markers, and another finishes the commit
+    CoordinatorFailover,
+    /// A partition's leader dies in an open transaction, and nothing is lost or doubled
+    LeaderFailover,
+    /// The marker of a coordinator that was replaced is fenced by its coordinator epoch
+    ZombieCoordinator,
+    /// A replica that is behind becomes the leader, and a committed record is lost
+    UncleanElection,
 }
 
 impl Scenario {
+    fn needs_cluster(self) -> bool {
+        use Scenario as S;
+        matches!(
+            self,
+            S::CoordinatorFailover | S::LeaderFailover | S::ZombieCoordinator | S::UncleanElection
+        )
+    }
+
+    /// `None` for a lone broker.
+    fn nodes(self, options: &Options) -> Result<Option<NodeCount>, ExperimentError> {
+        match options.nodes {
+            given if !self.needs_cluster() => Ok(given),
+            Some(given) if given.get() == 1 => Err(ExperimentError::TooFewReplicas),
+            given => Ok(given.or(Some(NodeCount::USUAL))),
+        }
+    }
+
     fn fault_rules(self) -> &'static str {
         match self {
             Self::Duplicate => "after-request disconnect api=Produce",
@@ -64,6 +93,10 @@ impl Scenario {
             Self::CrashBetweenMarkers => crashes::between_markers(stage).await,
             Self::ConsumeTransformProduce => offsets::consume_transform_produce(stage).await,
             Self::LateEndTxn => zombies::late_end_txn(stage).await,
+            Self::CoordinatorFailover => failovers::coordinator_failover(stage).await,
+            Self::LeaderFailover => failovers::leader_failover(stage).await,
+            Self::ZombieCoordinator => failovers::zombie_coordinator(stage).await,
+            Self::UncleanElection => failovers::unclean_election(stage).await,
         }
     }
 
@@ -94,8 +127,7 @@ impl Scenario {
             let title = format!("{} ({protocol:?}): {summary}", entry.get_name());
             let mut slowness = 1;
             loop {
-                let mut stage =
-                    Stage::set(options, &title, protocol, self.fault_rules(), slowness).await?;
+                let mut stage = Stage::set(options, &title, protocol, self, slowness).await?;
                 stage.print(&title)?;
                 match self.tell(&mut stage).await {
                     Ok(()) => {

@@ -6,10 +6,12 @@ use std::io::{self, Write};
 
 use serde_json::Value;
 
+use super::Scenario;
+use super::failovers::SHORT_SESSIONS;
+use super::log::LogFilter;
 use super::recorder::{self, Recorder};
-use crate::events::escape;
 use crate::network::ClientError;
-use crate::tools::client::{Client, Cluster, Reader, TxnProducer, Write as Batch};
+use crate::tools::client::{Client, Cluster, NewTopic, Reader, TxnProducer, Write as Batch};
 use crate::tools::dump::{self, Fate, Line};
 use crate::tools::experiment::output::pass_on_warning;
 use crate::tools::experiment::temporary::TemporaryBroker;
@@ -24,7 +26,6 @@ const TOPICS: [&str; 3] = [ORDERS, PAYMENTS, SHIPMENTS];
 
 /// Appends are logged at debug level, and the timeline before a crash at trace level.
 const LOG_FILTER: &str = "klamm=info,klamm::events=debug,klamm::inspect::excerpt=trace";
-const SHOWN_EVENTS: [&str; 4] = ["txn.", "produce.", "group.", "fault."];
 /// The longest that a broker allows by default, so that no story times out by accident.
 pub const TIMEOUT_MAX_MS: i32 = 900_000;
 const NARRATION_WIDTH: usize = 96;
@@ -90,13 +91,14 @@ pub async fn announce(producer: &TxnProducer, topic: &str) -> Result<(), ClientE
 }
 
 pub struct Stage {
-    broker: TemporaryBroker,
+    pub broker: TemporaryBroker,
     cluster: Cluster,
     pub reader: Client,
     pub protocol: TxnProtocol,
     /// The factor by which a story stretches its timeout.
     pub slowness: i32,
     steps: u32,
+    log: LogFilter,
     recorder: Option<RefCell<Recorder>>,
 }
 
@@ -105,31 +107,51 @@ impl Stage {
         options: &Options,
         title: &str,
         protocol: TxnProtocol,
-        fault_rules: &str,
+        scenario: Scenario,
         slowness: i32,
     ) -> Result<Self, ExperimentError> {
         let mut settings = vec![
             "offsets.topic.num.partitions=1".to_owned(),
             "klamm.faults.enable=true".to_owned(),
-            format!("klamm.faults.rules={fault_rules}"),
+            format!("klamm.faults.rules={}", scenario.fault_rules()),
         ];
+        if scenario == Scenario::ZombieCoordinator {
+            settings.extend(SHORT_SESSIONS.map(Into::into));
+        }
         settings.extend(options.overrides.iter().cloned());
+        if scenario.needs_cluster() {
+            // These stories follow the coordinator by the one partition of its log.
+            settings.push("transaction.state.log.num.partitions=1".into());
+        }
         let mut recorder = options.save.is_some().then(|| Recorder::new(title));
         settings.extend(
             recorder
                 .iter()
                 .flat_map(|_| recorder::SETTINGS.map(Into::into)),
         );
-        let mut broker = TemporaryBroker::new(settings, LOG_FILTER)?;
-        let (address, lines) = broker.start().await?;
+        let mut broker = TemporaryBroker::new(settings, scenario.nodes(options)?, LOG_FILTER)?;
+        let (addresses, lines) = broker.start().await?;
         lines.iter().for_each(pass_on_warning);
         if let Some(recorder) = &mut recorder {
             lines.iter().for_each(|line| recorder.hear(line));
         }
-        let cluster = Cluster::new(vec![address], options.timeout);
+        let cluster = Cluster::new(addresses, options.timeout);
         let reader = cluster.client("reader", protocol);
-        for topic in TOPICS {
-            reader.create_topic(&topic.into(), 1).await?;
+        for topic in TOPICS.into_iter().filter(|_| !scenario.needs_cluster()) {
+            match broker.nodes {
+                None => reader.create_topic(&topic.into(), 1).await?,
+                Some(_) => drop(
+                    reader
+                        .create(
+                            NewTopic {
+                                name: topic.into(),
+                                partitions: Some(1),
+                            }
+                            .definition(),
+                        )
+                        .await?,
+                ),
+            }
         }
         Ok(Self {
             broker,
@@ -138,6 +160,7 @@ impl Stage {
             protocol,
             slowness,
             steps: 0,
+            log: LogFilter::default(),
             recorder: recorder.map(RefCell::new),
         })
     }
@@ -210,9 +233,21 @@ impl Stage {
 
     /// Shows the log up to the next line that contains `text`, which keeps it in step with the story.
     pub async fn log_until(&mut self, text: &str) -> Played {
-        while let Some(line) = self.show_next_line(text).await? {
-            if line["message"].as_str().is_some_and(|it| it.contains(text)) {
-                return Ok(());
+        let has_text = |line: &Value| {
+            line["event"] != "peer.failed"
+                && line["message"].as_str().is_some_and(|it| it.contains(text))
+        };
+        self.log_until_line(text, has_text).await.map(drop)
+    }
+
+    pub async fn log_until_line(
+        &mut self,
+        awaited: &str,
+        is_it: impl Fn(&Value) -> bool,
+    ) -> Played<Value> {
+        while let Some(line) = self.show_next_line(awaited).await? {
+            if is_it(&line) {
+                return Ok(line);
             }
         }
         Err(ExperimentError::Ended(self.broker.reap()).into())
@@ -225,28 +260,32 @@ impl Stage {
         Ok(line)
     }
 
-    fn show(&self, line: &Value) -> io::Result<()> {
-        let [event, actor, message] =
-            ["event", "actor", "message"].map(|name| line[name].as_str().unwrap_or_default());
+    fn show(&mut self, line: &Value) -> io::Result<()> {
         (self.recorder.iter()).for_each(|it| it.borrow_mut().hear(line));
-        let is_routine =
-            line["level"] == "INFO" && !SHOWN_EVENTS.iter().any(|it| event.starts_with(it));
-        if is_routine || line["level"] == "TRACE" {
-            return Ok(());
-        }
-        self.print(&escape(format!("   | {actor:21} {message}")))
+        self.log
+            .shown(line)
+            .map_or(Ok(()), |text| self.print(&text))
     }
 
-    pub async fn await_crash(&mut self) -> Played {
+    /// In a cluster, returns the node that has died.
+    pub async fn await_crash(&mut self) -> Played<Option<i32>> {
+        if self.broker.nodes.is_some() {
+            return self.await_death().await.map(Some);
+        }
         while self.show_next_line("a crash").await?.is_some() {}
         let ending = self.broker.reap();
         (self.recorder.iter_mut()).for_each(|it| it.get_mut().crashed());
-        Ok(self.print(&format!("   the broker is gone ({ending})"))?)
+        self.print(&format!("   the broker is gone ({ending})"))?;
+        Ok(None)
     }
 
-    pub async fn restart(&mut self) -> Played {
-        let (address, lines) = self.broker.start().await?;
-        self.cluster.move_to(vec![address]);
+    pub async fn restart(&mut self, node: Option<i32>) -> Played {
+        if let Some(node) = node {
+            self.start(node)?;
+            return self.log_until("→ CompleteCommit").await;
+        }
+        let (addresses, lines) = self.broker.start().await?;
+        self.cluster.move_to(addresses);
         let mut is_complete = false;
         for line in &lines {
             self.show(line)?;
@@ -263,6 +302,11 @@ impl Stage {
             let broken = format!("{claim}: expected {expected:?}, found {found:?}");
             return Err(Cut::Broken(broken));
         }
+        self.confirm(claim)
+    }
+
+    /// For a claim that the story has waited for.
+    pub fn confirm(&self, claim: &str) -> Played {
         self.record(CaptionKind::Note, &format!("✓ {claim}"))?;
         Ok(self.print(&format!("   ✓ {claim}"))?)
     }
@@ -318,12 +362,12 @@ impl Stage {
     }
 
     /// Shows the last record of each of these logs as `klamm dump` does, and returns their fates.
-    pub fn dump(&self, topics: &[&str]) -> Played<Vec<(Fate, String)>> {
+    pub fn dump(&self, node: Option<i32>, topics: &[&str]) -> Played<Vec<(Fate, String)>> {
         let mut lasts = Vec::new();
         for topic in topics {
             let name = partition(topic).to_string();
             let mut last = (Fate::Unknown, "no record".to_owned());
-            let logs = dump::find(&self.broker.directory_of(&name));
+            let logs = dump::find(&self.broker.directory_of(node, &name));
             for log in logs.map_err(ExperimentError::from)? {
                 log.walk(&mut |line| {
                     if let Line::Record { fate, .. } = line {

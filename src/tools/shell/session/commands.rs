@@ -28,7 +28,7 @@ impl Session {
         if self.is_down
             && !matches!(
                 command,
-                C::Restart | C::Show | C::Save { .. } | C::Sleep { .. }
+                C::Restart | C::Node(_) | C::Link(_) | C::Show | C::Save { .. } | C::Sleep { .. }
             )
         {
             return usage("the broker is down; `restart` comes first");
@@ -98,6 +98,9 @@ impl Session {
             C::Step { producer } => self.step_on(producer.as_deref()).map(|()| None)?,
             C::Resume { producer } => self.resume(producer.as_deref())?,
             C::Crash(place) => self.crash(&place.words).await?,
+            C::Node(command) => return self.act_on_node(&command).await,
+            C::Link(command) => return self.act_on_links(&command).await,
+            C::Restart if self.is_cluster() => return self.restart_nodes(),
             C::Restart => Some(self.restart().await?),
             C::Fault {
                 point,
@@ -140,7 +143,10 @@ impl Session {
     }
 
     /// `orders`, `orders-1`, `orders:1` or `orders:all`. Also tells whether it is the last.
-    async fn partitions_at(&mut self, place: &str) -> Result<(Vec<TopicPartition>, bool), Failure> {
+    pub(super) async fn partitions_at(
+        &mut self,
+        place: &str,
+    ) -> Result<(Vec<TopicPartition>, bool), Failure> {
         let find = async |name: &str| match self.client.topic(&name.into()).await {
             Err(Failure::NoTopic(_)) => Ok(None),
             found => found

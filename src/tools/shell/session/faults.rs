@@ -129,6 +129,9 @@ impl Session {
         }
         let (id, point) = self.place(words)?;
         let Some(point) = point else {
+            if self.is_cluster() {
+                return usage("in a cluster, give a point, or name a node as in `node kill 2`");
+            }
             self.capture_before_crash();
             self.lab()?.crash()?;
             // This is the request at which another's broker goes.
@@ -139,13 +142,18 @@ impl Session {
         self.lab()?
             .add(point.name(), "crash", id.map(|id| ("transactional-id", id)))?;
         Ok(Some(format!(
-            "the broker will crash at {} of {}",
+            "{} will crash at {} of {}",
+            if self.is_cluster() {
+                "the coordinator's node"
+            } else {
+                "the broker"
+            },
             point.name(),
             whose(id)
         )))
     }
 
-    fn capture_before_crash(&mut self) {
+    pub(super) fn capture_before_crash(&mut self) {
         // If it fails, the broker is gone already.
         let _ = self
             .lab
@@ -204,6 +212,9 @@ impl Session {
         };
         let was_down = std::mem::replace(&mut self.is_down, pauses.is_none());
         let before = std::mem::replace(&mut self.pauses, pauses.unwrap_or_default());
+        if self.is_down && !was_down && lab.is_cluster() {
+            return vec!["no node is running; `restart` or `node thaw NODE` comes next".into()];
+        }
         if self.is_down && !was_down {
             lab.note_crash(&mut self.recording);
             return vec![match lab.is_own() {

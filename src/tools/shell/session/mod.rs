@@ -2,6 +2,7 @@
 
 mod commands;
 mod faults;
+mod nodes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -13,6 +14,7 @@ use super::consumers::Consumer;
 use super::lab::Lab;
 use super::observer::{Observer, aligned, step_lines};
 use super::producers::Producer;
+use crate::faults::control::ClusterStatus;
 use crate::inspect::views::Pause;
 use crate::tools::client::{Client, Failure};
 use crate::tools::recording::{self, Recording};
@@ -41,6 +43,10 @@ pub struct Session {
     is_down: bool,
     pauses: Vec<Pause>,
     wait_max: Duration,
+    /// Of a cluster, as last reported.
+    nodes: Option<ClusterStatus>,
+    /// The step has silenced a node, and the user may want to go on before a timeout notices that.
+    is_in_haste: bool,
 }
 
 impl Session {
@@ -55,7 +61,7 @@ impl Session {
             cluster.patience
         };
         cluster.patience = cluster.patience.min(OBSERVER_PATIENCE);
-        Ok(Self {
+        let mut session = Self {
             observer: Observer::new(cluster.client("klamm-shell", client.protocol)),
             client,
             lab,
@@ -68,7 +74,11 @@ impl Session {
             is_down: false,
             pauses: Vec::new(),
             wait_max,
-        })
+            nodes: None,
+            is_in_haste: false,
+        };
+        session.note_nodes();
+        Ok(session)
     }
 
     pub async fn greeting(&mut self) -> [String; 2] {
@@ -113,6 +123,7 @@ impl Session {
     ) -> (Vec<String>, Result<(), Failure>) {
         // What has happened since the last step, such as a timeout, is not this one's doing.
         let mut lines = self.catch_up().await;
+        lines.extend(self.note_nodes());
         self.recording.say(line);
         let (said, outcome) = match self.execute(command).await {
             Ok(said) => (said, Ok(())),
@@ -170,6 +181,7 @@ impl Session {
                 ),
             }
         }
+        said.extend(self.note_nodes());
         let mut closing = self.note_pauses(pauses);
         let causes = self.causes().await;
         if !said.is_empty() || !causes.is_empty() || !closing.is_empty() {
@@ -191,7 +203,7 @@ impl Session {
     /// Waits until nothing moves but by a fault rule's leave. Returns what is paused, or `None` if
     /// the broker is down.
     async fn settle(&mut self) -> Option<Vec<Pause>> {
-        let started = Instant::now();
+        let (started, limit) = (Instant::now(), self.take_wait_limit());
         loop {
             // In this order, since a reply comes before the markers, and those before a pause or a crash.
             let tasks = self.producers.values().filter_map(|it| {
@@ -215,7 +227,7 @@ impl Session {
             };
             let is_settled =
                 tasks.iter().all(is_held) && ending.iter().all(|id| pause_of(id).is_some());
-            if is_settled || started.elapsed() > self.wait_max {
+            if is_settled || started.elapsed() > limit {
                 return Some(pauses);
             }
             tokio::time::sleep(LOOK_EVERY.max(started.elapsed() / 10)).await;
