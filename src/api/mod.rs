@@ -12,6 +12,7 @@ mod tests;
 
 mod admin;
 mod cluster;
+mod controller;
 mod groups;
 mod records;
 mod transactions;

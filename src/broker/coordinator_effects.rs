@@ -11,7 +11,7 @@ use super::fault_points::pass_fault_point;
 use super::marker_channel::write_markers;
 use super::metadata_publisher::publish;
 use super::node::{Broker, Driven, Message, Node};
-use crate::controller::{AllocateProducerIds, MetadataShard, Publish};
+use crate::controller::{AllocateProducerIds, ControllerEffect, MetadataShard};
 use crate::coordinator::group::GroupShard;
 use crate::coordinator::runtime::{
     Effect, Loaded, Records, Runtime, Shard, ShardId, Written, load,
@@ -59,7 +59,7 @@ impl Coordinator for TxnShard {
             TxnEffect::AllocateProducerIds => broker.spawn(async move {
                 let block = match owner.member() {
                     Some(_) => allocate_producer_ids(&owner).await,
-                    None => owner.ask_controller(AllocateProducerIds).await,
+                    None => owner.ask_controller(AllocateProducerIds(None)).await,
                 };
                 owner.ask_txn_coordinator(ProducerIdsAllocated(block));
             }),
@@ -82,8 +82,11 @@ impl Coordinator for MetadataShard {
         &node.controller
     }
 
-    fn carry_out(effect: Publish, broker: &impl Broker) {
-        publish(broker, effect);
+    fn carry_out(effect: ControllerEffect, broker: &impl Broker) {
+        match effect {
+            ControllerEffect::Publish(change) => publish(broker, change),
+            ControllerEffect::Probe(_) => {}
+        }
     }
 }
 

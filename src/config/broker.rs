@@ -59,7 +59,9 @@ settings! {
     "ssl.endpoint.identification.algorithm" ssl_endpoint_identification_algorithm: String = "https".into(), "Unless it is empty, another node's certificate must name its host.";
     "initial.broker.registration.timeout.ms" initial_broker_registration_timeout_ms: i32 = 60_000, "How long start-up tries to reach a controller, and to register.";
     "broker.heartbeat.interval.ms" broker_heartbeat_interval_ms: i32 = 2000, "How often the controller is sent a heartbeat.";
-    "broker.session.timeout.ms" broker_session_timeout_ms: i32 = 9000, "How long a stop waits for a controller that does not answer. The controller's own value decides when a broker is fenced.";
+    "broker.session.timeout.ms" broker_session_timeout_ms: i32 = 9000, "On a controller, how long a broker may be silent before it is fenced. On a broker, how long a stop waits for a controller that does not answer.";
+    "auto.leader.rebalance.enable" auto_leader_rebalance_enable: bool = true, "Whether a cluster's controller gives each partition back to its first replica.";
+    "leader.imbalance.check.interval.seconds" leader_imbalance_check_interval_seconds: i64 = 300, in 1.., "How often it does so.";
     "controlled.shutdown.enable" controlled_shutdown_enable: bool = true, "Whether the broker hands its partitions over before it stops.";
     "request.timeout.ms" request_timeout_ms: i32 = 30_000, "How long another node may take to answer.";
     "default.replication.factor" default_replication_factor: i32 = 1, "In a cluster, the replicas of a topic that is created by asking for it. Unset, the controller decides.";

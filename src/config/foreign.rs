@@ -7,7 +7,6 @@ use super::kafka_settings::KafkaSetting;
 const MEANINGLESS: &[&str] = &[
     "add.partitions.to.txn.",
     "alter.log.dirs.replication.quota.",
-    "auto.leader.rebalance.enable",
     "background.threads",
     "controlled.shutdown.",
     "controller.quorum.",

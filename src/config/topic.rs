@@ -40,7 +40,7 @@ settings! {
     "segment.index.bytes" segment_index_bytes: i32 = 10 << 20, in 4.., from ["log.index.size.max.bytes"], "No effect.";
     "file.delete.delay.ms" file_delete_delay_ms: i64 = 60_000, in 0.., from ["log.segment.delete.delay.ms"], "No effect.";
     "preallocate" preallocate: bool = false, from ["log.preallocate"], "No effect.";
-    "unclean.leader.election.enable" unclean_leader_election_enable: bool = false, from ["unclean.leader.election.enable"], "No effect: replication is not throttled.";
+    "unclean.leader.election.enable" unclean_leader_election_enable: bool = false, from ["unclean.leader.election.enable"], "In a cluster, whether a replica that lacks committed records is elected when no other can be.";
     "leader.replication.throttled.replicas" leader_replication_throttled_replicas: ThrottledReplicas = ThrottledReplicas::default(), "No effect: replication is not throttled.";
     "follower.replication.throttled.replicas" follower_replication_throttled_replicas: ThrottledReplicas = ThrottledReplicas::default(), "No effect: replication is not throttled.";
     "remote.storage.enable" remote_storage_enable: bool = false, "Must stay false: there is no tiered storage.";

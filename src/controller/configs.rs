@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use super::elections::Occasion;
+use super::features::MIN_ISR;
 use super::shard::{Controller, MetadataShard};
 use crate::config::{
     ADVERTISED_LISTENERS, Config, GroupConfig, Kind, TopicConfig, check_advertised, list_items,
 };
-use crate::metadata::{MetadataImage, Record, Resource, Settings, check_topic_name, feature};
+use crate::metadata::{MetadataImage, Resource, Settings, check_topic_name, feature};
 use crate::types::{ApiError, ApiResult, ErrorCode, Handle, Reply, Text, Timestamp};
 
-const MIN_ISR: &str = "min.insync.replicas";
+const UNCLEAN_ELECTIONS: &str = "unclean.leader.election.enable";
 /// Of one resource. A broker takes keys that nobody knows, so nothing else bounds it.
 const SETTINGS_MAX_BYTES: usize = 256 << 10;
 
@@ -71,9 +73,22 @@ impl MetadataShard {
             return Ok(());
         }
         let line = describe(resource, &changes);
-        let record = |(key, value)| resource.record(key, value);
-        let records: Vec<Record> = changes.into_iter().map(record).collect();
-        self.write(&records, "settings.changed", line, now);
+        let is_changed = |name: &str| changes.iter().any(|(key, _)| &**key == name);
+        let (moves_min_isr, may_elect) = (is_changed(MIN_ISR), is_changed(UNCLEAN_ELECTIONS));
+        for (key, value) in changes {
+            self.add(resource.record(key, value));
+        }
+        if moves_min_isr && !self.is_lone() {
+            // Where the ISR now suffices the high watermark moves on, and leaves these behind.
+            let occasion = Occasion::because(format!("{MIN_ISR} has changed"));
+            for id in self.partitions_where(|it| it.eligible_leaders().next().is_some()) {
+                self.change_partition(id, &occasion, |_| {});
+            }
+        }
+        if may_elect && !self.is_lone() {
+            self.update_leaders(format!("{UNCLEAN_ELECTIONS} has changed"));
+        }
+        self.conclude("settings.changed", line, now);
         Ok(())
     }
 }
@@ -116,6 +131,13 @@ impl Checker<'_> {
             Resource::TOPIC => return check_topic_name(name),
             Resource::BROKER if name.is_empty() || name == node_id.to_string() => return Ok(()),
             Resource::BROKER => match name.parse::<i32>() {
+                Ok(id) if !self.config.is_broker() => {
+                    return match self.image.brokers.contains_key(&id) {
+                        true => Ok(()),
+                        false => Err(ErrorCode::BROKER_ID_NOT_REGISTERED
+                            .because(format!("broker {id} is not registered"))),
+                    };
+                }
                 Ok(_) => format!("this is node {node_id}, not node {name}"),
                 Err(_) => format!("{name} is not a node id"),
             },
@@ -165,7 +187,13 @@ impl Checker<'_> {
 
     fn check_broker(&self, name: &str, settings: &Settings, changes: &[Change]) -> ApiResult<()> {
         let invalid = |reason: String| ErrorCode::INVALID_REQUEST.because(reason);
-        let set = changes.iter().filter(|(_, value)| value.is_some());
+        // The rest is for the broker that forwards the request, which may be Kafka's, to check.
+        let own = if self.config.is_broker() {
+            changes
+        } else {
+            &[]
+        };
+        let set = own.iter().filter(|(_, value)| value.is_some());
         let fixed: Vec<&str> = set
             .map(|(key, _)| &**key)
             .filter(|key| Config::is_read_only(key) && !self.is_for_kafka(name, key))
@@ -190,13 +218,13 @@ impl Checker<'_> {
             result.map_err(|problem| invalid(problem.message(key, value)))?;
         }
         check_agreement(&defaults).map_err(|it| invalid(it.to_string()))?;
-        for (key, value) in changes {
+        for (key, value) in own {
             if let Some(value) = value {
                 let checked = self.config.check_value(key, value.trim());
                 checked.map_err(|problem| invalid(problem.message(key, value)))?;
             }
         }
-        if let Some((key, Some(value))) = changes.iter().find(|it| &*it.0 == ADVERTISED_LISTENERS) {
+        if let Some((key, Some(value))) = own.iter().find(|it| &*it.0 == ADVERTISED_LISTENERS) {
             let checked = check_advertised(self.config, value);
             checked.map_err(|problem| invalid(problem.message(key, value)))?;
         }

@@ -1,12 +1,9 @@
 //! Adding partitions to a topic.
 
-use std::ops::Range;
-
 use super::shard::{Controller, MetadataShard};
 use crate::metadata::Record;
-use crate::metadata::records::PartitionRecord;
 use crate::protocol::messages::create_partitions::CreatePartitionsTopic;
-use crate::types::{ApiResult, ErrorCode, Handle, Reply, Timestamp, TopicId, internal};
+use crate::types::{ApiResult, ErrorCode, Handle, Reply, Timestamp, internal};
 
 /// Kafka's limit.
 pub(super) const PARTITIONS_PER_REQUEST_MAX: i64 = 10_000;
@@ -65,20 +62,25 @@ impl MetadataShard {
             let reason = format!("the keys of {name} are placed by its partition count");
             return Err(ErrorCode::INVALID_REQUEST.because(reason));
         }
-        if let Some(assignments) = &wanted.assignments {
-            let (added, given) = (count - current, assignments.len());
-            if given != added as usize {
+        let (id, added) = (topic.id, count - current);
+        let model = topic.partitions.first();
+        let factor = model.map_or(1, |it| it.replicas.len() - it.removing_replicas.len());
+        let assignments = match &wanted.assignments {
+            None => self.place(added, factor)?,
+            Some(given) if given.len() != added as usize => {
                 return Err(ErrorCode::INVALID_REPLICA_ASSIGNMENT.because(format!(
-                    "there are {given} assignments for {added} new partitions"
+                    "there are {} assignments for {added} new partitions",
+                    given.len()
                 )));
             }
-            for assignment in assignments {
-                check_replicas(&assignment.broker_ids, self.config.node_id)?;
+            Some(given) => {
+                (given.iter()).try_for_each(|it| self.check_assignment(&it.broker_ids, factor))?;
+                given.iter().map(|it| it.broker_ids.clone()).collect()
             }
-        }
-        self.check_room_for(count - current)?;
+        };
+        self.check_room_for(added)?;
         disk_room.clone()?;
-        let records: Vec<Record> = self.new_partitions(topic.id, current..count).collect();
+        let records: Vec<Record> = self.new_partitions(id, current, assignments).collect();
         let line = format!("grew topic {name} from {current} to {}", partitions(count));
         self.write(&records, "topic.grown", line, now);
         Ok(())
@@ -90,32 +92,12 @@ impl MetadataShard {
         match added <= limit - existing {
             true => Ok(()),
             false => Err(ErrorCode::POLICY_VIOLATION.because(format!(
-                "the broker has {}, and klamm.max.partitions ({limit}) leaves no room for {added} more",
+                "the {} has {}, and klamm.max.partitions ({limit}) leaves no room for {added} more",
+                if self.is_lone() { "broker" } else { "cluster" },
                 partitions(existing)
             ))),
         }
     }
-
-    pub(super) fn new_partitions(
-        &self,
-        topic: TopicId,
-        indexes: Range<i32>,
-    ) -> impl Iterator<Item = Record> {
-        let node_id = self.config.node_id;
-        indexes.map(move |index| Record::Partition(PartitionRecord::on_node(topic, index, node_id)))
-    }
-}
-
-/// The only list of replicas that one node can take is itself.
-pub fn check_replicas(replicas: &[i32], node_id: i32) -> ApiResult<()> {
-    let fault = match replicas.iter().find(|id| **id != node_id) {
-        Some(other) => format!("node {other}, and the only node is {node_id}"),
-        None if replicas.is_empty() => "no node".into(),
-        None if replicas.len() > 1 => format!("node {node_id} twice"),
-        None => return Ok(()),
-    };
-    let reason = format!("the assignment names {fault}");
-    Err(ErrorCode::INVALID_REPLICA_ASSIGNMENT.because(reason))
 }
 
 /// A count in words, for the log.

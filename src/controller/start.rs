@@ -2,9 +2,10 @@
 
 use bytes::Bytes;
 
+use super::features::feature_record;
 use super::shard::MetadataShard;
-use crate::metadata::records::{AbortTransactionRecord, FeatureLevelRecord, PartitionChangeRecord};
-use crate::metadata::{MetadataError, Record, Replay, Resource, SnapshotId, feature};
+use crate::metadata::records::{AbortTransactionRecord, PartitionChangeRecord};
+use crate::metadata::{MetadataError, Record, Replay, SnapshotId, feature};
 use crate::record::Batch;
 use crate::types::Timestamp;
 
@@ -42,12 +43,17 @@ impl MetadataShard {
             let line = "aborted the metadata transaction that was left open".into();
             self.write(&[abort], "metadata.aborted", line, now);
         }
-        if self.head.feature_level(feature::METADATA) == 0 {
-            self.bootstrap(replayed.bootstrap, now);
-        }
-        self.raise_transaction_version(now);
+        self.set_up_features(replayed.bootstrap, now);
         self.take_over_partitions(now);
         self.add_initial_users(now)
+    }
+
+    /// `bootstrap` is for a new log, and may be empty.
+    pub(super) fn set_up_features(&mut self, bootstrap: Vec<Record>, now: Timestamp) {
+        if self.head.feature_level(feature::METADATA) == 0 {
+            self.bootstrap(bootstrap, now);
+        }
+        self.raise_transaction_version(now);
     }
 
     fn bootstrap(&mut self, mut records: Vec<Record>, now: Timestamp) {
@@ -70,14 +76,9 @@ impl MetadataShard {
             ];
             records.extend(levels.map(|(name, level)| feature_record(name, level)));
         }
-        if records.contains(&feature_record(feature::ELIGIBLE_LEADERS, 1)) {
-            // Kafka's eligible leaders need this to be set for the whole cluster.
-            let min_isr = self.config.topic_defaults.min_insync_replicas.to_string();
-            let cluster = Resource::new(Resource::BROKER, "");
-            records.push(cluster.record("min.insync.replicas".into(), Some(min_isr.into())));
-        }
-        let line = "started a new metadata log".into();
-        self.write(&records, "metadata.started", line, now);
+        records.into_iter().for_each(|record| self.add(record));
+        self.require_min_isr();
+        self.conclude("metadata.started", "started a new metadata log".into(), now);
     }
 
     /// Only where the setting is given, and Kafka could still open the directory.
@@ -117,12 +118,4 @@ impl MetadataShard {
             }
         }
     }
-}
-
-fn feature_record(name: &str, feature_level: i16) -> Record {
-    let name = name.into();
-    Record::FeatureLevel(FeatureLevelRecord {
-        name,
-        feature_level,
-    })
 }

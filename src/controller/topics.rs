@@ -1,10 +1,10 @@
 //! Creating and deleting topics.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::configs;
-use super::partitions::{PARTITIONS_PER_REQUEST_MAX, check_replicas, partitions};
+use super::partitions::{PARTITIONS_PER_REQUEST_MAX, partitions};
 use super::shard::{Controller, MetadataShard};
 use crate::metadata::records::{RemoveTopicRecord, TopicRecord};
 use crate::metadata::{Record, Resource, Settings, Topic, check_topic_name};
@@ -68,12 +68,12 @@ impl MetadataShard {
         self.check_name_is_free(name)?;
         let settings = settings_of(topic)?;
         configs::check_topic_settings(self.head.topic_defaults(), &settings)?;
-        match topic.assignments.is_empty() {
-            true => check_counts(topic)?,
-            false => check_assignments(topic, self.config.node_id)?,
-        }
-
         let count = self.partition_count(topic);
+        let assignments = match topic.assignments.is_empty() {
+            true => self.place(count, self.check_counts(topic)?)?,
+            false => self.check_assignments(topic)?,
+        };
+
         if !internal::is_internal(name) {
             self.check_room_for(count)?;
         }
@@ -86,7 +86,7 @@ impl MetadataShard {
         let resource = Resource::new(Resource::TOPIC, name.clone());
         let settings = settings.into_iter();
         records.extend(settings.map(|(key, value)| resource.record(key, Some(value))));
-        records.extend(self.new_partitions(topic_id, 0..count));
+        records.extend(self.new_partitions(topic_id, 0, assignments));
         let line = format!(
             "created topic {name} ({topic_id}) with {}",
             partitions(count)
@@ -150,6 +150,54 @@ impl MetadataShard {
         self.write(&[record], "topic.deleted", line, now);
         Ok(())
     }
+
+    /// Returns the replication factor.
+    fn check_counts(&self, topic: &CreatableTopic) -> ApiResult<usize> {
+        let factor = match i32::from(topic.replication_factor) {
+            DEFAULT if self.is_lone() => 1,
+            DEFAULT => self.config.default_replication_factor,
+            factor => factor,
+        };
+        if factor < 1 {
+            let least = if self.is_lone() { "1" } else { "1 or more" };
+            let reason = format!("the replication factor must be {least}, or -1 for the default");
+            return Err(ErrorCode::INVALID_REPLICATION_FACTOR.because(reason));
+        }
+        if !matches!(topic.num_partitions, DEFAULT | 1..) {
+            let reason = "the partition count must be 1 or more, or -1 for the default";
+            return Err(ErrorCode::INVALID_PARTITIONS.because(reason));
+        }
+        Ok(factor as usize)
+    }
+
+    /// Returns each partition's replicas, in the order of the partitions.
+    fn check_assignments(&self, topic: &CreatableTopic) -> ApiResult<Vec<Vec<i32>>> {
+        let counts = [
+            ("replication factor", i32::from(topic.replication_factor)),
+            ("partition count", topic.num_partitions),
+        ];
+        if let Some((field, _)) = counts.iter().find(|(_, count)| *count != DEFAULT) {
+            return Err(ErrorCode::INVALID_REQUEST
+                .because(format!("with explicit assignments, the {field} must be -1")));
+        }
+        let (mut replicas, factor) = (BTreeMap::new(), topic.assignments[0].broker_ids.len());
+        for assignment in &topic.assignments {
+            let index = assignment.partition_index;
+            if replicas
+                .insert(index, assignment.broker_ids.clone())
+                .is_some()
+            {
+                let reason = format!("partition {index} is assigned twice");
+                return Err(ErrorCode::INVALID_REPLICA_ASSIGNMENT.because(reason));
+            }
+            self.check_assignment(&assignment.broker_ids, factor)?;
+        }
+        if !replicas.keys().copied().eq(0..replicas.len() as i32) {
+            let reason = "the assigned partitions must count up from 0 with no gap";
+            return Err(ErrorCode::INVALID_REPLICA_ASSIGNMENT.because(reason));
+        }
+        Ok(replicas.into_values().collect())
+    }
 }
 
 fn settings_of(topic: &CreatableTopic) -> ApiResult<Settings> {
@@ -161,47 +209,4 @@ fn settings_of(topic: &CreatableTopic) -> ApiResult<Settings> {
         Ok((config.name.clone(), value))
     });
     setting.collect()
-}
-
-fn check_counts(topic: &CreatableTopic) -> ApiResult<()> {
-    let factor = i32::from(topic.replication_factor);
-    if !matches!(factor, DEFAULT | 1..) {
-        let reason = "the replication factor must be 1, or -1 for the default";
-        return Err(ErrorCode::INVALID_REPLICATION_FACTOR.because(reason));
-    }
-    if !matches!(topic.num_partitions, DEFAULT | 1..) {
-        let reason = "the partition count must be 1 or more, or -1 for the default";
-        return Err(ErrorCode::INVALID_PARTITIONS.because(reason));
-    }
-    if factor > 1 {
-        return Err(ErrorCode::INVALID_REPLICATION_FACTOR.because(format!(
-            "a replication factor of {factor} needs more nodes than this one; use 1"
-        )));
-    }
-    Ok(())
-}
-
-fn check_assignments(topic: &CreatableTopic, node_id: i32) -> ApiResult<()> {
-    let counts = [
-        ("replication factor", i32::from(topic.replication_factor)),
-        ("partition count", topic.num_partitions),
-    ];
-    if let Some((field, _)) = counts.iter().find(|(_, count)| *count != DEFAULT) {
-        return Err(ErrorCode::INVALID_REQUEST
-            .because(format!("with explicit assignments, the {field} must be -1")));
-    }
-    let mut indexes = BTreeSet::new();
-    for assignment in &topic.assignments {
-        let index = assignment.partition_index;
-        if !indexes.insert(index) {
-            let reason = format!("partition {index} is assigned twice");
-            return Err(ErrorCode::INVALID_REPLICA_ASSIGNMENT.because(reason));
-        }
-        check_replicas(&assignment.broker_ids, node_id)?;
-    }
-    if !indexes.iter().copied().eq(0..indexes.len() as i32) {
-        let reason = "the assigned partitions must count up from 0 with no gap";
-        return Err(ErrorCode::INVALID_REPLICA_ASSIGNMENT.because(reason));
-    }
-    Ok(())
 }

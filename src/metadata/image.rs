@@ -11,6 +11,7 @@ use super::records::{ConfigRecord, NO_LEADER, PartitionChangeRecord, PartitionRe
 use super::replay::control;
 use super::{
     Acls, BrokerRegistration, Credentials, PartitionRegistration, Record, Topic, check_topic_name,
+    feature,
 };
 use crate::config::{Config, GroupConfig, TopicConfig};
 use crate::types::{LeaderEpoch, Offset, PartitionId, Text, TopicId, TopicPartition, internal};
@@ -19,45 +20,6 @@ use crate::types::{LeaderEpoch, Offset, PartitionId, Text, TopicId, TopicPartiti
 const PARTITION_INDEX_LIMIT: usize = 1 << 24;
 
 pub type Settings = BTreeMap<Text, Text>;
-
-/// The names of the features whose levels the log records.
-pub mod feature {
-    use std::ops::RangeInclusive;
-
-    pub const METADATA: &str = "metadata.version";
-    pub const TRANSACTIONS: &str = "transaction.version";
-    pub const GROUPS: &str = "group.version";
-    pub const ELIGIBLE_LEADERS: &str = "eligible.leader.replicas.version";
-    pub const KRAFT: &str = "kraft.version";
-    pub const SHARE_GROUPS: &str = "share.version";
-    pub const STREAMS_GROUPS: &str = "streams.version";
-
-    /// The metadata level of Kafka 4.4.
-    pub const METADATA_LEVEL: i16 = 33;
-    /// The metadata level from which an ACL's host may be a range of addresses.
-    pub const ADDRESS_RANGES_LEVEL: i16 = 32;
-    /// The metadata level that Kafka needs for transaction protocol V2.
-    pub const TRANSACTIONS_V2_LEVEL: i16 = 24;
-    /// The metadata level from which the log may hold SCRAM credentials.
-    pub const SCRAM_LEVEL: i16 = 11;
-    /// The metadata level from which the controller knows each replica's log directory.
-    pub const DIRECTORIES_LEVEL: i16 = 17;
-
-    pub type Levels = (&'static str, RangeInclusive<i16>);
-
-    pub const SERVED: [Levels; 3] = [
-        (GROUPS, 0..=1),
-        (METADATA, 7..=METADATA_LEVEL),
-        (TRANSACTIONS, 0..=2),
-    ];
-    /// These ask nothing of a broker but to keep their records, or to leave them to the controller.
-    pub const KEPT: [Levels; 4] = [
-        (ELIGIBLE_LEADERS, 0..=1),
-        (KRAFT, 0..=1),
-        (SHARE_GROUPS, 0..=2),
-        (STREAMS_GROUPS, 0..=1),
-    ];
-}
 
 /// Something that has settings.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -324,9 +286,8 @@ impl MetadataImage {
         let topics = (self.topics()).filter(|it| name.is_empty() || &*it.name == name);
         for id in Vec::from_iter(topics.map(|it| it.id)) {
             self.edit_topic(id, |topic| {
-                for partition in topic.partitions.iter_mut().map(Arc::make_mut) {
-                    (partition.eligible_leader_replicas, partition.last_known_elr) = (None, None);
-                }
+                (topic.partitions.iter_mut())
+                    .for_each(PartitionRegistration::clear_eligible_leaders);
             })?;
         }
         Ok(())

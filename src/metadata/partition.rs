@@ -1,5 +1,7 @@
 //! Where a partition's replicas are, and which of them lead and are in sync.
 
+use std::sync::Arc;
+
 use super::records::{PartitionChangeRecord, PartitionRecord, RECOVERING, SAME_LEADER};
 use crate::types::{ErrorCode, LeaderEpoch, TopicId, Uuid};
 
@@ -45,7 +47,25 @@ impl PartitionRegistration {
             ),
             (&mut self.last_known_elr, &change.last_known_elr),
         ] {
-            *field = new.clone().or(field.take());
+            if let Some(new) = new {
+                // One form for an empty list, so that a snapshot gives an equal image.
+                *field = Some(new.clone()).filter(|it| !it.is_empty());
+            }
+        }
+    }
+
+    /// As in Kafka, this is a change like any other, and so raises the partition epoch.
+    pub(super) fn clear_eligible_leaders(partition: &mut Arc<Self>) {
+        let lists = [
+            &partition.eligible_leader_replicas,
+            &partition.last_known_elr,
+        ];
+        if lists.into_iter().flatten().any(|it| !it.is_empty()) {
+            Arc::make_mut(partition).apply(&PartitionChangeRecord {
+                eligible_leader_replicas: Some(Vec::new()),
+                last_known_elr: Some(Vec::new()),
+                ..Default::default()
+            });
         }
     }
 
@@ -71,10 +91,18 @@ impl PartitionRegistration {
         (min_insync_replicas as usize).min(self.replicas.len())
     }
 
+    pub fn is_reassigning(&self) -> bool {
+        !(self.adding_replicas.is_empty() && self.removing_replicas.is_empty())
+    }
+
+    /// The replicas outside the ISR that still have every committed record.
+    pub fn eligible_leaders(&self) -> impl Iterator<Item = i32> {
+        self.eligible_leader_replicas.iter().flatten().copied()
+    }
+
     /// The replicas that the controller may elect with no loss of committed records.
     pub fn electable(&self) -> impl Iterator<Item = i32> {
-        let eligible = self.eligible_leader_replicas.iter().flatten();
-        self.isr.iter().chain(eligible).copied()
+        self.isr.iter().copied().chain(self.eligible_leaders())
     }
 
     /// The log directory in which the controller believes a node's replica to be.

@@ -8,6 +8,10 @@ use crate::record::{Batch, BatchBuilder};
 use crate::types::{LeaderEpoch, Text, Timestamp, TopicId, Uuid};
 
 const FRAME_VERSION: u32 = 1;
+/// Kafka's brokers read no larger batch.
+const BATCH_MAX_BYTES: usize = 8 << 20;
+/// More than a batch's header, and than what surrounds a record's value.
+const FRAMING_MAX_BYTES: usize = 64;
 /// In a partition change: the leader stays as it is.
 pub const SAME_LEADER: i32 = -2;
 pub const NO_LEADER: i32 = -1;
@@ -103,6 +107,8 @@ wire! {
         fenced: bool = true,
         in_controlled_shutdown: bool [since 1],
         log_dirs: Vec<Uuid> [since 3, tag 0],
+        /// Those of them that take no new replicas.
+        cordoned_log_dirs: Option<Vec<Uuid>> [since 4, tag 1],
     }
 
     pub struct UnregisterBrokerRecord {
@@ -118,6 +124,7 @@ wire! {
         /// 1 if it has begun to hand its partitions over.
         in_controlled_shutdown: i8 [since 1, tag 1],
         log_dirs: Vec<Uuid> [since 2, tag 2],
+        cordoned_log_dirs: Option<Vec<Uuid>> [since 3, tag 3],
     }
 
     pub struct ConfigRecord {
@@ -264,21 +271,46 @@ impl Entry {
 }
 
 impl Record {
-    /// In the oldest version that holds it. Version 0 of a partition also leaves Kafka free to find
-    /// it in any of its directories.
+    /// In the oldest version that holds it, so never in one that `metadata.version` does not allow.
+    /// Version 0 of a partition also leaves Kafka free to find it in any of its directories.
     pub(super) fn encode(&self) -> Bytes {
         match self {
             Self::Topic(record) => frame(kind::TOPIC, 0, record),
             Self::RemoveTopic(record) => frame(kind::REMOVE_TOPIC, 0, record),
-            Self::Partition(record) => frame(kind::PARTITION, 0, record),
+            Self::Partition(record) => {
+                let version = oldest_version([
+                    (1, !record.directories.is_empty()),
+                    (2, record.eligible_leaders().next().is_some()),
+                    (2, record.last_known_elr.iter().flatten().next().is_some()),
+                ]);
+                frame(kind::PARTITION, version, record)
+            }
             Self::PartitionChange(record) => {
-                let has_elr = record.eligible_leader_replicas.is_some();
-                frame(kind::PARTITION_CHANGE, if has_elr { 2 } else { 0 }, record)
+                let version = oldest_version([
+                    (1, record.directories.is_some()),
+                    (2, record.eligible_leader_replicas.is_some()),
+                    (2, record.last_known_elr.is_some()),
+                ]);
+                frame(kind::PARTITION_CHANGE, version, record)
             }
             Self::ClearElr(record) => frame(kind::CLEAR_ELR, 0, record),
-            Self::RegisterBroker(record) => frame(kind::REGISTER_BROKER, 3, record),
+            Self::RegisterBroker(record) => {
+                let version = oldest_version([
+                    (1, true),
+                    (3, !record.log_dirs.is_empty()),
+                    (4, record.cordoned_log_dirs.is_some()),
+                ]);
+                frame(kind::REGISTER_BROKER, version, record)
+            }
             Self::UnregisterBroker(record) => frame(kind::UNREGISTER_BROKER, 0, record),
-            Self::BrokerChange(record) => frame(kind::BROKER_REGISTRATION_CHANGE, 2, record),
+            Self::BrokerChange(record) => {
+                let version = oldest_version([
+                    (1, record.in_controlled_shutdown != 0),
+                    (2, !record.log_dirs.is_empty()),
+                    (3, record.cordoned_log_dirs.is_some()),
+                ]);
+                frame(kind::BROKER_REGISTRATION_CHANGE, version, record)
+            }
             Self::Config(record) => frame(kind::CONFIG, 0, record),
             Self::FeatureLevel(record) => frame(kind::FEATURE_LEVEL, 0, record),
             Self::ProducerIds(record) => frame(kind::PRODUCER_IDS, 0, record),
@@ -291,7 +323,7 @@ impl Record {
         }
     }
 
-    /// A batch is replayed whole or not at all.
+    #[cfg(test)]
     pub fn batch(records: &[Self], now: Timestamp) -> Batch {
         let mut builder = BatchBuilder::new(now);
         for record in records {
@@ -299,6 +331,28 @@ impl Record {
         }
         builder.finish()
     }
+
+    /// One batch, which is replayed whole or not at all, unless Kafka could not read so large a one.
+    pub fn batches(records: &[Self], now: Timestamp) -> Vec<Batch> {
+        let (mut builders, mut room_bytes) = (Vec::new(), 0);
+        for value in records.iter().map(Self::encode) {
+            let size_bytes = value.len() + FRAMING_MAX_BYTES;
+            if size_bytes > room_bytes {
+                builders.push(BatchBuilder::new(now));
+                room_bytes = BATCH_MAX_BYTES - FRAMING_MAX_BYTES;
+            }
+            room_bytes = room_bytes.saturating_sub(size_bytes);
+            let builder = builders.last_mut().expect("the first record finds no room");
+            builder.push(None, Some(&value));
+        }
+        builders.into_iter().map(BatchBuilder::finish).collect()
+    }
+}
+
+/// Takes each optional field's first version, and whether the field is in use.
+fn oldest_version(fields: [(i16, bool); 3]) -> i16 {
+    let used = fields.into_iter().filter(|(_, is_used)| *is_used);
+    used.map(|(version, _)| version).max().unwrap_or(0)
 }
 
 /// Every metadata record is flexible.

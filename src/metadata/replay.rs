@@ -114,6 +114,12 @@ impl Replay {
         self.read_checkpoint(bytes, true)
     }
 
+    /// The first records that either checkpoint proposed, for the controller of a quorum.
+    #[allow(dead_code, reason = "for the quorum")]
+    pub fn into_bootstrap(self) -> Vec<Record> {
+        self.bootstrap
+    }
+
     fn read_checkpoint(
         &mut self,
         mut bytes: Bytes,

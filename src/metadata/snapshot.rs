@@ -8,9 +8,6 @@ use super::{MetadataImage, Record, Resource, Settings, feature};
 use crate::record::BatchBuilder;
 use crate::types::{LeaderEpoch, Offset, Timestamp};
 
-/// Kafka reads no batch over 8 MiB, and a record is at most three strings of 32 KiB.
-const RECORDS_PER_BATCH: usize = 80;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SnapshotId {
     /// The first offset that the snapshot does not hold.
@@ -58,9 +55,7 @@ impl MetadataImage {
             builder.finish()
         });
 
-        let records = self.records();
-        let data = records.chunks(RECORDS_PER_BATCH);
-        let data = data.map(|records| Record::batch(records, now));
+        let data = Record::batches(&self.records(), now);
         let (mut file, mut offset) = (Vec::new(), Offset(0));
         for mut batch in [opening].into_iter().chain(data).chain([closing]) {
             batch.header.base_offset = offset;
@@ -71,9 +66,11 @@ impl MetadataImage {
         file.into()
     }
 
-    /// The fewest records that add up to the image of a lone broker.
+    /// The fewest records that add up to the image. A lone broker leaves out what it does not
+    /// keep current: registrations and directories that Kafka recorded.
     fn records(&self) -> Vec<Record> {
         let node_id = self.config.node_id;
+        let is_lone = self.config.is_broker() && self.config.cluster.is_none();
         let mut features: Vec<_> = self.features.iter().collect();
         // Kafka needs the metadata version before anything else.
         features.sort_by_key(|(name, _)| &***name != feature::METADATA);
@@ -84,6 +81,9 @@ impl MetadataImage {
                 feature_level: *level,
             })
         }));
+        if !is_lone {
+            records.extend(self.brokers.values().cloned().map(Record::RegisterBroker));
+        }
         for (resource, settings) in &self.settings {
             records.extend(setting_records(resource.clone(), settings));
         }
@@ -93,10 +93,13 @@ impl MetadataImage {
             records.push(Record::Topic(TopicRecord { name, topic_id }));
             records.extend(setting_records(resource, &topic.overrides));
             records.extend(topic.partitions.iter().map(|it| {
-                Record::Partition(PartitionRecord {
-                    leader_epoch: it.leader_epoch,
-                    partition_epoch: it.partition_epoch,
-                    ..PartitionRecord::on_node(topic_id, it.partition_id, node_id)
+                Record::Partition(match is_lone {
+                    true => PartitionRecord {
+                        leader_epoch: it.leader_epoch,
+                        partition_epoch: it.partition_epoch,
+                        ..PartitionRecord::on_node(topic_id, it.partition_id, node_id)
+                    },
+                    false => PartitionRecord::clone(it),
                 })
             }));
         }

@@ -15,6 +15,8 @@ pub struct Uuid(pub u128);
 
 impl Uuid {
     pub const ZERO: Self = Self(0);
+    /// In place of a log directory's id: the broker has yet to choose one.
+    pub const UNASSIGNED_DIRECTORY: Self = Self(1);
     /// In place of a log directory's id: the replica's files have failed.
     pub const LOST_DIRECTORY: Self = Self(2);
 

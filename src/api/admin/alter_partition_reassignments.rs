@@ -1,11 +1,11 @@
-//! AlterPartitionReassignments v0-1. The only place for a partition is where it already is.
+//! AlterPartitionReassignments v0-1. Starts moving replicas, or with a null list cancels that.
 
 use std::ops::RangeInclusive;
 
 use super::common::error_fields;
 use crate::api::{Api, Context};
 use crate::broker::Broker;
-use crate::controller::check_replicas;
+use crate::controller::AlterPartitionReassignments;
 use crate::protocol::messages::alter_partition_reassignments::{
     AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse, ReassignablePartition,
     ReassignablePartitionResponse, ReassignableTopic, ReassignableTopicResponse,
@@ -21,37 +21,32 @@ impl Api for AlterPartitionReassignmentsRequest {
         context.access.require(Operation::Alter, Target::Cluster)
     }
 
-    async fn serve(self, broker: &impl Broker, _: &Context) -> Self::Response {
-        let (image, node_id) = (broker.metadata(), broker.config().node_id);
-        let unknown = ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.because("No such topic or partition.");
-        response(&self, |name, partition| {
-            let topic = image.topic(name);
-            let id = topic.and_then(|topic| topic.partition_id(partition.partition_index));
-            id.ok_or_else(|| unknown.clone())?;
-            // A null list cancels a reassignment.
-            let replicas = partition.replicas.as_ref();
-            check_replicas(
-                replicas.ok_or(ErrorCode::NO_REASSIGNMENT_IN_PROGRESS)?,
-                node_id,
-            )
-        })
+    async fn serve(self, broker: &impl Broker, context: &Context) -> Self::Response {
+        let request = AlterPartitionReassignments {
+            topics: self.topics.clone(),
+            allows_replication_factor_change: self.allow_replication_factor_change,
+        };
+        match broker.ask_controller(request).await {
+            Ok(outcomes) => response(&self, outcomes.into_iter()),
+            Err(refusal) => self.refuse(context, refusal.code),
+        }
     }
 
     fn refuse(&self, _: &Context, error_code: ErrorCode) -> Self::Response {
         AlterPartitionReassignmentsResponse {
             error_code,
-            ..response(self, |_, _| Err(error_code.into()))
+            ..response(self, std::iter::repeat(Err(error_code.into())))
         }
     }
 }
 
 fn response(
     request: &AlterPartitionReassignmentsRequest,
-    answer: impl Fn(&str, &ReassignablePartition) -> ApiResult<()>,
+    mut outcomes: impl Iterator<Item = ApiResult<()>>,
 ) -> AlterPartitionReassignmentsResponse {
     let topic = |topic: &ReassignableTopic| {
-        let partition = |partition: &ReassignablePartition| {
-            let (error_code, error_message) = error_fields(&answer(&topic.name, partition));
+        let partition = |(partition, outcome): (&ReassignablePartition, _)| {
+            let (error_code, error_message) = error_fields(&outcome);
             ReassignablePartitionResponse {
                 partition_index: partition.partition_index,
                 error_code,
@@ -60,7 +55,12 @@ fn response(
         };
         ReassignableTopicResponse {
             name: topic.name.clone(),
-            partitions: topic.partitions.iter().map(partition).collect(),
+            partitions: topic
+                .partitions
+                .iter()
+                .zip(&mut outcomes)
+                .map(partition)
+                .collect(),
         }
     };
     AlterPartitionReassignmentsResponse {

@@ -107,7 +107,7 @@ fn created(topic: &Topic, describer: &Describer) -> CreatableTopicResult {
         name: topic.name.clone(),
         topic_id: topic.id,
         num_partitions: topic.partition_count(),
-        replication_factor: 1,
+        replication_factor: topic.partition(0).map_or(1, |it| it.replicas.len() as i16),
         configs: Some(configs.collect()),
         ..CreatableTopicResult::default()
     }

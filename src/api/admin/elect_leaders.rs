@@ -1,15 +1,16 @@
-//! ElectLeaders v0-2. This node already leads every partition, so no election is ever needed.
+//! ElectLeaders v0-2. Elects preferred leaders, or unclean ones where there is none.
 
 use std::ops::RangeInclusive;
 
+use super::common::error_fields;
 use crate::api::{Api, Context};
 use crate::broker::Broker;
+use crate::controller::{ElectLeaders, Election};
 use crate::protocol::messages::elect_leaders::{
     ElectLeadersRequest, ElectLeadersResponse, PartitionResult, ReplicaElectionResult,
-    TopicPartitions,
 };
 use crate::security::Target;
-use crate::types::{ApiError, ApiResult, ErrorCode, Operation};
+use crate::types::{ApiResult, ErrorCode, Operation, Text};
 
 const PREFERRED: i8 = 0;
 const UNCLEAN: i8 = 1;
@@ -24,60 +25,51 @@ impl Api for ElectLeadersRequest {
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> ElectLeadersResponse {
         let names_nothing = self.topic_partitions.as_ref().is_some_and(Vec::is_empty);
-        if !matches!(self.election_type, PREFERRED | UNCLEAN) && !names_nothing {
-            return self.refuse(context, ErrorCode::INVALID_REQUEST);
-        }
-        let image = broker.metadata();
-        let Some(topics) = &self.topic_partitions else {
-            // When asked about everything, Kafka leaves out the partitions that need no election.
-            let topics = image.topics().map(|topic| ReplicaElectionResult {
-                topic: topic.name.clone(),
-                partition_result: Vec::new(),
-            });
-            return ElectLeadersResponse {
-                replica_election_results: topics.collect(),
-                ..ElectLeadersResponse::default()
-            };
+        let election = match self.election_type {
+            PREFERRED => Election::Preferred,
+            UNCLEAN => Election::Unclean,
+            _ if names_nothing => return ElectLeadersResponse::default(),
+            _ => return self.refuse(context, ErrorCode::INVALID_REQUEST),
         };
-        let not_needed = ErrorCode::ELECTION_NOT_NEEDED.because("the only node leads it already");
-        let unknown = ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.because("No such topic or partition.");
-        response(topics, |name, index| {
-            let partition = image
-                .topic(name)
-                .and_then(|topic| topic.partition_id(index));
-            partition.map_or(&unknown, |_| &not_needed).clone()
-        })
+        let topics = self.topic_partitions.clone();
+        match broker
+            .ask_controller(ElectLeaders { election, topics })
+            .await
+        {
+            Ok(outcomes) => response(outcomes.into_iter()),
+            Err(refusal) => self.refuse(context, refusal.code),
+        }
     }
 
     fn refuse(&self, _: &Context, error_code: ErrorCode) -> ElectLeadersResponse {
-        let topics = self.topic_partitions.as_deref().unwrap_or_default();
+        let refused = self.topic_partitions.iter().flatten().map(|it| {
+            let refuse = |index: &i32| (*index, Err(error_code.into()));
+            (it.topic.clone(), it.partitions.iter().map(refuse).collect())
+        });
         ElectLeadersResponse {
             error_code,
-            ..response(topics, |_, _| error_code.into())
+            ..response(refused)
         }
     }
 }
 
 fn response(
-    topics: &[TopicPartitions],
-    answer: impl Fn(&str, i32) -> ApiError,
+    outcomes: impl Iterator<Item = (Text, Vec<(i32, ApiResult<()>)>)>,
 ) -> ElectLeadersResponse {
-    let topic = |wanted: &TopicPartitions| {
-        let partition = |&partition_id: &i32| {
-            let ApiError { code, reason } = answer(&wanted.topic, partition_id);
-            PartitionResult {
-                partition_id,
-                error_code: code,
-                error_message: reason,
-            }
-        };
-        ReplicaElectionResult {
-            topic: wanted.topic.clone(),
-            partition_result: wanted.partitions.iter().map(partition).collect(),
+    let partition = |(partition_id, outcome)| {
+        let (error_code, error_message) = error_fields(&outcome);
+        PartitionResult {
+            partition_id,
+            error_code,
+            error_message,
         }
     };
+    let topics = outcomes.map(|(topic, partitions)| ReplicaElectionResult {
+        topic,
+        partition_result: partitions.into_iter().map(partition).collect(),
+    });
     ElectLeadersResponse {
-        replica_election_results: topics.iter().map(topic).collect(),
+        replica_election_results: topics.collect(),
         ..ElectLeadersResponse::default()
     }
 }

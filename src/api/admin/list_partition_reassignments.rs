@@ -1,9 +1,10 @@
-//! ListPartitionReassignments v0. None is ever in progress.
+//! ListPartitionReassignments v0.
 
 use std::ops::RangeInclusive;
 
 use crate::api::{Api, Context};
 use crate::broker::Broker;
+use crate::controller::ListPartitionReassignments;
 use crate::protocol::messages::list_partition_reassignments::{
     ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse,
     ListPartitionReassignmentsTopics, OngoingPartitionReassignment, OngoingTopicReassignment,
@@ -19,8 +20,15 @@ impl Api for ListPartitionReassignmentsRequest {
         context.access.require(Operation::Describe, Target::Cluster)
     }
 
-    async fn serve(self, _: &impl Broker, _: &Context) -> Self::Response {
-        ListPartitionReassignmentsResponse::default()
+    async fn serve(self, broker: &impl Broker, context: &Context) -> Self::Response {
+        let request = ListPartitionReassignments(self.topics.clone());
+        match broker.ask_controller(request).await {
+            Ok(topics) => ListPartitionReassignmentsResponse {
+                topics,
+                ..Default::default()
+            },
+            Err(refusal) => self.refuse(context, refusal.code),
+        }
     }
 
     fn refuse(&self, _: &Context, error_code: ErrorCode) -> Self::Response {

@@ -17,3 +17,5 @@ mod elect_leaders;
 mod incremental_alter_configs;
 mod list_config_resources;
 mod list_partition_reassignments;
+mod unregister_broker;
+mod update_features;

@@ -44,7 +44,9 @@ impl Api for ApiVersionsRequest {
         let is_finalized = |name| finalized.iter().any(|it| &*it.name == name);
         // Kafka's tools show the features that are supported, and a lone broker serves none of these.
         let kept = feature::KEPT.into_iter();
-        let kept = kept.filter(|(name, _)| broker.member().is_some() || is_finalized(*name));
+        let kept = kept.filter(|(name, _)| {
+            broker.member().is_some() || !config.is_broker() || is_finalized(*name)
+        });
         let supported = feature::SERVED.into_iter().chain(kept);
         let supported = supported.map(|(name, levels)| SupportedFeatureKey {
             name: name.into(),
@@ -77,6 +79,7 @@ fn highest_offered(apis: ServedApis, config: &Config, name: &str) -> i16 {
         && offers(ApiKey::EndTxn, 5)
         && offers(ApiKey::TxnOffsetCommit, 5);
     match name {
+        _ if !config.is_broker() => i16::MAX,
         feature::TRANSACTIONS if offers_v2 => config.transaction_version,
         feature::TRANSACTIONS => 1,
         feature::GROUPS if !offers(ApiKey::ConsumerGroupHeartbeat, 0) => 0,

@@ -5,7 +5,6 @@ mod describe_cluster;
 mod describe_quorum;
 mod describe_topic_partitions;
 mod find_coordinator;
-mod members_only;
 mod metadata;
 mod sasl_authenticate;
 mod sasl_handshake;

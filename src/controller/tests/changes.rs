@@ -73,7 +73,10 @@ impl Bench {
     fn end_next_write(&mut self, outcome: ApiResult<()>) -> bool {
         while let Some(effect) = self.controller.next_effect() {
             match effect {
-                Effect::Other(publish) => self.snapshots += usize::from(publish.needs_snapshot),
+                Effect::Other(ControllerEffect::Publish(publish)) => {
+                    self.snapshots += usize::from(publish.needs_snapshot)
+                }
+                Effect::Other(ControllerEffect::Probe(_)) => panic!("no broker registers"),
                 Effect::Write(shard, sequence, write) => {
                     if let (Records::Append(append), Ok(())) = (write.records, &outcome) {
                         self.append(append.batch);
@@ -126,7 +129,7 @@ impl Bench {
     }
 
     fn allocate(&mut self) -> Range<i64> {
-        let mut answer = self.send(AllocateProducerIds);
+        let mut answer = self.send(AllocateProducerIds(None));
         self.commit();
         answer.peek().unwrap().unwrap()
     }
@@ -273,8 +276,8 @@ fn answers_wait_for_what_they_tell_of() {
     let mut first = bench.send(create(topic("t", 1, 1)));
     let mut rival = bench.send(create(topic("t", 1, 1)));
     let mut later = [
-        bench.send(AllocateProducerIds),
-        bench.send(AllocateProducerIds),
+        bench.send(AllocateProducerIds(None)),
+        bench.send(AllocateProducerIds(None)),
     ];
     assert!(first.peek().is_none() && rival.peek().is_none());
 
@@ -294,10 +297,10 @@ fn answers_wait_for_what_they_tell_of() {
 fn a_failed_write_fails_every_later_request() {
     let mut bench = Bench::new();
     let failure = ApiError::from(ErrorCode::KAFKA_STORAGE_ERROR);
-    let in_flight = bench.send(AllocateProducerIds);
-    let queued = bench.send(AllocateProducerIds);
+    let in_flight = bench.send(AllocateProducerIds(None));
+    let queued = bench.send(AllocateProducerIds(None));
     bench.end_next_write(Err(failure.clone()));
-    for mut answer in [in_flight, queued, bench.send(AllocateProducerIds)] {
+    for mut answer in [in_flight, queued, bench.send(AllocateProducerIds(None))] {
         assert_eq!(answer.peek(), Some(Err(failure.clone())));
     }
 }

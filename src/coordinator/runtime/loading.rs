@@ -103,6 +103,13 @@ impl<S: Shard> Runtime<S> {
         self.run(id.partition.index, now, S::on_loaded);
     }
 
+    /// Drops every shard, as if this node no longer led their partitions.
+    pub fn deactivate(&mut self) {
+        for id in Vec::from_iter(self.shards.values().map(|(id, _)| *id)) {
+            self.replace(id, None, &ErrorCode::NOT_LEADER_OR_FOLLOWER.into());
+        }
+    }
+
     fn follow(&mut self, image: Arc<MetadataImage>, now: Timestamp) {
         let old = std::mem::replace(&mut self.image, image.clone());
         S::on_metadata_changed(&mut self.shared, &old, &image);

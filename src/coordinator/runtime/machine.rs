@@ -174,8 +174,8 @@ impl<S: Shard> Runtime<S> {
         }
     }
 
-    /// Every change to an active shard passes through here.
-    pub(super) fn run(
+    /// Every change to an active shard passes through here. It runs also while a write is overdue.
+    pub fn run(
         &mut self,
         partition: i32,
         now: Timestamp,

@@ -11,6 +11,7 @@ wire! {
         want_fence: bool,
         want_shut_down: bool,
         offline_log_dirs: Vec<Uuid> [since 1, tag 0],
+        cordoned_log_dirs: Option<Vec<Uuid>> [since 2, tag 1],
     }
 
     pub struct BrokerHeartbeatResponse {

@@ -1,0 +1,39 @@
+//! UnregisterBroker v0, for a broker that will not come back.
+
+use std::ops::RangeInclusive;
+
+use super::common::error_fields;
+use crate::api::{Api, Context, Listeners};
+use crate::broker::Broker;
+use crate::controller::UnregisterBroker;
+use crate::protocol::messages::unregister_broker::*;
+use crate::security::Target;
+use crate::types::{ApiResult, ErrorCode, Operation};
+
+impl Api for UnregisterBrokerRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=0;
+    const IS_FOR_CONTROLLER: bool = true;
+    const LISTENERS: Listeners = Listeners::Cluster;
+
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
+        context.access.require(Operation::Alter, Target::Cluster)
+    }
+
+    async fn serve(self, broker: &impl Broker, _: &Context) -> UnregisterBrokerResponse {
+        let broker_id = self.broker_id;
+        response(broker.ask_controller(UnregisterBroker { broker_id }).await)
+    }
+
+    fn refuse(&self, _: &Context, code: ErrorCode) -> UnregisterBrokerResponse {
+        response(Err(code.into()))
+    }
+}
+
+fn response(outcome: ApiResult<()>) -> UnregisterBrokerResponse {
+    let (error_code, error_message) = error_fields(&outcome);
+    UnregisterBrokerResponse {
+        throttle_time_ms: 0,
+        error_code,
+        error_message,
+    }
+}

@@ -1,0 +1,66 @@
+//! UpdateFeatures v0-2: raises or lowers the levels of a cluster's features.
+
+use std::ops::RangeInclusive;
+
+use super::common::{error_fields, take_repeated};
+use crate::api::{Api, Context, Listeners};
+use crate::broker::Broker;
+use crate::controller::{FeatureUpdate, UpdateFeatures};
+use crate::protocol::messages::update_features::*;
+use crate::security::Target;
+use crate::types::{ApiResult, ErrorCode, Operation};
+
+const UPGRADE: i8 = 1;
+const SAFE_DOWNGRADE: i8 = 2;
+const UNSAFE_DOWNGRADE: i8 = 3;
+
+impl Api for UpdateFeaturesRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=2;
+    const IS_FOR_CONTROLLER: bool = true;
+    const LISTENERS: Listeners = Listeners::Cluster;
+
+    fn authorize(&self, context: &Context) -> ApiResult<()> {
+        context.access.require(Operation::Alter, Target::Cluster)
+    }
+
+    async fn serve(mut self, broker: &impl Broker, _: &Context) -> UpdateFeaturesResponse {
+        if !take_repeated(&mut self.feature_updates, |it| it.feature.clone()).is_empty() {
+            let reason = "the request names one feature twice";
+            return response(&self, Err(ErrorCode::INVALID_REQUEST.because(reason)));
+        }
+        let updates = self.feature_updates.iter().map(|it| FeatureUpdate {
+            name: it.feature.clone(),
+            level: it.max_version_level,
+            is_downgrade: match it.upgrade_type {
+                UPGRADE => Some(it.allow_downgrade),
+                SAFE_DOWNGRADE | UNSAFE_DOWNGRADE => Some(true),
+                _ => None,
+            },
+        });
+        let request = UpdateFeatures {
+            updates: updates.collect(),
+            validate_only: self.validate_only,
+        };
+        response(&self, broker.ask_controller(request).await)
+    }
+
+    fn refuse(&self, _: &Context, code: ErrorCode) -> UpdateFeaturesResponse {
+        response(self, Err(code.into()))
+    }
+}
+
+/// The old versions list the features after a success.
+fn response(request: &UpdateFeaturesRequest, outcome: ApiResult<()>) -> UpdateFeaturesResponse {
+    let (error_code, error_message) = error_fields(&outcome);
+    let updated = request.feature_updates.iter().filter(|_| outcome.is_ok());
+    let results = updated.map(|it| UpdatableFeatureResult {
+        feature: it.feature.clone(),
+        ..Default::default()
+    });
+    UpdateFeaturesResponse {
+        throttle_time_ms: 0,
+        error_code,
+        error_message,
+        results: results.collect(),
+    }
+}
