@@ -31,6 +31,7 @@ mod metadata;
 mod network;
 mod partition;
 mod protocol;
+mod raft;
 mod record;
 mod security;
 mod server;

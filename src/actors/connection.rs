@@ -32,6 +32,7 @@ use super::broker::ActorBroker;
 use super::connection_error::ConnectionError;
 use crate::api::{Arrival, Endpoint, Incoming, Response, Session, Started};
 use crate::broker::Broker;
+use crate::broker::quorum::on_connection_closed;
 use crate::config::SaslSettings;
 use crate::events::{Origin, RequestId};
 use crate::network::{ConnectionLimits, Frame, FrameCodec, FrameError, Output, write_frames};
@@ -118,10 +119,11 @@ impl Actor for ConnectionActor {
                 .limits
                 .stopping
                 .run_until_cancelled(connection.run(socket));
-            match served
-                .await
-                .unwrap_or(Closing::Normally("the broker is stopping"))
-            {
+            let closing = served.await;
+            if closing.is_some() {
+                on_connection_closed(&connection.broker, peer);
+            }
+            match closing.unwrap_or(Closing::Normally("the broker is stopping")) {
                 Closing::Normally(why) => {
                     debug!(
                         actor = ACTOR,

@@ -8,6 +8,7 @@
 
 mod connection;
 mod controller;
+mod executor;
 mod group_coordinator;
 mod partition;
 mod transaction_coordinator;
@@ -22,4 +23,5 @@ mod network;
 pub use broker::ActorBroker;
 pub use clock::system_time;
 pub use connection::{ConnectionActor, ListenerContext};
+pub use executor::ActorExecutor;
 pub use network::SocketNetwork;

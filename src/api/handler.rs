@@ -62,7 +62,6 @@ pub trait Api: Request + Clone {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Listeners {
     Broker,
-    #[allow(dead_code)]
     Controller,
     Both,
     /// As `Both`, but not by a lone broker.

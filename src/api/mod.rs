@@ -14,6 +14,7 @@ mod admin;
 mod cluster;
 mod controller;
 mod groups;
+mod quorum;
 mod records;
 mod transactions;
 

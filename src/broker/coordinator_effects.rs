@@ -11,6 +11,7 @@ use super::fault_points::pass_fault_point;
 use super::marker_channel::write_markers;
 use super::metadata_publisher::publish;
 use super::node::{Broker, Driven, Message, Node};
+use super::quorum::probe_broker;
 use crate::controller::{AllocateProducerIds, ControllerEffect, MetadataShard};
 use crate::coordinator::group::GroupShard;
 use crate::coordinator::runtime::{
@@ -85,7 +86,7 @@ impl Coordinator for MetadataShard {
     fn carry_out(effect: ControllerEffect, broker: &impl Broker) {
         match effect {
             ControllerEffect::Publish(change) => publish(broker, change),
-            ControllerEffect::Probe(_) => {}
+            ControllerEffect::Probe(probe) => probe_broker(broker, probe),
         }
     }
 }
@@ -139,15 +140,19 @@ fn append<S: Shard, B: Broker>(
     records: Records,
 ) -> impl Future<Output = ApiResult<()>> + use<S, B> {
     let partition = shard.partition;
-    match records {
-        Records::Append(append) => {
+    match (records, broker.quorum()) {
+        // Such a node's only shard is the controller's.
+        (Records::Append(append), Some(quorum)) => {
+            Either::Right(quorum.write(shard.epoch, append.batch))
+        }
+        (Records::Append(append), None) => {
             let appended = match S::APPLIES_BEFORE_COMMIT {
                 true => broker.ask_partition(partition, RetryOnNoSpace(append)),
                 false => broker.ask_partition(partition, append),
             };
             Either::Left(appended.map_ok(drop))
         }
-        Records::Marker(marker) => {
+        (Records::Marker(marker), _) => {
             let message = RetryOnNoSpace(WriteTxnMarker(marker));
             Either::Right(broker.ask_partition(partition, message))
         }

@@ -31,6 +31,27 @@ pub struct Environment {
 }
 
 impl Environment {
+    pub(super) fn new(
+        config: Arc<Config>,
+        events: Events,
+        faults: Arc<Faults>,
+        store: Option<Arc<Store>>,
+        rng: fastrand::Rng,
+    ) -> Self {
+        let session_slots = config.max_incremental_fetch_session_cache_slots as usize;
+        Self {
+            cluster_id: (store.as_ref())
+                .map_or_else(OnceLock::new, |it| it.cluster_id.clone().into()),
+            syncs: Mutex::default(),
+            publishing: Mutex::default(),
+            fetch_sessions: FetchSessions::new(session_slots, rng).into(),
+            config,
+            events,
+            faults,
+            store,
+        }
+    }
+
     /// Empty for a controller that has yet to find its quorum.
     pub fn cluster_id(&self) -> Text {
         self.cluster_id.get().cloned().unwrap_or_default()

@@ -87,6 +87,8 @@ async fn compact_due_logs(broker: &impl Broker) -> bool {
 
 /// Leaves the logs so that the next start replays nothing, and no journal.
 pub async fn shut_down(broker: &impl Broker) {
+    // A hand-over may have been cut short, and no fetcher may write to a log that has been flushed.
+    broker.member().inspect(|it| it.leave());
     let flush = |id| broker.ask_partition(id, Flush { replay_bytes: 0 });
     let partitions = all_partitions(broker);
     let mut unflushed_count = partitions.len();

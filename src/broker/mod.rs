@@ -14,6 +14,7 @@ mod metadata_publisher;
 mod metadata_recovery;
 mod node;
 mod partition_effects;
+pub mod quorum;
 mod recovery;
 mod syncs;
 #[cfg(test)]

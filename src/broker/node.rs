@@ -1,6 +1,6 @@
 //! Routes messages to a node's machines.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 
 use super::cluster::{Member, Network};
 use super::environment::{Environment, Machines};
+use super::quorum::Quorum;
 use crate::config::Config;
 use crate::controller::Controller;
 use crate::coordinator::group::GroupCoordinator;
@@ -40,6 +41,7 @@ pub trait Driven: Machine + Unpin {
 pub struct Node<B: Broker> {
     environment: Environment,
     member: Option<Member<B::Network>>,
+    pub(super) quorum: OnceCell<Quorum<B::Network>>,
     image: RefCell<Arc<MetadataImage>>,
     published: Notify,
     /// Every message is looked up here. Topic ids are random, so a cheap hash is safe.
@@ -63,6 +65,7 @@ impl<B: Broker> Node<B> {
         let broker = host(Self {
             environment,
             member,
+            quorum: OnceCell::new(),
             image: machines.image.into(),
             published: Notify::new(),
             partitions: RefCell::default(),
@@ -164,6 +167,11 @@ pub trait Broker: Clone + 'static {
     /// `None` for a lone broker.
     fn member(&self) -> Option<&Member<Self::Network>> {
         self.node().member.as_ref()
+    }
+
+    /// `None` unless this is the controller of a quorum.
+    fn quorum(&self) -> Option<&Quorum<Self::Network>> {
+        self.node().quorum.get()
     }
 
     fn sleep_ms(&self, duration_ms: i64) -> impl Future<Output = ()> + 'static {

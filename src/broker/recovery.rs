@@ -6,7 +6,6 @@ use std::{io, thread};
 
 use super::cluster::ClusterError;
 use super::environment::{Environment, Machines};
-use super::fetch_sessions::FetchSessions;
 use super::metadata_recovery::{self, MetadataLogError};
 use crate::config::{Config, ConfigError};
 use crate::controller::{Controller, MetadataShard};
@@ -53,6 +52,27 @@ pub fn recover(
     now: Timestamp,
 ) -> Result<(Environment, Machines), RecoveryError> {
     let faults = Arc::new(Faults::new(&config)?);
+    let (config, store, controller, metadata_log) =
+        recover_metadata(config, disk, &events, &mut rng, now)?;
+    let image = controller.image();
+    store.take_over()?;
+    report_strays(&store, &image)?;
+
+    let controller = Controller::start(controller, events.clone(), now);
+    let parts = (config, store, events, faults);
+    let (environment, mut machines) = open_machines(parts, image, controller, rng, now)?;
+    machines.partitions.push(metadata_log);
+    Ok((environment, machines))
+}
+
+/// Opens a lone broker's directories and its metadata log. The settings are with those that the log holds.
+pub(super) fn recover_metadata(
+    config: Arc<Config>,
+    disk: Arc<Disk>,
+    events: &Events,
+    rng: &mut fastrand::Rng,
+    now: Timestamp,
+) -> Result<(Arc<Config>, Arc<Store>, MetadataShard, Partition), RecoveryError> {
     let mut store = Store::open(disk, &config, rng.fork())?;
 
     let mut controller = MetadataShard::empty(config.clone(), rng.fork());
@@ -68,14 +88,7 @@ pub fn recover(
     let store = Arc::new(store);
     let open = |it| Partition::open(it, &store, config.clone(), events.clone(), now);
     let metadata_log = metadata_recovery::open(replayed, &image, &store, config.node_id, open)?;
-    store.take_over()?;
-    report_strays(&store, &image)?;
-
-    let controller = Controller::start(controller, events.clone(), now);
-    let parts = (config, store, events, faults);
-    let (environment, mut machines) = open_machines(parts, image, controller, rng, now)?;
-    machines.partitions.push(metadata_log);
-    Ok((environment, machines))
+    Ok((config, store, controller, metadata_log))
 }
 
 /// Opens this node's replicas, and loads the coordinators of those that it leads.
@@ -103,17 +116,7 @@ pub(super) fn open_machines(
     let mut groups = GroupCoordinator::new(config.clone(), events.clone(), shared);
     groups.load_all(image.clone(), now, load_from(&partitions, now));
 
-    let session_slots = config.max_incremental_fetch_session_cache_slots as usize;
-    let environment = Environment {
-        cluster_id: store.cluster_id.clone().into(),
-        syncs: Default::default(),
-        publishing: Default::default(),
-        fetch_sessions: FetchSessions::new(session_slots, rng.fork()).into(),
-        config,
-        events,
-        faults,
-        store: Some(store),
-    };
+    let environment = Environment::new(config, events, faults, Some(store), rng.fork());
     let machines = Machines {
         image,
         controller,

@@ -34,6 +34,8 @@ settings! {
         pub contradiction: Option<ConfigError>,
         /// `None` for a lone broker.
         pub cluster: Option<ClusterSettings>,
+        /// Empty unless this process runs the controller of a quorum.
+        pub controller_listeners: Vec<Listener>,
         pub(super) entries: Arc<Entries>,
     }
 
@@ -46,11 +48,13 @@ settings! {
     "listeners" listeners: Vec<Listener> = vec![Listener::plaintext()], "Addresses to bind, as `NAME://host:port`. No host means every interface, and port 0 a free port.";
     "advertised.listeners" advertised_listeners: Vec<Listener> = vec![], "The address given to each listener's clients. Without one: the listener's host, or else the address that the client connected to.";
     "listener.security.protocol.map" listener_security_protocol_map: ProtocolMap = ProtocolMap::default(), "`NAME:PROTOCOL` for each listener with a name of your own: `PLAINTEXT`, `SSL`, `SASL_PLAINTEXT` or `SASL_SSL`.";
-    "controller.listener.names" controller_listener_names: Vec<String> = vec![], "Listeners that are not bound. In a cluster, the first names the security protocol of the controllers.";
+    "controller.listener.names" controller_listener_names: Vec<String> = vec![], "The listeners of the controller, which a lone broker does not bind. In a cluster, controllers are called with the security protocol of the first.";
 
-    "process.roles" process_roles: Vec<ProcessRole> = vec![ProcessRole::Broker, ProcessRole::Controller], "`broker` alone, with a controller's address, joins a cluster. With `controller` too, the broker runs alone.";
+    "process.roles" process_roles: Vec<ProcessRole> = vec![ProcessRole::Broker, ProcessRole::Controller], "`broker` joins the cluster of the controllers that are named, and `controller` is one of them. A node that is both, and names at most one controller, runs alone.";
     "controller.quorum.bootstrap.servers" controller_quorum_bootstrap_servers: Vec<String> = vec![], "Controllers of the cluster, as `host:port`.";
-    "controller.quorum.voters" controller_quorum_voters: Vec<String> = vec![], "The same as `id@host:port`.";
+    "controller.quorum.voters" controller_quorum_voters: Vec<String> = vec![], "The same as `id@host:port`. A controller that lists itself here becomes a voter.";
+    "controller.quorum.auto.join.enable" controller_quorum_auto_join_enable: bool = false, "Whether a controller that joins a quorum makes itself a voter.";
+    "controller.quorum.fetch.timeout.ms" controller_quorum_fetch_timeout_ms: i32 = 2000, in 0.., "An active controller that no majority has answered for this long resigns. Once it has been silent for up to twice as long, another is elected. One that dies is replaced at once.";
     "controller.quorum.request.timeout.ms" controller_quorum_request_timeout_ms: i32 = 2000, in 0.., "How long a controller may be silent before another is tried.";
     "inter.broker.listener.name" inter_broker_listener_name: Option<String> = None, "The listener on which other brokers are called.";
     "security.inter.broker.protocol" security_inter_broker_protocol: SecurityProtocol = SecurityProtocol::Plaintext, "Without that name, the listener that is named after this protocol.";
@@ -151,6 +155,7 @@ settings! {
     "metadata.log.max.record.bytes.between.snapshots" metadata_log_max_record_bytes_between_snapshots: i64 = 20 << 20, in 1.., "The metadata log is snapshotted after growing by this much.";
 
     "klamm.cluster.id" cluster_id: Option<String> = None, "The cluster id of a new data directory, in place of a random one. The variable `CLUSTER_ID` also sets it.";
+    "klamm.controller.listener.enable" controller_listener_enable: bool = false, "Whether a node that would run alone binds its controller listeners, so that other nodes can join it.";
     "klamm.durability" durability: Durability = Durability::Sync, "`sync` answers once a write is on disk. `process` never waits for the disk: it survives `kill -9` but not a power cut.";
     "klamm.journal.bytes" journal_bytes: i64 = 64 << 20, in 0..=1 << 30, "The disk space of the journal, by which one sync serves many partitions. 0 uses only each partition's own file.";
     "klamm.disk.reserve.bytes" disk_reserve_bytes: i64 = 2 << 20, in 0..=1 << 30, "The space that is set aside in each log directory, so that topics and records can be deleted when its disk is full.";

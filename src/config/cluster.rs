@@ -66,9 +66,55 @@ impl Config {
     /// A file that names this node as a voter is a lone broker's that left out a role.
     pub(super) fn is_member(&self) -> bool {
         let (voters, own) = (&self.controller_quorum_voters, format!("{}@", self.node_id));
-        self.process_roles == [ProcessRole::Broker]
-            && !(voters.is_empty() && self.controller_quorum_bootstrap_servers.is_empty())
-            && !voters.iter().any(|it| it.starts_with(&own))
+        self.runs_quorum()
+            || self.process_roles == [ProcessRole::Broker]
+                && !(voters.is_empty() && self.controller_quorum_bootstrap_servers.is_empty())
+                && !voters.iter().any(|it| it.starts_with(&own))
+    }
+
+    /// Whether this process runs the controller of a quorum.
+    pub fn runs_quorum(&self) -> bool {
+        !self.controller_listeners.is_empty()
+    }
+
+    /// Whether the settings make no sense for a lone broker.
+    pub(super) fn needs_quorum(&self) -> bool {
+        let is_asked = self.controller_listener_enable || self.controller_quorum_auto_join_enable;
+        self.process_roles.contains(&ProcessRole::Controller) && (is_asked || !self.is_broker())
+    }
+
+    /// A lone broker's file may name one controller, under any id and address.
+    pub(super) fn names_other_controllers(&self) -> bool {
+        let lists = [
+            &self.controller_quorum_voters,
+            &self.controller_quorum_bootstrap_servers,
+        ];
+        self.process_roles.contains(&ProcessRole::Controller) && lists.iter().any(|it| it.len() > 1)
+    }
+
+    /// The settings as this process's controller sees them. Fault rules are for brokers.
+    pub fn of_controller(&self) -> Self {
+        Self {
+            process_roles: vec![ProcessRole::Controller],
+            listeners: self.controller_listeners.clone(),
+            faults_enable: false,
+            faults_rules: String::new(),
+            ..self.clone()
+        }
+    }
+
+    /// The settings under which its directories were a lone broker's.
+    pub fn of_lone_broker(&self) -> Self {
+        let cluster = None;
+        Self {
+            cluster,
+            ..self.clone()
+        }
+    }
+
+    /// Heartbeats take a quarter of it, and need time to be answered.
+    pub fn quorum_timeout_ms(&self) -> i64 {
+        self.controller_quorum_fetch_timeout_ms.max(100).into()
     }
 
     /// As in Kafka, a controller's listener is plaintext unless the map says otherwise.
@@ -108,6 +154,11 @@ pub(super) fn resolve(
     })?;
     controllers.extend(voters.values().cloned());
 
+    if controllers.is_empty() && !config.is_broker() {
+        let cure = "list the controllers here, or in controller.quorum.voters";
+        return Err(invalid("controller.quorum.bootstrap.servers", cure));
+    }
+
     let (key, listener) = match &config.inter_broker_listener_name {
         Some(name) => ("inter.broker.listener.name", name.to_ascii_uppercase()),
         None => (
@@ -115,7 +166,7 @@ pub(super) fn resolve(
             config.security_inter_broker_protocol.name().into(),
         ),
     };
-    if config.listeners.iter().all(|it| it.name != listener) {
+    if config.is_broker() && config.listeners.iter().all(|it| it.name != listener) {
         let cure = format!(
             "there is no listener {listener} for the other brokers; name one of listeners in \
              inter.broker.listener.name"
@@ -129,14 +180,18 @@ pub(super) fn resolve(
     }
     let secure =
         |listener: &str, key| peer_security(config, listener, key, logins, pending.clone());
+    let for_controllers = secure(
+        &config.controller_listener(),
+        "sasl.mechanism.controller.protocol",
+    )?;
     Ok(ClusterSettings {
         controllers,
         voters,
-        for_controllers: secure(
-            &config.controller_listener(),
-            "sasl.mechanism.controller.protocol",
-        )?,
-        for_brokers: secure(&listener, "sasl.mechanism.inter.broker.protocol")?,
+        for_brokers: match config.is_broker() {
+            true => secure(&listener, "sasl.mechanism.inter.broker.protocol")?,
+            false => for_controllers.clone(),
+        },
+        for_controllers,
         inter_broker_listener: listener.into(),
         is_rack_aware: selector.is_some(),
     })

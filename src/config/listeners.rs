@@ -116,19 +116,41 @@ impl Value for ProtocolMap {
     }
 }
 
-/// Leaves in `config.listeners` those to bind, each with its advertised address.
+/// Leaves in `config.listeners` and `config.controller_listeners` those to bind, each with its
+/// advertised address.
 pub(super) fn resolve(config: &mut Config) -> Result<(), InvalidSetting> {
-    let for_clients = |listener: &Listener| {
-        let mut names = config.controller_listener_names.iter();
-        !names.any(|name| name.eq_ignore_ascii_case(&listener.name))
-    };
-    config.listeners.retain(for_clients);
-    config.advertised_listeners.retain(for_clients);
-    check_bound(&config.listeners, &config.listener_security_protocol_map)?;
-    for advertised in &config.advertised_listeners {
+    let names = config.controller_listener_names.clone();
+    let rank = |it: &Listener| (names.iter()).position(|name| name.eq_ignore_ascii_case(&it.name));
+    let mut own = Vec::from_iter(config.listeners.extract_if(.., |it| rank(it).is_some()));
+    let advertised = config
+        .advertised_listeners
+        .extract_if(.., |it| rank(it).is_some());
+    let advertised = Vec::from_iter(advertised);
+    if config.needs_quorum() || config.names_other_controllers() && !own.is_empty() {
+        own.sort_by_key(rank);
+        if own.first().and_then(rank) != Some(0) {
+            let cure = "a controller needs a listener; name it here, and list it in listeners, as \
+                        in CONTROLLER://:9093";
+            return Err(InvalidSetting::new("controller.listener.names", cure));
+        }
+        check_distinct(&[&own[..], &config.listeners].concat())?;
+        advertise(&mut own, &advertised)?;
+        config.controller_listeners = own;
+    }
+    if config.is_broker() {
+        check_bound(&config.listeners, &config.listener_security_protocol_map)?;
+    } else if let Some(Listener { name, .. }) = config.listeners.first() {
+        let cure = format!("remove {name}, or add broker to process.roles");
+        return Err(InvalidSetting::new("listeners", cure));
+    }
+    advertise(&mut config.listeners, &config.advertised_listeners)
+}
+
+fn advertise(listeners: &mut [Listener], addresses: &[Listener]) -> Result<(), InvalidSetting> {
+    for advertised in addresses {
         let name = &advertised.name;
         let error = |cure| InvalidSetting::new("advertised.listeners", cure);
-        let Some(listener) = config.listeners.iter_mut().find(|l| l.name == *name) else {
+        let Some(listener) = listeners.iter_mut().find(|l| l.name == *name) else {
             return Err(error(format!("add {name} to listeners, or remove it here")));
         };
         if advertised.host != advertised.advertised_host {
@@ -145,6 +167,20 @@ fn check_bound(listeners: &[Listener], protocols: &ProtocolMap) -> Result<(), In
     if listeners.is_empty() {
         return invalid("add a listener for clients, such as PLAINTEXT://localhost:9092".into());
     }
+    check_distinct(listeners)?;
+    match listeners
+        .iter()
+        .find(|it| protocols.protocol(&it.name).is_none())
+    {
+        Some(Listener { name, .. }) => invalid(format!(
+            "add {name}:PLAINTEXT, or another protocol, to listener.security.protocol.map"
+        )),
+        None => Ok(()),
+    }
+}
+
+fn check_distinct(listeners: &[Listener]) -> Result<(), InvalidSetting> {
+    let invalid = |cure: String| Err(InvalidSetting::new("listeners", cure));
     for (index, listener) in listeners.iter().enumerate() {
         let Listener { name, port, .. } = listener;
         for earlier in &listeners[..index] {
@@ -154,11 +190,6 @@ fn check_bound(listeners: &[Listener], protocols: &ProtocolMap) -> Result<(), In
             if *port != 0 && (earlier.port, &earlier.host) == (*port, &listener.host) {
                 return invalid(format!("port {port} is listed twice; give each its own"));
             }
-        }
-        if protocols.protocol(name).is_none() {
-            return invalid(format!(
-                "add {name}:PLAINTEXT, or another protocol, to listener.security.protocol.map"
-            ));
         }
     }
     Ok(())

@@ -8,7 +8,7 @@ use super::error::ConfigError;
 use super::kafka_settings::KafkaSetting;
 use super::providers::Providers;
 use super::sources::{Entries, Sources};
-use super::value::{Kind, Secret, list_items};
+use super::value::{Kind, Secret};
 use super::warnings::{self, describe_unknown, is_known};
 use super::{Config, TopicConfig, contradictions, images, listeners, security};
 
@@ -61,7 +61,7 @@ pub(super) fn build(as_written: Entries) -> Result<(Config, Vec<String>), Config
     let mut config = Config::default();
     read_values(&mut config, entries)?;
     config.topic_defaults = Arc::new(topic_defaults(entries, &mut config.given)?);
-    check_roles(entries)?;
+    check_roles(&config, entries)?;
     listeners::resolve(&mut config).map_err(|invalid| entries.locate(invalid))?;
     if let Some(host) = entries.given("host.name") {
         let checked = listeners::check_host_name(&config.listeners, &host.value);
@@ -120,13 +120,10 @@ fn read_values(config: &mut Config, entries: &Entries) -> Result<(), ConfigError
     Ok(())
 }
 
-/// A node that is only a controller lets no client in.
-fn check_roles(entries: &Entries) -> Result<(), ConfigError> {
-    match entries.by_key.get("process.roles") {
-        Some(roles) if !list_items(&roles.value).any(|it| it.eq_ignore_ascii_case("broker")) => {
-            Err(roles.error("add broker, since Klamm is always one"))
-        }
-        _ => Ok(()),
+fn check_roles(config: &Config, entries: &Entries) -> Result<(), ConfigError> {
+    match config.process_roles.is_empty() {
+        true => Err(entries.error("process.roles", "name broker, controller or both")),
+        false => Ok(()),
     }
 }
 

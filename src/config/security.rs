@@ -34,6 +34,7 @@ pub(super) fn resolve(config: &mut Config, entries: &Entries) -> Result<Vec<Stri
     let mut names = config
         .listeners
         .iter()
+        .chain(&config.controller_listeners)
         .map(|it| &it.name)
         .chain(&controllers);
     let has_sasl = names.any(|name| config.protocol_of(name).has_sasl());
@@ -47,8 +48,11 @@ pub(super) fn resolve(config: &mut Config, entries: &Entries) -> Result<Vec<Stri
         config.cluster = Some(cluster.map_err(|invalid| entries.locate(invalid))?);
     }
     let secure = |listener| secured(listener, config, &mut logins, &mut pending);
-    let listeners: Result<_, _> = config.listeners.iter().map(secure).collect();
-    config.listeners = listeners.map_err(|invalid| entries.locate(invalid))?;
+    let all = config.listeners.iter().chain(&config.controller_listeners);
+    let listeners: Result<Vec<_>, _> = all.map(secure).collect();
+    let mut listeners = listeners.map_err(|invalid| entries.locate(invalid))?;
+    config.controller_listeners = listeners.split_off(config.listeners.len());
+    config.listeners = listeners;
     add_scram_users(config, &logins);
 
     refuse_leftovers(config, pending).map_err(|invalid| entries.locate(invalid))?;
@@ -119,7 +123,14 @@ fn refuse_leftovers(config: &Config, pending: Pending) -> Result<(), InvalidSett
         names.any(|name| dotted(key).starts_with(&dotted(&prefix_of(name))))
     };
     let matters = |(key, value): &(&str, &str)| {
-        !is_for_controller(key) && !foreign::asks_for_nothing(Config::unprefixed(key), value)
+        // A controller's file may be shared with brokers, and hold settings for their listeners.
+        let is_for_others = match config.runs_quorum() {
+            true => {
+                !config.is_broker() && key.starts_with("listener.name.") && !is_for_controller(key)
+            }
+            false => is_for_controller(key),
+        };
+        !is_for_others && !foreign::asks_for_nothing(Config::unprefixed(key), value)
     };
     match pending.into_iter().find(matters) {
         Some((key, _)) => Err(InvalidSetting::new(key, foreign::cure_for_security(key))),
@@ -128,7 +139,7 @@ fn refuse_leftovers(config: &Config, pending: Pending) -> Result<(), InvalidSett
 }
 
 fn check_variables(config: &Config, variables: &Variables) -> Result<(), ConfigError> {
-    let mut listeners = config.listeners.iter();
+    let mut listeners = config.listeners.iter().chain(&config.controller_listeners);
     if images::forbids_plaintext(variables)
         && let Some(open) = listeners.find(|it| it.tls.is_none() && it.sasl.is_none())
     {

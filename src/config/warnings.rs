@@ -74,13 +74,17 @@ pub fn warnings(config: &Config, entries: &Entries) -> Vec<String> {
         }
     }
     if config.controller_quorum_voters.len() > 1 && !config.is_member() {
-        let warning = "controller.quorum.voters names several nodes, but Klamm runs alone; with \
-                       process.roles=broker it would join their cluster";
+        let warning = "controller.quorum.voters names several nodes, but Klamm runs alone; to be one \
+                       of them it needs the controller role, and a listener that \
+                       controller.listener.names names";
         warnings.push(warning.into());
     }
-    if config.is_member() && entries.given("klamm.scram.initial.users").is_some() {
-        let warning = "klamm.scram.initial.users has no effect in a cluster; give the first users \
-                       to the controllers with `kafka-storage.sh format --add-scram`";
+    if config.is_member()
+        && !config.runs_quorum()
+        && entries.given("klamm.scram.initial.users").is_some()
+    {
+        let warning = "klamm.scram.initial.users has no effect on a broker of a cluster; give the \
+                       first users to the controllers";
         warnings.push(warning.into());
     }
     for (key, entry) in &entries.by_key {

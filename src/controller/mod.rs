@@ -30,7 +30,6 @@ pub mod tests;
 mod topics;
 
 pub use acls::{CreateAcls, DeleteAcls};
-#[allow(unused_imports, reason = "for the quorum")]
 pub use activation::{Activate, Deactivate};
 pub use alter_partition::AlterPartition;
 pub use configs::{AlterConfigs, Alteration, Edit};
@@ -38,7 +37,6 @@ pub use credentials::{AlterCredentials, CredentialChange};
 pub use directories::AssignReplicasToDirs;
 pub use elections::ElectLeaders;
 pub use features::{FeatureUpdate, UpdateFeatures};
-#[allow(unused_imports, reason = "for the quorum")]
 pub use fencing::{BrokerDisconnected, Probed};
 pub use heartbeat::BrokerHeartbeat;
 #[cfg(test)]
@@ -48,6 +46,5 @@ pub use partitions::CreatePartitions;
 pub use producer_ids::AllocateProducerIds;
 pub use reassignments::{AlterPartitionReassignments, ListPartitionReassignments};
 pub use registration::{RegisterBroker, UnregisterBroker};
-#[allow(unused_imports, reason = "for the quorum")]
 pub use shard::{Controller, ControllerEffect, MetadataShard, Probe, Publish};
 pub use topics::{CreateTopics, DeleteTopics};

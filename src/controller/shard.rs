@@ -49,7 +49,6 @@ pub struct Change {
 pub enum ControllerEffect {
     /// Only on a lone broker. A quorum builds its image from what it commits.
     Publish(Publish),
-    #[allow(dead_code, reason = "for the quorum")]
     Probe(Probe),
 }
 

@@ -55,7 +55,13 @@ pub fn start_log(format: LogFormat) -> Result<(), FilterError> {
         "" => Ok(Targets::new().with_target("klamm", LevelFilter::INFO)),
         directives => directives.parse(),
     };
+    let shows_openraft = setting.contains("openraft");
     let filter = filter.map_err(|cause| FilterError { setting, cause })?;
+    // It tells of every request that fails, and the quorum's own lines say what matters of that.
+    let filter = match shows_openraft {
+        true => filter,
+        false => filter.with_target("openraft", LevelFilter::OFF),
+    };
     let text = String::new();
     let builder = NonBlockingBuilder::default().thread_name("log");
     // One call that waits is as good as many.

@@ -15,6 +15,7 @@ mod snapshot;
 #[cfg(test)]
 mod tests;
 mod topic;
+mod voters;
 
 use std::sync::Arc;
 
@@ -27,7 +28,7 @@ pub use image::{MetadataImage, Resource, Settings};
 pub use origins::Origins;
 pub use partition::PartitionRegistration;
 pub use records::Record;
-pub use replay::Replay;
+pub use replay::{Replay, Voter, VoterEndpoint};
 pub use snapshot::SnapshotId;
 pub use topic::{NAME_MAX_BYTES, Topic, check_topic_name};
 

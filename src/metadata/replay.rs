@@ -115,7 +115,6 @@ impl Replay {
     }
 
     /// The first records that either checkpoint proposed, for the controller of a quorum.
-    #[allow(dead_code, reason = "for the quorum")]
     pub fn into_bootstrap(self) -> Vec<Record> {
         self.bootstrap
     }
@@ -238,6 +237,11 @@ impl Replay {
             self.image.log_epoch = aborted.log_epoch;
             self.image.quorum_records = aborted.quorum_records;
         }
+    }
+
+    /// For a log that has no metadata transactions.
+    pub fn image(&self) -> &MetadataImage {
+        &self.image
     }
 
     /// The offset of the last record that has been read.

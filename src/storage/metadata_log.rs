@@ -2,16 +2,18 @@
 //!
 //! It is read here without recovery, so that a directory which is then refused stays as it was.
 
+use std::io::IoSlice;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Cursor, Disk, Result, names};
-use crate::types::Offset;
+use super::{Cursor, Disk, Result, identity, names};
+use crate::types::{Offset, TopicId};
 
 const SNAPSHOT_SUFFIX: &str = ".checkpoint";
 
+#[derive(Clone)]
 pub struct MetadataLog {
     pub(super) disk: Arc<Disk>,
     pub(super) directory: PathBuf,
@@ -51,6 +53,39 @@ impl MetadataLog {
         older.retain(|other| other.as_str() < name);
         let remove = |name| self.disk.remove_file(&self.directory.join(name));
         older.iter().try_for_each(remove)
+    }
+
+    /// False if it holds no more than Kafka's format tool leaves.
+    pub fn has_records(&self) -> Result<bool> {
+        let is_later = |name: &String| names::parse(name).is_some_and(|(at, _)| at > Offset(0));
+        let first = names::path(&self.directory, Offset(0), names::LOG);
+        let is_filled = self.disk.size(&first).is_ok_and(|size| size > 0);
+        let is_snapshot = |name: &String| !name.starts_with(&"0".repeat(20));
+        Ok(is_filled
+            || self.file_names()?.iter().any(is_later)
+            || self.snapshot_names()?.iter().any(is_snapshot))
+    }
+
+    /// For a quorum's controller, whose Raft log holds the facts: leaves only `snapshot`, and an
+    /// empty segment at `offset`. Neither this nor `append` syncs.
+    pub fn start_over(&self, snapshot: Option<(&str, &[u8])>, offset: Offset) -> Result<()> {
+        self.disk.create_directory(&self.directory)?;
+        for name in self.file_names()? {
+            self.disk.remove_file(&self.directory.join(name))?;
+        }
+        identity::write_topic_id(&self.disk, &self.directory, TopicId::METADATA)?;
+        if let Some((name, bytes)) = snapshot {
+            self.disk.write(&self.directory.join(name), bytes)?;
+        }
+        let segment = names::path(&self.directory, offset, names::LOG);
+        self.disk.write(&segment, &[]).map(drop)
+    }
+
+    /// Adds to the segment that `start_over` made at `offset`.
+    pub fn append(&self, offset: Offset, batches: &[u8]) -> Result<()> {
+        let path = names::path(&self.directory, offset, names::LOG);
+        let end = self.disk.size(&path)?;
+        (self.disk.file(path)).append(end, &mut [IoSlice::new(batches)])
     }
 
     /// The base offsets of the segments, from the one that would hold `offset`.

@@ -19,6 +19,7 @@ mod log;
 mod memory;
 mod metadata_log;
 mod names;
+mod raft_file;
 mod reading;
 mod recovery;
 mod reserve;
@@ -49,6 +50,7 @@ pub use memory::DiskFault;
 #[cfg(any(test, fuzzing))]
 pub use memory::MemoryFileSystem;
 pub use metadata_log::MetadataLog;
+pub use raft_file::RaftFile;
 pub use recovery::Replayer;
 pub use retention::Removal;
 pub use segment::Slice;

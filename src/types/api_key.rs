@@ -132,4 +132,11 @@ api_keys! {
     DescribeShareGroupOffsets = 90,
     AlterShareGroupOffsets = 91,
     DeleteShareGroupOffsets = 92,
+    // Klamm's own, between its controllers. The numbers are far from any that Kafka will use.
+    RaftStatus = 27000,
+    RaftJoin = 27001,
+    RaftVote = 27002,
+    RaftAppend = 27003,
+    RaftSnapshot = 27004,
+    RaftTransfer = 27005,
 }

@@ -10,7 +10,12 @@ pub struct Principal(Option<Text>);
 
 impl Principal {
     pub fn user(name: &str) -> Self {
-        Self(Some(format!("User:{name}").into()))
+        Self::of("User", name)
+    }
+
+    /// Only a Kafka broker with a principal builder of its own has another kind.
+    pub fn of(kind: &str, name: &str) -> Self {
+        Self(Some(format!("{kind}:{name}").into()))
     }
 
     pub fn as_str(&self) -> &str {

@@ -1,15 +1,17 @@
-//! DescribeQuorum v0-2: a quorum of one, which has no controller listener.
+//! DescribeQuorum v0-2. A lone broker is a quorum of one, which has no controller listener.
 
 use std::ops::RangeInclusive;
 
 use crate::api::{Api, Context};
 use crate::broker::Broker;
+use crate::broker::cluster::Network;
+use crate::broker::quorum::{Progress, Quorum, describe};
 use crate::protocol::messages::describe_quorum::{
-    DescribeQuorumRequest, DescribeQuorumResponse, Node, PartitionData, PartitionDataResult,
-    ReplicaState, TopicData, TopicDataResult,
+    DescribeQuorumRequest, DescribeQuorumResponse, Listener, Node, PartitionData,
+    PartitionDataResult, ReplicaState, TopicData, TopicDataResult,
 };
 use crate::security::Target;
-use crate::types::{ApiResult, ErrorCode, Operation, Text, internal};
+use crate::types::{ApiResult, ErrorCode, Operation, Text, Timestamp, internal};
 
 impl Api for DescribeQuorumRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
@@ -31,6 +33,9 @@ impl Api for DescribeQuorumRequest {
                 error_message: Some("only the metadata log has a quorum".into()),
                 ..PartitionDataResult::default()
             });
+        }
+        if let Some(quorum) = broker.quorum() {
+            return describe_quorum(&self.topics, quorum, broker.now());
         }
         let (image, node_id, now) = (broker.metadata(), broker.config().node_id, broker.now());
         let quorum = |_: &PartitionData| PartitionDataResult {
@@ -61,6 +66,42 @@ impl Api for DescribeQuorumRequest {
             error_code,
             ..DescribeQuorumResponse::default()
         }
+    }
+}
+
+fn describe_quorum(
+    topics: &[TopicData],
+    quorum: &Quorum<impl Network>,
+    now: Timestamp,
+) -> DescribeQuorumResponse {
+    let Some(leader_epoch) = quorum.active_epoch() else {
+        return response(topics, |_| PartitionDataResult {
+            error_code: ErrorCode::NOT_LEADER_OR_FOLLOWER,
+            error_message: Some("this controller is not the active one".into()),
+            ..PartitionDataResult::default()
+        });
+    };
+    let Progress { voters, observers } = describe(quorum, now);
+    let partition = |_: &PartitionData| PartitionDataResult {
+        error_message: Some(Text::default()),
+        leader_id: quorum.own.key.node_id,
+        leader_epoch,
+        high_watermark: quorum.applied.end_offset(),
+        current_voters: voters.clone(),
+        observers: observers.clone(),
+        ..PartitionDataResult::default()
+    };
+    let nodes = quorum.voters().into_iter().map(|it| Node {
+        node_id: it.key.node_id,
+        listeners: vec![Listener {
+            name: it.listener,
+            host: it.host,
+            port: it.port,
+        }],
+    });
+    DescribeQuorumResponse {
+        nodes: nodes.collect(),
+        ..response(topics, partition)
     }
 }
 

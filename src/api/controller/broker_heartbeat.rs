@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use crate::api::{Api, Context, Listeners};
 use crate::broker::Broker;
+use crate::broker::quorum::Caller;
 use crate::controller::BrokerHeartbeat;
 use crate::protocol::messages::broker_heartbeat::{
     BrokerHeartbeatRequest, BrokerHeartbeatResponse,
@@ -19,7 +20,10 @@ impl Api for BrokerHeartbeatRequest {
         (context.access).require(Operation::ClusterAction, Target::Cluster)
     }
 
-    async fn serve(self, broker: &impl Broker, _: &Context) -> Self::Response {
+    async fn serve(self, broker: &impl Broker, context: &Context) -> Self::Response {
+        if let Some(quorum) = broker.quorum() {
+            quorum.note_caller(context.client.address, Caller::Broker(self.broker_id));
+        }
         let answer = broker.ask_controller(BrokerHeartbeat(self)).await;
         answer.unwrap_or_else(|error| refusal(error.code))
     }

@@ -25,4 +25,7 @@ pub enum CloseReason {
     Authentication(#[from] Failure),
     #[error("fault rule {0} says so")]
     Fault(RuleId),
+    /// The broker that forwarded the request is told so, and asks another.
+    #[error("this controller is not the active one")]
+    NotController,
 }

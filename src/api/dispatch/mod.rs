@@ -23,12 +23,30 @@ use crate::api::{Api, Context, Endpoint, ServedApis};
 use crate::broker::Broker;
 use crate::config::Config;
 use crate::protocol::messages::produce::ProduceRequest;
-use crate::protocol::{Encoded, Reader, Request, RequestHeader, Schema, encode_response, messages};
+use crate::protocol::{
+    Encoded, Reader, Request, RequestHeader, Schema, Wire, encode_response, messages,
+};
 use crate::security::Access;
-use crate::types::{ApiKey, Client, Principal};
+use crate::types::{ApiKey, Client, ErrorCode, Principal};
 
 /// An API whose reply has a result for each partition also names how a fault rule fails one.
 macro_rules! serve_apis {
+    (kafka { $($module:ident::$request:ident $(=> $fail:expr)?,)* } own { $($own:tt)* }) => {
+        serve_apis! { $($module::$request $(=> $fail)?,)* $($own)* }
+
+        /// Every served version of every message, against the `kafka-protocol` crate.
+        #[cfg(test)]
+        mod codec_tests {
+            use super::{Api, messages};
+
+            $(#[test]
+            fn $module() {
+                type Ours = messages::$module::$request;
+                type Theirs = kafka_protocol::messages::$request;
+                crate::protocol::testing::check_api::<Ours, Theirs>(Ours::VERSIONS);
+            })*
+        }
+    };
     ($($module:ident::$request:ident $(=> $fail:expr)?,)*) => {
         pub const SERVED: ServedApis = ServedApis(&[
             $((
@@ -53,6 +71,11 @@ macro_rules! serve_apis {
         }
 
         impl Incoming {
+            fn is_for_controller(&self) -> bool {
+                $(self.key == messages::$module::$request::KEY
+                    && messages::$module::$request::IS_FOR_CONTROLLER)||*
+            }
+
             fn handle<'a>(self, broker: &'a impl Broker) -> LocalBoxFuture<'a, Response> {
                 match self.key {
                     $(messages::$module::$request::KEY => {
@@ -70,19 +93,6 @@ macro_rules! serve_apis {
                 visitor.visit::<messages::$module::$request>();
             })*
         }
-
-        /// Every served version of every message, against the `kafka-protocol` crate.
-        #[cfg(test)]
-        mod codec_tests {
-            use super::{Api, messages};
-
-            $(#[test]
-            fn $module() {
-                type Ours = messages::$module::$request;
-                type Theirs = kafka_protocol::messages::$request;
-                crate::protocol::testing::check_api::<Ours, Theirs>(Ours::VERSIONS);
-            })*
-        }
     };
 }
 
@@ -93,63 +103,77 @@ pub trait ApiVisitor {
 }
 
 serve_apis! {
-    add_offsets_to_txn::AddOffsetsToTxnRequest,
-    add_partitions_to_txn::AddPartitionsToTxnRequest => by_partition::ADD_PARTITIONS_TO_TXN,
-    allocate_producer_ids::AllocateProducerIdsRequest,
-    alter_configs::AlterConfigsRequest,
-    alter_partition::AlterPartitionRequest,
-    alter_partition_reassignments::AlterPartitionReassignmentsRequest => by_partition::ALTER_PARTITION_REASSIGNMENTS,
-    alter_user_scram_credentials::AlterUserScramCredentialsRequest,
-    api_versions::ApiVersionsRequest,
-    assign_replicas_to_dirs::AssignReplicasToDirsRequest,
-    broker_heartbeat::BrokerHeartbeatRequest,
-    broker_registration::BrokerRegistrationRequest,
-    consumer_group_describe::ConsumerGroupDescribeRequest,
-    consumer_group_heartbeat::ConsumerGroupHeartbeatRequest,
-    create_acls::CreateAclsRequest,
-    create_partitions::CreatePartitionsRequest,
-    create_topics::CreateTopicsRequest,
-    delete_acls::DeleteAclsRequest,
-    delete_groups::DeleteGroupsRequest,
-    delete_records::DeleteRecordsRequest => by_partition::DELETE_RECORDS,
-    delete_topics::DeleteTopicsRequest,
-    describe_acls::DescribeAclsRequest,
-    describe_cluster::DescribeClusterRequest,
-    describe_configs::DescribeConfigsRequest,
-    describe_groups::DescribeGroupsRequest,
-    describe_log_dirs::DescribeLogDirsRequest,
-    describe_producers::DescribeProducersRequest => by_partition::DESCRIBE_PRODUCERS,
-    describe_quorum::DescribeQuorumRequest,
-    describe_topic_partitions::DescribeTopicPartitionsRequest => by_partition::DESCRIBE_TOPIC_PARTITIONS,
-    describe_transactions::DescribeTransactionsRequest,
-    describe_user_scram_credentials::DescribeUserScramCredentialsRequest,
-    elect_leaders::ElectLeadersRequest => by_partition::ELECT_LEADERS,
-    end_txn::EndTxnRequest,
-    fetch::FetchRequest => by_partition::FETCH,
-    find_coordinator::FindCoordinatorRequest,
-    heartbeat::HeartbeatRequest,
-    incremental_alter_configs::IncrementalAlterConfigsRequest,
-    init_producer_id::InitProducerIdRequest,
-    join_group::JoinGroupRequest,
-    leave_group::LeaveGroupRequest,
-    list_config_resources::ListConfigResourcesRequest,
-    list_groups::ListGroupsRequest,
-    list_offsets::ListOffsetsRequest => by_partition::LIST_OFFSETS,
-    list_partition_reassignments::ListPartitionReassignmentsRequest,
-    list_transactions::ListTransactionsRequest,
-    metadata::MetadataRequest => by_partition::METADATA,
-    offset_commit::OffsetCommitRequest => by_partition::OFFSET_COMMIT,
-    offset_delete::OffsetDeleteRequest => by_partition::OFFSET_DELETE,
-    offset_fetch::OffsetFetchRequest => by_partition::OFFSET_FETCH,
-    offset_for_leader_epoch::OffsetForLeaderEpochRequest => by_partition::OFFSET_FOR_LEADER_EPOCH,
-    produce::ProduceRequest => by_partition::PRODUCE,
-    sasl_authenticate::SaslAuthenticateRequest,
-    sasl_handshake::SaslHandshakeRequest,
-    sync_group::SyncGroupRequest,
-    txn_offset_commit::TxnOffsetCommitRequest => by_partition::TXN_OFFSET_COMMIT,
-    unregister_broker::UnregisterBrokerRequest,
-    update_features::UpdateFeaturesRequest,
-    write_txn_markers::WriteTxnMarkersRequest => by_partition::WRITE_TXN_MARKERS,
+    kafka {
+        add_offsets_to_txn::AddOffsetsToTxnRequest,
+        add_partitions_to_txn::AddPartitionsToTxnRequest => by_partition::ADD_PARTITIONS_TO_TXN,
+        add_raft_voter::AddRaftVoterRequest,
+        allocate_producer_ids::AllocateProducerIdsRequest,
+        alter_configs::AlterConfigsRequest,
+        alter_partition::AlterPartitionRequest,
+        alter_partition_reassignments::AlterPartitionReassignmentsRequest => by_partition::ALTER_PARTITION_REASSIGNMENTS,
+        alter_user_scram_credentials::AlterUserScramCredentialsRequest,
+        api_versions::ApiVersionsRequest,
+        assign_replicas_to_dirs::AssignReplicasToDirsRequest,
+        broker_heartbeat::BrokerHeartbeatRequest,
+        broker_registration::BrokerRegistrationRequest,
+        consumer_group_describe::ConsumerGroupDescribeRequest,
+        consumer_group_heartbeat::ConsumerGroupHeartbeatRequest,
+        create_acls::CreateAclsRequest,
+        create_partitions::CreatePartitionsRequest,
+        create_topics::CreateTopicsRequest,
+        delete_acls::DeleteAclsRequest,
+        delete_groups::DeleteGroupsRequest,
+        delete_records::DeleteRecordsRequest => by_partition::DELETE_RECORDS,
+        delete_topics::DeleteTopicsRequest,
+        describe_acls::DescribeAclsRequest,
+        describe_cluster::DescribeClusterRequest,
+        describe_configs::DescribeConfigsRequest,
+        describe_groups::DescribeGroupsRequest,
+        describe_log_dirs::DescribeLogDirsRequest,
+        describe_producers::DescribeProducersRequest => by_partition::DESCRIBE_PRODUCERS,
+        describe_quorum::DescribeQuorumRequest,
+        describe_topic_partitions::DescribeTopicPartitionsRequest => by_partition::DESCRIBE_TOPIC_PARTITIONS,
+        describe_transactions::DescribeTransactionsRequest,
+        describe_user_scram_credentials::DescribeUserScramCredentialsRequest,
+        elect_leaders::ElectLeadersRequest => by_partition::ELECT_LEADERS,
+        end_txn::EndTxnRequest,
+        envelope::EnvelopeRequest,
+        fetch::FetchRequest => by_partition::FETCH,
+        fetch_snapshot::FetchSnapshotRequest,
+        find_coordinator::FindCoordinatorRequest,
+        heartbeat::HeartbeatRequest,
+        incremental_alter_configs::IncrementalAlterConfigsRequest,
+        init_producer_id::InitProducerIdRequest,
+        join_group::JoinGroupRequest,
+        leave_group::LeaveGroupRequest,
+        list_config_resources::ListConfigResourcesRequest,
+        list_groups::ListGroupsRequest,
+        list_offsets::ListOffsetsRequest => by_partition::LIST_OFFSETS,
+        list_partition_reassignments::ListPartitionReassignmentsRequest,
+        list_transactions::ListTransactionsRequest,
+        metadata::MetadataRequest => by_partition::METADATA,
+        offset_commit::OffsetCommitRequest => by_partition::OFFSET_COMMIT,
+        offset_delete::OffsetDeleteRequest => by_partition::OFFSET_DELETE,
+        offset_fetch::OffsetFetchRequest => by_partition::OFFSET_FETCH,
+        offset_for_leader_epoch::OffsetForLeaderEpochRequest => by_partition::OFFSET_FOR_LEADER_EPOCH,
+        produce::ProduceRequest => by_partition::PRODUCE,
+        remove_raft_voter::RemoveRaftVoterRequest,
+        sasl_authenticate::SaslAuthenticateRequest,
+        sasl_handshake::SaslHandshakeRequest,
+        sync_group::SyncGroupRequest,
+        txn_offset_commit::TxnOffsetCommitRequest => by_partition::TXN_OFFSET_COMMIT,
+        unregister_broker::UnregisterBrokerRequest,
+        update_features::UpdateFeaturesRequest,
+        write_txn_markers::WriteTxnMarkersRequest => by_partition::WRITE_TXN_MARKERS,
+    }
+    own {
+        raft::RaftAppendRequest,
+        raft::RaftJoinRequest,
+        raft::RaftSnapshotRequest,
+        raft::RaftStatusRequest,
+        raft::RaftTransferRequest,
+        raft::RaftVoteRequest,
+    }
 }
 
 /// What a connection does about a request.
@@ -176,6 +200,8 @@ pub struct Incoming {
     /// The header and the body, for the controller.
     frame: Bytes,
     context: Context,
+    /// It came in an Envelope.
+    is_forwarded: bool,
 }
 
 impl Incoming {
@@ -210,12 +236,30 @@ impl Incoming {
             body,
             frame,
             context,
+            is_forwarded: false,
         })
     }
 
     fn sent_by(mut self, principal: &Principal) -> Self {
         self.context.principal = principal.clone();
         self
+    }
+
+    /// `None` for a request that no broker passes on.
+    pub(super) fn forwarded_for(mut self, principal: &Principal) -> Option<Self> {
+        self.is_forwarded = true;
+        self.is_for_controller().then(|| self.sent_by(principal))
+    }
+
+    /// For a request that has no connection of its own.
+    pub(super) fn answer(mut self, broker: &impl Broker) -> LocalBoxFuture<'_, Response> {
+        self.take_access(broker);
+        self.handle(broker)
+    }
+
+    fn take_access(&mut self, broker: &impl Broker) {
+        let (context, acls) = (&mut self.context, || broker.metadata().acls.clone());
+        context.access = Access::of(&context.principal, &context.client, broker.config(), acls);
     }
 
     fn key(&self) -> ApiKey {
@@ -233,8 +277,7 @@ impl Incoming {
 
     pub async fn start(mut self, broker: &impl Broker) -> Started {
         let (config, version) = (broker.config(), self.header.version);
-        let (context, acls) = (&mut self.context, || broker.metadata().acls.clone());
-        context.access = Access::of(&context.principal, &context.client, config, acls);
+        self.take_access(broker);
         match self.key {
             ApiKey::Produce => self.start_produce(broker).await,
             ApiKey::ApiVersions if !SERVED.is_offered(config, self.key, version) => {
@@ -260,7 +303,7 @@ impl Incoming {
     }
 
     async fn serve<R: Api>(self, broker: &impl Broker, fail: Option<Fail<R>>) -> Response {
-        let correlation_id = self.correlation_id();
+        let (correlation_id, is_forwarded) = (self.correlation_id(), self.is_forwarded);
         let to_forward =
             (R::IS_FOR_CONTROLLER && broker.member().is_some()).then(|| self.frame.clone());
         let (mut request, context) = match self.decode::<R>() {
@@ -292,9 +335,15 @@ impl Incoming {
             }
         };
         report_reply::<R>(broker, exchange, &context, outcome.as_ref().ok());
-        outcome.map_or_else(Response::Close, |response| {
-            respond::<R>(&response, &context, correlation_id)
-        })
+        match outcome {
+            Ok(response)
+                if is_forwarded && response.any_error() == Some(ErrorCode::NOT_CONTROLLER) =>
+            {
+                Response::Close(CloseReason::NotController)
+            }
+            Ok(response) => respond::<R>(&response, &context, correlation_id),
+            Err(reason) => Response::Close(reason),
+        }
     }
 
     async fn start_produce(self, broker: &impl Broker) -> Started {

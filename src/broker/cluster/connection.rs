@@ -29,6 +29,11 @@ impl Route {
         Self { address, epoch }
     }
 
+    pub fn to(address: &str) -> Self {
+        let address = address.into();
+        Self { address, epoch: 0 }
+    }
+
     pub fn no_reply(&self, reason: impl Into<String>) -> ClientError {
         ClientError::NoReply {
             address: self.address.clone(),

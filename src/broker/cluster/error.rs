@@ -1,5 +1,6 @@
 //! Why a broker cannot join its cluster, or cannot stay in it.
 
+use crate::broker::quorum::QuorumError;
 use crate::metadata::MetadataError;
 use crate::network::ClientError;
 use crate::types::{Offset, Text};
@@ -67,4 +68,6 @@ pub enum ClusterError {
          restored from a copy? Restart this broker"
     )]
     MetadataLost(Offset),
+    #[error(transparent)]
+    Quorum(#[from] QuorumError),
 }

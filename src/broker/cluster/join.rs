@@ -21,7 +21,7 @@ use crate::partition::Assignment;
 use crate::protocol::messages::broker_registration::{
     BrokerEndpoint, BrokerFeature, BrokerRegistrationRequest,
 };
-use crate::storage::{Disk, Expected, StorageError, Store};
+use crate::storage::{Expected, StorageError, Store};
 use crate::types::{ApiKey, ErrorCode, Offset, Text, Timestamp, Uuid, internal};
 
 const ACTOR: &str = "broker";
@@ -52,13 +52,13 @@ impl<N: Network> Joining<N> {
     pub async fn start(
         config: Arc<Config>,
         settings: ClusterSettings,
-        disk: Arc<Disk>,
+        store: Store,
         network: N,
-        mut rng: fastrand::Rng,
+        rng: fastrand::Rng,
     ) -> Result<Self, RecoveryError> {
         let mut joining = Self {
             faults: Arc::new(Faults::new(&config)?),
-            store: Store::open(disk, &config, rng.fork())?,
+            store,
             fetcher: MetadataFetcher::new(config.clone(), settings.clone(), &network),
             image: MetadataImage::new(config.clone()),
             gives_up_at: network.now() + config.initial_broker_registration_timeout_ms.into(),

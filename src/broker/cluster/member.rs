@@ -79,6 +79,10 @@ impl<N: Network> Member<N> {
         NodeConnection::new(&self.network, peer)
     }
 
+    pub fn leave(&self) {
+        self.has_left.cancel();
+    }
+
     pub(super) fn fail(&self, error: ClusterError) {
         self.failure.borrow_mut().get_or_insert(error);
         self.has_left.cancel();

@@ -265,6 +265,7 @@ impl<N: Network> MetadataFetcher<N> {
             current_leader_epoch: self.leader_epoch(),
             snapshot_id: fetch_snapshot::SnapshotId { end_offset, epoch },
             position,
+            ..Default::default()
         };
         FetchSnapshotRequest {
             cluster_id: Some(self.cluster_id.clone()),

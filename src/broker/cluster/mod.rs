@@ -19,6 +19,7 @@ mod replica_fetcher;
 mod story;
 mod transaction_channels;
 
+pub(super) use connection::{NodeConnection, Outage, Route};
 pub(super) use controller_channels::{
     allocate_producer_ids, assign_directories, propose_isr, report_offline,
 };

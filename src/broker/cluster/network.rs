@@ -28,7 +28,6 @@ pub trait Network: Clone + 'static {
     ) -> Result<R::Response, ClientError>;
 
     /// Whether nothing listens at the address. It may wait long for a node that is silent.
-    #[allow(dead_code)]
     async fn refuses(&self, address: &str) -> bool;
 
     fn now(&self) -> Timestamp;

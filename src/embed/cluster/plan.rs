@@ -220,6 +220,7 @@ fn settings_of(
         ("node.id", id.to_string()),
         ("process.roles", "broker,controller".into()),
         ("controller.listener.names", CONTROLLER.into()),
+        ("klamm.controller.listener.enable", "true".into()),
         ("controller.quorum.voters", voters.into()),
         (
             "listeners",

@@ -83,6 +83,7 @@ impl RunningCluster {
 
     pub fn addresses(&self) -> Addresses {
         Addresses {
+            has_broker: true,
             listeners: self.nodes.listeners(),
             http: self.front.as_ref().map(|it| reachable(it.address)),
         }

@@ -1,5 +1,5 @@
 use crate::protocol::{Records, request, wire};
-use crate::types::{ErrorCode, LeaderEpoch, Offset, Text};
+use crate::types::{ErrorCode, LeaderEpoch, Offset, Text, Uuid};
 
 request!(FetchSnapshot: FetchSnapshotRequest => FetchSnapshotResponse, flexible since 0);
 
@@ -21,6 +21,7 @@ wire! {
         current_leader_epoch: LeaderEpoch,
         snapshot_id: SnapshotId,
         position: i64,
+        replica_directory_id: Uuid [since 1, tag 0],
     }
 
     pub struct SnapshotId {
@@ -32,6 +33,7 @@ wire! {
         throttle_time_ms: i32,
         error_code: ErrorCode,
         topics: Vec<TopicSnapshotResult>,
+        node_endpoints: Vec<NodeEndpoint> [since 1, tag 0],
     }
 
     pub struct TopicSnapshotResult {
@@ -43,8 +45,20 @@ wire! {
         index: i32,
         error_code: ErrorCode,
         snapshot_id: SnapshotId,
+        current_leader: LeaderIdAndEpoch [tag 0],
         size: i64,
         position: i64,
         unaligned_records: Records,
+    }
+
+    pub struct LeaderIdAndEpoch {
+        leader_id: i32,
+        leader_epoch: LeaderEpoch,
+    }
+
+    pub struct NodeEndpoint {
+        node_id: i32,
+        host: Text,
+        port: u16,
     }
 }

@@ -2,7 +2,6 @@
 
 pub mod add_offsets_to_txn;
 pub mod add_partitions_to_txn;
-#[allow(dead_code)]
 pub mod add_raft_voter;
 pub mod allocate_producer_ids;
 pub mod alter_configs;
@@ -54,7 +53,7 @@ pub mod offset_delete;
 pub mod offset_fetch;
 pub mod offset_for_leader_epoch;
 pub mod produce;
-#[allow(dead_code)]
+pub mod raft;
 pub mod remove_raft_voter;
 pub mod sasl_authenticate;
 pub mod sasl_handshake;

@@ -105,8 +105,14 @@ impl Cluster {
         let (scheduler, mut rng) = (process.clone(), self.rng.fork());
         let started = process.spawn(async move {
             let disk = Disk::new(file_system.clone(), 4);
-            let joining =
-                Joining::start(config.clone(), settings, disk, network, rng.fork()).await?;
+            let joining = Joining::start(
+                config.clone(),
+                settings,
+                crate::storage::Store::open(disk, &config, rng.fork())?,
+                network,
+                rng.fork(),
+            )
+            .await?;
             let joined = joining.register(vec![endpoint], Events::default()).await?;
             let broker = SimBroker::start(
                 joined.environment,

@@ -42,8 +42,8 @@ pub(super) enum DirectoryError {
         expected: Text,
     },
     #[error(
-        "{0} belongs to a member of a cluster; set process.roles=broker and \
-         controller.quorum.bootstrap.servers, or choose another directory"
+        "{0} belongs to a member of a cluster; name its controllers in \
+         controller.quorum.bootstrap.servers, with process.roles as it was, or choose another directory"
     )]
     OfMember(PathBuf),
     #[error("{name} is in both {one} and {two}; move one of them away")]

@@ -1,5 +1,6 @@
 //! The log directories: their locks, their checkpoints, and which partition lives in which.
 
+mod controller;
 mod error;
 mod inventory;
 mod loss;
@@ -60,6 +61,7 @@ struct LogDirectory {
     inventory: Option<Inventory>,
     /// It holds the file by which an operator gives up what is lost.
     accepts_loss: bool,
+    has_raft_log: bool,
     lock: Option<Arc<dyn File>>,
 }
 

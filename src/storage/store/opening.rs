@@ -12,12 +12,12 @@ use super::inventory::Inventory;
 use super::loss::ACCEPT_LOSS;
 use super::{LogDirectory, Placement, Store, metadata_partition};
 use crate::config::{Config, Durability};
-use crate::storage::Disk;
 use crate::storage::checkpoint::{self, checkpoints};
 use crate::storage::error::During;
 use crate::storage::file_system::{Access, File};
 use crate::storage::identity::{self, Identity};
 use crate::storage::journal::{self, Journal};
+use crate::storage::{Disk, raft_file};
 use crate::types::{Text, TopicPartition};
 
 impl Store {
@@ -54,7 +54,7 @@ impl Store {
             let added = store.add_directory(path, takes_topics, config.node_id);
             added.map_err(|error| error.with_setting(takes_topics))?;
         }
-        if !store.is_member && store.inventory().is_some_and(|it| it.is_member) {
+        if !store.is_member && store.was_member() {
             return Err(DirectoryError::OfMember(paths.swap_remove(0)).with_setting(true));
         }
         store.find_metadata_log();
@@ -85,6 +85,7 @@ impl Store {
             id: id.unwrap_or_else(|| self.random_id()),
             inventory: Inventory::read(&self.disk, &path)?,
             accepts_loss: names.iter().any(|name| name == ACCEPT_LOSS),
+            has_raft_log: names.iter().any(|name| name == raft_file::FILE_NAME),
             path: path.clone(),
             takes_topics,
             partition_count: Mutex::default(),
@@ -164,28 +165,38 @@ impl Store {
 
     /// The log stays where it is when the directories are listed in another order.
     fn find_metadata_log(&mut self) {
-        let found = self.partitions.get_mut().get(&metadata_partition());
-        let Some(found) = found.filter(|it| it.directory != self.metadata_directory) else {
+        let log = self.partitions.get_mut().get(&metadata_partition());
+        let raft_log = self.directories.iter().position(|it| it.has_raft_log);
+        let found = raft_log.or(log.map(|it| it.directory));
+        let Some(found) = found.filter(|it| *it != self.metadata_directory) else {
             return;
         };
-        let [actual, wanted] = [found.directory, self.metadata_directory]
-            .map(|it| self.directories[it].path.display());
+        let [actual, wanted] =
+            [found, self.metadata_directory].map(|it| self.directories[it].path.display());
         tracing::warn!(
             actor = "storage",
             event = "config.warning",
             "the metadata log is in {actual} and not in {wanted}, and is served from there; Kafka \
              would need metadata.log.dir={actual}"
         );
-        self.metadata_directory = found.directory;
+        self.metadata_directory = found;
     }
 
     /// Makes and formats the directories that are new. `check_for_loss` must have passed.
     pub fn format(&mut self, config: &Config) -> Result<(), OpenError> {
+        self.format_among(Vec::from_iter(0..self.directories.len()), config)
+    }
+
+    /// A controller needs this one before its broker can tell whether another is lost.
+    pub fn format_metadata_directory(&mut self, config: &Config) -> Result<(), OpenError> {
+        self.format_among(vec![self.metadata_directory], config)
+    }
+
+    fn format_among(&mut self, mut new: Vec<usize>, config: &Config) -> Result<(), OpenError> {
         if self.cluster_id.is_empty() {
             let random = || self.random_id().to_string();
             self.cluster_id = config.cluster_id.clone().unwrap_or_else(random).into();
         }
-        let mut new = Vec::from_iter(0..self.directories.len());
         // A member has registered an id for each, also for one that Kafka formatted before 3.7.
         new.retain(|index| match &self.directories[*index].identity {
             Some(identity) => self.is_member && identity.directory_id.is_none(),

@@ -9,7 +9,8 @@ use std::ops::RangeInclusive;
 use self::poll::{Found, Read, poll};
 use self::reader::Reader;
 use crate::api::nodes::{Node, Nodes};
-use crate::api::{Api, Context};
+use crate::api::quorum::fetch_metadata;
+use crate::api::{Api, Context, Listeners};
 use crate::broker::lookup::{TopicKey, find_partition};
 use crate::broker::{Broker, RequestedPartition, listed};
 use crate::metadata::MetadataImage;
@@ -25,8 +26,12 @@ const HINTS_SINCE: i16 = 16;
 
 impl Api for FetchRequest {
     const VERSIONS: RangeInclusive<i16> = 4..=18;
+    const LISTENERS: Listeners = Listeners::Both;
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> FetchResponse {
+        if !broker.config().is_broker() {
+            return Box::pin(fetch_metadata(self, broker, context)).await;
+        }
         let (sessions, version) = (&broker.environment().fetch_sessions, context.version);
         let (image, uses_ids) = (broker.metadata(), version >= TOPIC_IDS_SINCE);
         let name_of = |wanted: &RequestedPartition| match uses_ids {
