@@ -26,6 +26,7 @@ mod faults;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
+mod history;
 mod inspect;
 mod metadata;
 mod network;

@@ -1,6 +1,7 @@
 //! Tests of the real binary, over real sockets, with another project's codec as the client.
 
 mod capture;
+mod check;
 mod commands;
 mod connections;
 mod containers;

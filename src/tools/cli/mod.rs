@@ -1,5 +1,6 @@
 //! The `klamm` command.
 
+mod check;
 mod cluster;
 mod dump;
 mod experiment;
@@ -41,6 +42,8 @@ enum Command {
     Inspect(inspect::Command),
     /// Runs transactions against a broker, measures them, and checks what they left
     Experiment(Box<crate::tools::experiment::Options>),
+    /// Judges a history of what clients sent and read, and shows each violation with its lines
+    Check(check::Arguments),
     /// Shows the batches in log files, and whether each record is committed, aborted or open
     Dump(dump::DumpArguments),
     /// Explains frames of the Kafka protocol, given as hex, and says where a broken one breaks
@@ -62,6 +65,7 @@ pub fn main() -> ExitCode {
             let escaped = |failure: inspect::Failure| crate::events::escape(failure.to_string());
             finish(inspect::run(command).map_err(escaped))
         }
+        Some(Command::Check(arguments)) => check::run(&arguments),
         Some(Command::Dump(arguments)) => dump::run(&arguments),
         Some(Command::Decode(arguments)) => finish(crate::tools::decode::run(&arguments)),
         Some(Command::Completions { shell }) => finish(print_completions(shell)),

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use futures_util::future::try_join_all;
 
-use super::check::Checker;
+use super::ledger::Ledger;
 use super::measure::{Counts, PhaseSummary, Report};
 use super::payload::Payloads;
 use super::plan::Plan;
@@ -64,7 +64,7 @@ impl<'a> Load<'a> {
             stopwatch,
             progress: self.progress,
             visibility: Visibility::new(partitions, stopwatch, plan.reader),
-            checker: Checker::new(plan.records, plan.partitions_per_transaction).into(),
+            ledger: Ledger::new(partitions, plan.producers, plan.records).into(),
             counts: RefCell::default(),
         };
         let reading = async {
@@ -81,17 +81,15 @@ impl<'a> Load<'a> {
 
         self.progress.begin("reading back", None);
         await_markers(&client, partitions, || self.may_wait(produced.ended)).await?;
-        let mut checker = shared.checker.into_inner();
-        for isolation in [Isolation::ReadCommitted, Isolation::ReadUncommitted] {
-            let started = Instant::now();
-            let read = read_back(&client, partitions, isolation, payloads, &mut checker).await?;
-            (produced.phases).extend(read.stop(started.elapsed(), plan.record_size));
+        let mut ledger = shared.ledger.into_inner();
+        for (stopwatch, elapsed) in read_back(&client, partitions, payloads, &mut ledger).await? {
+            (produced.phases).extend(stopwatch.stop(elapsed, plan.record_size));
         }
         Ok(Report {
             plan,
             counts: produced.counts,
             phases: produced.phases,
-            violations: checker.finish(),
+            violations: ledger.finish(),
             broker: broker.to_owned(),
             repetition,
         })

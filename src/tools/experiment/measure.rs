@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::check::{Ending, Violation};
+use super::ledger::Ending;
 use super::plan::Plan;
+use crate::history::Violation;
 
 /// A latency is kept in microseconds, to this many digits. That bounds the memory of a long run.
 const SIGNIFICANT_DIGITS: u32 = 4;

@@ -4,8 +4,8 @@
 
 mod bootstrap;
 mod brokers;
-mod check;
 mod error;
+mod ledger;
 mod load;
 mod measure;
 mod output;

@@ -1,6 +1,6 @@
 //! Records that say which they are, so that the reader can recognise and verify each.
 
-use super::check::{RecordName, TxnName};
+use super::ledger::{RecordName, TxnName};
 use crate::record::{BatchBuilder, Record};
 
 /// A prime, so that nearby names get different values, and more than the bytes of a batch.

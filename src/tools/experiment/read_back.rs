@@ -2,9 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::check::Checker;
+use super::ledger::Ledger;
 use super::measure::{Phase, Stopwatch};
 use super::payload::Payloads;
+use crate::history::PartitionNumber;
 use crate::network::ClientError;
 use crate::tools::client::{Client, Reader};
 use crate::types::{Isolation, TopicPartition};
@@ -26,33 +27,36 @@ pub async fn await_markers(
     Ok(())
 }
 
+/// Returns each isolation level's samples, and the time that its reading took.
 pub async fn read_back(
     client: &Client,
     partitions: &[TopicPartition],
-    isolation: Isolation,
     payloads: &Payloads,
-    checker: &mut Checker,
-) -> Result<Stopwatch, ClientError> {
-    let phase = match isolation {
-        Isolation::ReadCommitted => Phase::ReadCommitted,
-        Isolation::ReadUncommitted => Phase::ReadUncommitted,
-    };
-    let mut stopwatch = Stopwatch::default();
-    for (number, partition) in (0..).zip(partitions) {
-        let mut reader = Reader::new(client, partition, isolation);
-        let (mut view, mut has_more) = (checker.view(number, partition, isolation), true);
-        while has_more {
-            let (started, mut count) = (Instant::now(), 0);
-            let polling = reader.poll(|record| {
-                view.see(record.offset, payloads.recognise(&record));
-                count += 1;
-            });
-            has_more = polling.await?;
-            stopwatch.note(phase, started.elapsed(), count);
+    ledger: &mut Ledger,
+) -> Result<[(Stopwatch, Duration); 2], ClientError> {
+    let levels = [
+        (Isolation::ReadCommitted, Phase::ReadCommitted),
+        (Isolation::ReadUncommitted, Phase::ReadUncommitted),
+    ];
+    let mut stages: [(Stopwatch, Duration); 2] = Default::default();
+    for (number, partition) in (0..).map(PartitionNumber).zip(partitions) {
+        ledger.open(number);
+        for ((isolation, phase), (stopwatch, elapsed)) in levels.into_iter().zip(&mut stages) {
+            let mut reader = Reader::new(client, partition, isolation);
+            let (mut view, mut has_more) = (ledger.view(number, isolation), true);
+            while has_more {
+                let (started, mut count) = (Instant::now(), 0);
+                let polling = reader.poll(|record| {
+                    view.see(record.offset, payloads.recognise(&record));
+                    count += 1;
+                });
+                has_more = polling.await?;
+                stopwatch.note(phase, started.elapsed(), count);
+                *elapsed += started.elapsed();
+            }
+            view.end(reader.last_stable_offset, reader.high_watermark);
         }
-        if phase == Phase::ReadCommitted && reader.last_stable_offset < reader.high_watermark {
-            view.note_stuck_at(reader.last_stable_offset);
-        }
+        ledger.close(number);
     }
-    Ok(stopwatch)
+    Ok(stages)
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::select_all;
 
-use super::check::TxnName;
+use super::ledger::TxnName;
 use super::measure::{Phase, Stopwatch};
 use crate::network::ClientError;
 use crate::protocol::messages::fetch::{FetchPartition, FetchRequest, FetchResponse, FetchTopic};

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::time::Instant;
 
-use super::check::{Checker, Ending, RecordName, Sent, TxnName};
+use super::ledger::{Ending, Ledger, RecordName, Sent, TxnName};
 use super::measure::{Counts, Phase, Stopwatch};
 use super::payload::Payloads;
 use super::plan::Plan;
@@ -43,7 +43,7 @@ pub struct Shared<'a> {
     pub progress: &'a Progress,
     pub stopwatch: &'a RefCell<Stopwatch>,
     pub visibility: Visibility<'a>,
-    pub checker: RefCell<Checker>,
+    pub ledger: RefCell<Ledger>,
     pub counts: RefCell<Counts>,
 }
 
@@ -139,7 +139,7 @@ impl<'a> Worker<'a> {
                 Err(failure) => return Err(failure),
             }
             shared.counts.borrow_mut().count(sent.ending);
-            shared.checker.borrow_mut().note(sent);
+            shared.ledger.borrow_mut().note(sent);
             shared.progress.count_transaction();
             self.name.number += 1;
         }

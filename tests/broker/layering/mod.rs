@@ -11,6 +11,7 @@ use imports::Imports;
 /// A module may import only those of earlier rows, and those before it in its own.
 const ROWS: &[&[&str]] = &[
     &["types", "config", "protocol", "record", "events", "faults"],
+    &["history"],
     &["storage"],
     &["metadata", "security"],
     &["partition"],
@@ -38,6 +39,7 @@ const WITHOUT_CIRCLES: &[&str] = &[
 
 /// These take time and randomness as arguments, so that a seed can reproduce a run.
 const DETERMINISTIC: &[&str] = &[
+    "history",
     "storage",
     "metadata",
     "security",
