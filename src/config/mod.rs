@@ -43,6 +43,8 @@ pub use address::resolve;
 pub use advertised::{ADVERTISED_LISTENERS, advertised_in, check_advertised};
 pub use broker::{Assignor, Config, Durability, LogFormat};
 pub use client::{ClientSettings, Login};
+#[cfg(test)]
+pub use cluster::ProcessRole;
 pub use cluster::{ClusterSettings, PeerSecurity};
 pub use environment::key_of;
 pub use error::ConfigError;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use super::elections::Occasion;
 use super::features::MIN_ISR;
 use super::shard::{Controller, MetadataShard};
 use crate::config::{
@@ -79,11 +78,7 @@ impl MetadataShard {
             self.add(resource.record(key, value));
         }
         if moves_min_isr && !self.is_lone() {
-            // Where the ISR now suffices the high watermark moves on, and leaves these behind.
-            let occasion = Occasion::because(format!("{MIN_ISR} has changed"));
-            for id in self.partitions_where(|it| it.eligible_leaders().next().is_some()) {
-                self.change_partition(id, &occasion, |_| {});
-            }
+            self.update_eligible_leaders(format!("{MIN_ISR} has changed"));
         }
         if may_elect && !self.is_lone() {
             self.update_leaders(format!("{UNCLEAN_ELECTIONS} has changed"));

@@ -143,6 +143,14 @@ impl MetadataShard {
         }
     }
 
+    /// Where an ISR has come to suffice, the high watermark moves on and leaves them behind.
+    pub(super) fn update_eligible_leaders(&mut self, cause: impl Into<Text>) {
+        let occasion = Occasion::because(cause);
+        for id in self.partitions_where(|it| it.eligible_leaders().next().is_some()) {
+            self.change_partition(id, &occasion, |_| {});
+        }
+    }
+
     /// As `change_partition`, and the replicas that are offline after `edit` leave the ISR.
     pub(super) fn drop_offline_replicas(
         &mut self,

@@ -3,7 +3,7 @@
 use super::shard::{Controller, MetadataShard};
 use crate::metadata::records::FeatureLevelRecord;
 use crate::metadata::{MetadataImage, Record, Resource, feature};
-use crate::types::{ApiResult, ErrorCode, Handle, Reply, Text, Timestamp};
+use crate::types::{ErrorCode, Handle, Reply, Text, Timestamp};
 
 pub(super) const MIN_ISR: &str = "min.insync.replicas";
 
@@ -47,8 +47,9 @@ impl Handle<UpdateFeatures> for Controller {
             }
             records.into_iter().for_each(|it| controller.add(it));
             controller.require_min_isr();
+            controller.update_eligible_leaders("a feature has changed");
             controller.conclude("features.changed", format!("set {}", lines.join(", ")), now);
-            ApiResult::Ok(())
+            Ok(())
         });
     }
 }

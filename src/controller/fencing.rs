@@ -25,7 +25,10 @@ impl Handle<BrokerDisconnected> for Controller {
         self.observe(now, |controller| {
             if let Some(session) = controller.sessions.get_mut(closed.broker_id) {
                 session.is_disconnected = true;
-                controller.probe(closed.broker_id);
+                // One that is starting does not listen yet, and might be unfenced before the result.
+                if controller.head.live_broker(closed.broker_id).is_some() {
+                    controller.probe(closed.broker_id);
+                }
             }
         });
         reply.ok(());

@@ -33,11 +33,11 @@ impl MetadataShard {
     ) -> ApiResult<BrokerHeartbeatResponse> {
         let id = request.broker_id;
         let broker = self.registered(id, request.broker_epoch)?;
-        let (is_fenced, is_stopping) = (broker.fenced, broker.in_controlled_shutdown);
+        let is_fenced = broker.fenced;
         // The epoch is the offset of the registration.
         let is_caught_up = request.current_metadata_offset.0 >= broker.broker_epoch;
         self.note_directories(request, now);
-        let should_shut_down = match (request.want_shut_down || is_stopping, request.want_fence) {
+        let should_shut_down = match (request.want_shut_down, request.want_fence) {
             (true, want_fence) => is_fenced || want_fence || self.hand_over(id, now),
             (false, true) => {
                 self.fence(id, "it asked for that", now);

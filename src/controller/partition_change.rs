@@ -84,7 +84,7 @@ impl PartitionChangeBuilder<'_> {
         } else if choice == Choice::Eligible {
             new.isr = vec![leader];
             eligible = self.eligible_leaders(&new, eligible.into_iter());
-        } else if new.isr.is_empty() && !self.has_eligible_leaders() {
+        } else if new.isr.is_empty() && !self.has_eligible_leaders(&new) {
             // Then only the ISR can remember who has all records.
             let kept = self.old.isr.iter().filter(|it| new.replicas.contains(it));
             new.isr = kept.copied().collect();
@@ -99,8 +99,10 @@ impl PartitionChangeBuilder<'_> {
         (record != unchanged).then_some((record, choice))
     }
 
-    fn has_eligible_leaders(&self) -> bool {
+    /// A partition that has no ISR when the feature is switched off keeps them until it has one.
+    fn has_eligible_leaders(&self, new: &PartitionRegistration) -> bool {
         self.image.feature_level(feature::ELIGIBLE_LEADERS) > 0
+            || self.old.isr.is_empty() && new.isr.is_empty() && self.old.last_known_elr.is_some()
     }
 
     /// It ends once the new replicas are in sync. If the partition is to have fewer, all must be.
@@ -126,7 +128,8 @@ impl PartitionChangeBuilder<'_> {
         new: &PartitionRegistration,
         complete: impl Iterator<Item = i32>,
     ) -> Vec<i32> {
-        if !self.has_eligible_leaders() || new.isr.len() >= new.min_isr(self.min_insync_replicas) {
+        if !self.has_eligible_leaders(new) || new.isr.len() >= new.min_isr(self.min_insync_replicas)
+        {
             return Vec::new();
         }
         let outside = complete.filter(|it| !new.isr.contains(it) && new.replicas.contains(it));
@@ -177,7 +180,7 @@ impl PartitionChangeBuilder<'_> {
             || level < feature::SHRINK_KEEPS_EPOCH_LEVEL && has_lost(&old.isr, &new.isr);
         let was_last = old.last_known_elr.as_deref().unwrap_or_default();
         let last_leader = match (old.leader, new.leader) {
-            _ if !self.has_eligible_leaders() => Vec::new(),
+            _ if !self.has_eligible_leaders(&new) => Vec::new(),
             (NO_LEADER, NO_LEADER) => was_last.to_vec(),
             (last, NO_LEADER) => vec![last],
             _ => Vec::new(),

@@ -1,6 +1,8 @@
 //! A whole broker for tests, with no actix, socket or real disk: the production handlers, state
 //! machines and storage, on a seeded scheduler, a virtual clock and a filesystem in memory.
 
+#[cfg(test)]
+mod active_controller;
 mod broker;
 pub mod client;
 #[cfg(test)]
@@ -17,6 +19,8 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
+#[cfg(test)]
+pub use self::active_controller::ActiveController;
 use self::broker::SimBroker;
 use self::scheduler::Scheduler;
 use crate::broker::{recover, shut_down, start_housekeeping};

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::common::take_repeated;
-use crate::api::{Api, Context};
+use crate::api::{Api, Context, Listeners};
 use crate::broker::Broker;
 use crate::metadata::Credentials;
 use crate::protocol::messages::describe_user_scram_credentials::{
@@ -15,6 +15,7 @@ use crate::types::{ApiError, ApiResult, ErrorCode, Operation, Text};
 
 impl Api for DescribeUserScramCredentialsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
+    const LISTENERS: Listeners = Listeners::Both;
 
     fn authorize(&self, context: &Context) -> ApiResult<()> {
         context.access.require(Operation::Describe, Target::Cluster)

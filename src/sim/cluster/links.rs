@@ -81,6 +81,10 @@ impl Links {
         self.listening.borrow_mut().remove(&id);
     }
 
+    pub(super) fn is_listening(&self, id: i32) -> bool {
+        self.listening.borrow().contains_key(&id)
+    }
+
     pub(super) fn network_of(self: &Rc<Self>, from: i32) -> SimNetwork {
         let servers = BROKERS.into_iter().chain([CONTROLLER]).map(|to| {
             let links = self.clone();

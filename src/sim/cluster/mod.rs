@@ -1,5 +1,5 @@
 //! A cluster for tests: three members on the production wiring, each a [`Sim`] with a filesystem of
-//! its own, and a scripted stand-in for Kafka's controller.
+//! its own, and a controller that a test can script.
 
 mod controller;
 mod links;
@@ -56,7 +56,7 @@ impl Cluster {
         let mut rng = fastrand::Rng::with_seed(seed);
         let scheduler = Scheduler::new(START, rng.fork());
         let links = Links::new(scheduler.clone(), rng.fork());
-        let controller = ScriptedController::new(scheduler.clone());
+        let controller = ScriptedController::new(scheduler.clone(), settings);
         let served = controller.clone();
         links.listen(CONTROLLER, scheduler.clone(), move |frame| {
             served.clone().serve(frame)
@@ -134,7 +134,6 @@ impl Cluster {
         process.wait(started).inspect_err(|_| process.kill())
     }
 
-    /// Its last process must have been fenced, as Kafka's controller does when a session runs out.
     pub fn start(&mut self, id: i32) {
         let sim = self.join(id, self.disks[&id].clone()).unwrap();
         let broker = sim.broker.clone();
@@ -144,10 +143,11 @@ impl Cluster {
         self.running.insert(id, sim);
     }
 
-    /// As `kill -9`. The controller does not notice.
+    /// As `kill -9`. The controller fences it only if it is to `notice_failures`.
     pub fn kill(&mut self, id: i32) {
         self.links.stop_listening(id);
         self.running.remove(&id);
+        self.controller.disconnect(id);
     }
 
     /// As `kill`, and only what was synced is sure to survive.

@@ -1,4 +1,5 @@
-//! Transactions and plain writes under random kills, power cuts, broken links and elections.
+//! Transactions and plain writes under random kills, power cuts, broken links, elections and
+//! reassignments.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -143,9 +144,7 @@ fn produce_error(response: &ProduceResponse) -> ErrorCode {
 fn start_if_down(cluster: &mut Cluster, id: i32) {
     if !cluster.running().contains(&id) {
         cluster.links.heal(id, CONTROLLER);
-        // A heartbeat that was held would unfence the dead process.
-        cluster.advance(10);
-        cluster.fence_and_start(id);
+        cluster.start(id);
         cluster.slow_down(id, 10);
     }
 }
@@ -165,7 +164,13 @@ fn inject_fault(cluster: &mut Cluster) {
             cluster.stop(id);
         }
         5 => cluster.controller.fence(id),
-        6..=8 if partition.isr.contains(&id) => cluster.controller.elect(at, id),
+        6 | 7 if partition.isr.contains(&id) => cluster.controller.elect(at, id),
+        8 if rng.bool() => cluster.controller.fail_over(),
+        8 => {
+            let mut replicas = BROKERS;
+            rng.shuffle(&mut replicas);
+            (cluster.controller).reassign(at, &replicas[..rng.usize(2..=3)]);
+        }
         9 => cluster.links.isolate(id),
         10..=12 => {
             let troubles = [
@@ -212,6 +217,9 @@ fn run(seed: u64) {
     let settings = [
         ("replica.lag.time.max.ms", "1000"),
         ("request.timeout.ms", "2000"),
+        ("broker.heartbeat.interval.ms", "300"),
+        ("broker.session.timeout.ms", "1500"),
+        ("leader.imbalance.check.interval.seconds", "3"),
         ("replica.high.watermark.checkpoint.interval.ms", "700"),
         ("log.roll.ms", ["2000", "600000"][seed as usize % 2]),
     ];
@@ -220,6 +228,7 @@ fn run(seed: u64) {
     cluster.create_topic("a", &[&[2, 3, 1], &[3, 1, 2]], &min_isr);
     cluster.create_topic(internal::TRANSACTIONS, &[&BROKERS], &min_isr);
     BROKERS.into_iter().for_each(|id| cluster.slow_down(id, 10));
+    cluster.controller.notice_failures(cluster.links.clone());
     let clients = Rc::new(Clients {
         scheduler: cluster.scheduler.clone(),
         links: cluster.links.clone(),
@@ -242,6 +251,7 @@ fn run(seed: u64) {
     BROKERS
         .into_iter()
         .for_each(|id| start_if_down(&mut cluster, id));
+    (ALL.into_iter()).for_each(|at| cluster.controller.reassign(at, &BROKERS));
     // Clients must get on once the faults have ended.
     let before = clients.transactions.borrow().len();
     for _ in 0..3 {

@@ -237,13 +237,7 @@ fn after_an_unclean_stop_a_broker_leaves_the_eligible_replicas() {
     let mut cluster = Cluster::new(&[]);
     cluster.create_topic("a", &[&[1, 2]], &[("min.insync.replicas", "2")]);
     cluster.links.isolate(2);
-    let eligible = |cluster: &Cluster| {
-        cluster
-            .controller
-            .partition(A)
-            .eligible_leader_replicas
-            .unwrap()
-    };
+    let eligible = |it: &Cluster| Vec::from_iter(it.controller.partition(A).eligible_leaders());
     let epoch = cluster.controller.broker_epoch(2);
     cluster.stop(2);
     cluster.start(2);

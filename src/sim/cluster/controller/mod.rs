@@ -1,7 +1,6 @@
-//! Stands in for Kafka's controller. It answers brokers by Kafka's rules, but has no timers: a test
-//! says when a session runs out, and who leads.
+//! The real controller's machine, with a stand-in for its quorum. A test can do what an
+//! administrator cannot, and unless it asks for `notice_failures`, says when a broker is fenced.
 
-mod elections;
 mod log;
 mod requests;
 
@@ -11,49 +10,103 @@ use std::rc::Rc;
 use bytes::Bytes;
 use tokio::sync::Notify;
 
-use self::log::MetadataLog;
+use super::links::Links;
+use crate::controller::{AlterPartitionReassignments, BrokerDisconnected, Controller, Probed};
 use crate::metadata::records::*;
-use crate::metadata::{MetadataImage, PartitionRegistration, Resource, feature};
+use crate::metadata::{MetadataImage, PartitionRegistration, Resource, SnapshotId, feature};
+use crate::protocol::messages::alter_partition_reassignments::{
+    ReassignablePartition, ReassignableTopic,
+};
+use crate::sim::active_controller::ActiveController;
 use crate::sim::client::At;
 use crate::sim::scheduler::Scheduler;
-use crate::types::{Offset, TopicId, Uuid};
+use crate::types::{ApiResult, Handle, Offset, TopicId, Uuid};
 
 pub const CLUSTER_ID: &str = "c2ltdWxhdGVkLWNsdXN0ZQ";
+/// How often timers and probes are looked at.
+const WATCH_INTERVAL_MS: i64 = 20;
 
 pub struct ScriptedController {
     scheduler: Rc<Scheduler>,
-    /// With the records that are not yet committed.
-    image: RefCell<MetadataImage>,
-    log: RefCell<MetadataLog>,
-    /// Nothing from this offset on is committed.
+    active: RefCell<ActiveController>,
+    /// The records before it are served only in this form.
+    snapshot: RefCell<Option<(SnapshotId, Bytes)>>,
+    /// Brokers are told that nothing from this offset on is committed.
     held_from: Cell<Option<Offset>>,
     changed: Notify,
 }
 
+fn feature_record((name, feature_level): (&str, i16)) -> Record {
+    let name = name.into();
+    Record::FeatureLevel(FeatureLevelRecord {
+        name,
+        feature_level,
+    })
+}
+
 impl ScriptedController {
-    pub(super) fn new(scheduler: Rc<Scheduler>) -> Rc<Self> {
-        let controller = Rc::new(Self {
-            scheduler,
-            image: RefCell::default(),
-            log: RefCell::default(),
-            held_from: Cell::default(),
-            changed: Notify::new(),
-        });
-        for (name, level) in [
+    /// It has the features of a cluster that Kafka has formatted.
+    pub(super) fn new(scheduler: Rc<Scheduler>, settings: &[(&str, &str)]) -> Rc<Self> {
+        let levels = [
             (feature::METADATA, feature::METADATA_LEVEL),
             (feature::TRANSACTIONS, 2),
             (feature::GROUPS, 1),
             (feature::ELIGIBLE_LEADERS, 1),
             (feature::SHARE_GROUPS, 2),
             (feature::STREAMS_GROUPS, 1),
-        ] {
-            controller.set_feature(name, level);
+        ];
+        Rc::new(Self {
+            scheduler,
+            active: ActiveController::new(settings, levels.map(feature_record).into()).into(),
+            snapshot: RefCell::default(),
+            held_from: Cell::default(),
+            changed: Notify::new(),
+        })
+    }
+
+    /// From now on sessions run out, probes are answered, and preferred leaders come back.
+    pub fn notice_failures(self: &Rc<Self>, links: Rc<Links>) {
+        let (controller, scheduler) = (self.clone(), self.scheduler.clone());
+        self.scheduler.spawn_outside(async move {
+            loop {
+                let probes = controller.drive(|active| {
+                    active.pass_time(scheduler.now());
+                    active.commit();
+                    std::mem::take(&mut active.probes)
+                });
+                let found = probes.into_iter().map(|it| Probed {
+                    broker_id: it.broker_id,
+                    broker_epoch: it.broker_epoch,
+                    is_gone: !links.is_listening(it.broker_id),
+                });
+                // A broker may restart before the result arrives.
+                let found = Vec::from_iter(found);
+                (scheduler.sleep_until(scheduler.now() + WATCH_INTERVAL_MS)).await;
+                found.into_iter().for_each(|it| controller.ask(it).unwrap());
+            }
+        });
+    }
+
+    fn drive<T>(&self, input: impl FnOnce(&mut ActiveController) -> T) -> T {
+        let mut active = self.active.borrow_mut();
+        let end = active.end_offset();
+        active.now = self.scheduler.now();
+        let output = input(&mut active);
+        if active.end_offset() != end {
+            self.changed.notify_waiters();
         }
-        controller
+        output
+    }
+
+    pub fn ask<M>(&self, message: M) -> ApiResult<<Controller as Handle<M>>::Output>
+    where
+        Controller: Handle<M>,
+    {
+        self.drive(|active| active.ask(message))
     }
 
     pub fn image(&self) -> MetadataImage {
-        self.image.borrow().clone()
+        self.active.borrow().image()
     }
 
     pub fn partition(&self, (topic, index): At<'_>) -> PartitionRegistration {
@@ -61,24 +114,21 @@ impl ScriptedController {
     }
 
     pub fn broker_epoch(&self, id: i32) -> i64 {
-        self.image.borrow().brokers[&id].broker_epoch
+        self.image().brokers[&id].broker_epoch
     }
 
     /// As one batch.
     pub fn append(&self, records: &[Record]) {
-        for record in records {
-            self.image.borrow_mut().apply(record).unwrap();
-        }
-        (self.log.borrow_mut()).push(Record::batch(records, self.scheduler.now()));
-        self.changed.notify_waiters();
+        self.drive(|active| active.append(records));
     }
 
-    pub fn set_feature(&self, name: &str, feature_level: i16) {
-        let name = name.into();
-        self.append(&[Record::FeatureLevel(FeatureLevelRecord {
-            name,
-            feature_level,
-        })]);
+    /// Another controller takes over.
+    pub fn fail_over(&self) {
+        self.drive(|active| active.activate(active.image(), Vec::new()));
+    }
+
+    pub fn set_feature(&self, name: &str, level: i16) {
+        self.append(&[feature_record((name, level))]);
     }
 
     pub fn begin_transaction(&self) {
@@ -89,16 +139,77 @@ impl ScriptedController {
         self.append(&[Record::Foreign(Bytes::from_static(&[1, 24, 0, 0]))]);
     }
 
-    /// Each partition is led by the first of its `replicas` that is active.
+    pub(super) fn disconnect(&self, broker_id: i32) {
+        self.ask(BrokerDisconnected { broker_id }).unwrap();
+    }
+
+    /// As when it is believed to be gone. If it lives, its next heartbeat unfences it.
+    pub fn fence(&self, broker_id: i32) {
+        let probed = Probed {
+            broker_id,
+            broker_epoch: self.broker_epoch(broker_id),
+            is_gone: true,
+        };
+        self.ask(probed).unwrap();
+    }
+
+    /// As when its heartbeat first asks to shut down, but it goes on running.
+    pub fn begin_shutdown(&self, broker_id: i32) {
+        self.append(&[Record::BrokerChange(BrokerRegistrationChangeRecord {
+            broker_id,
+            broker_epoch: self.broker_epoch(broker_id),
+            in_controlled_shutdown: 1,
+            ..Default::default()
+        })]);
+    }
+
+    /// Begins a new leader epoch, even under the same leader. It is unclean if `id` is not electable.
+    pub fn elect(&self, at: At<'_>, id: i32) {
+        let old = self.partition(at);
+        let mut change = PartitionChangeRecord {
+            partition_id: old.partition_id,
+            topic_id: old.topic_id,
+            leader: id,
+            last_known_elr: Some(Vec::new()),
+            ..Default::default()
+        };
+        if !old.isr.contains(&id) {
+            (change.isr, change.eligible_leader_replicas) = (Some(vec![id]), Some(Vec::new()));
+        }
+        if old.electable().all(|it| it != id) {
+            change.leader_recovery_state = RECOVERING;
+        }
+        self.append(&[Record::PartitionChange(change)]);
+    }
+
+    pub fn reassign(&self, (topic, partition_index): At<'_>, replicas: &[i32]) {
+        let partitions = vec![ReassignablePartition {
+            partition_index,
+            replicas: Some(replicas.into()),
+        }];
+        let name = topic.into();
+        let outcomes = self.ask(AlterPartitionReassignments {
+            topics: vec![ReassignableTopic { name, partitions }],
+            allows_replication_factor_change: true,
+        });
+        assert_eq!(outcomes, Ok(vec![Ok(())]));
+    }
+
+    /// Each partition is led by the first of its `replicas` that is active. Nothing is checked, and
+    /// the brokers have to say which directories they chose.
     pub fn create_topic(
         &self,
         name: &str,
         replicas: &[&[i32]],
         settings: &[(&str, &str)],
     ) -> TopicId {
-        let topic_id = TopicId(Uuid(1000 + self.end_offset().0 as u128));
+        let (image, topic_id) = (
+            self.image(),
+            TopicId(Uuid(1000 + self.end_offset().0 as u128)),
+        );
+        let is_active = |id: &i32| image.brokers.get(id).is_some_and(|it| it.is_active());
         let partitions = (0..).zip(replicas).map(|(partition_id, replicas)| {
-            let isr = Vec::from_iter(replicas.iter().copied().filter(|it| self.is_active(*it)));
+            let isr = Vec::from_iter(replicas.iter().copied().filter(is_active));
             Record::Partition(PartitionRecord {
                 partition_id,
                 topic_id,
