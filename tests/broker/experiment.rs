@@ -57,6 +57,17 @@ pub fn with_faults(flags: &str, rules: &str) -> Finished {
 }
 
 #[test]
+fn a_load_on_a_cluster_holds_through_the_death_of_a_node() {
+    let done = with_faults("--nodes 3", "after-marker crash skip=20");
+    assert_eq!(done.reports(0).len(), 1);
+    assert!(
+        done.errors.contains("was killed, and is started again"),
+        "{}",
+        done.errors
+    );
+}
+
+#[test]
 fn with_no_arguments_it_gives_a_verdict() {
     let done = experiment("", &[]);
     assert_eq!(done.status, Some(0), "{}", done.errors);

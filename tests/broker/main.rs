@@ -7,6 +7,7 @@ mod connections;
 mod containers;
 mod decode;
 mod dump;
+mod embedded_cluster;
 mod embedding;
 mod experiment;
 mod layering;

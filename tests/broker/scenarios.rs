@@ -133,6 +133,84 @@ fn late_end_txn() {
 }
 
 #[test]
+fn coordinator_failover() {
+    play(
+        "coordinator-failover",
+        &[
+            "✓ read_committed sees order-1\n",
+            "is killed",
+            "→ CompleteCommit",
+            "✓ read_committed sees order-1, payment-1, shipment-1",
+            "✓ there one record is committed, and two are open",
+            "✓ now all three are committed there too",
+        ],
+    );
+}
+
+#[test]
+fn leader_failover() {
+    play(
+        "leader-failover",
+        &[
+            "is killed",
+            "leads in leader epoch 1",
+            "already at offset 1",
+            "✓ read_committed sees order-1, order-2, order-3\n",
+        ],
+    );
+}
+
+#[test]
+fn zombie_coordinator() {
+    play(
+        "zombie-coordinator",
+        &[
+            "is cut",
+            "→ CompleteCommit",
+            "coordinator epoch 0 is older than",
+            "✓ the old marker is refused with TRANSACTION_COORDINATOR_FENCED",
+            "✓ read_committed sees order-1\n",
+        ],
+    );
+}
+
+#[test]
+fn unclean_election() {
+    play(
+        "unclean-election",
+        &[
+            "✓ read_committed sees order-1, order-2, payment-2",
+            "✓ orders-0 has no leader",
+            "elected without being in sync",
+            "✓ read_committed sees order-1, order-3, payment-2",
+            "truncates its log",
+        ],
+    );
+}
+
+#[test]
+fn a_lone_brokers_story_also_plays_on_a_cluster() {
+    for (flags, excerpt) in [
+        (
+            "--nodes 3 --scenario crash-between-markers",
+            "Another node becomes",
+        ),
+        (
+            "--nodes 1 --scenario crash-after-prepare",
+            "The broker restarts",
+        ),
+        ("--nodes 3 --scenario consume-transform-produce", "| node "),
+    ] {
+        let done = experiment(flags, &[]);
+        assert_eq!(done.status, Some(0), "{}{}", done.output, done.errors);
+        assert!(done.output.contains(excerpt), "{}", done.output);
+    }
+    let done = experiment("--nodes 1 --scenario leader-failover", &[]);
+    assert_eq!(done.status, Some(2));
+    assert!(done.errors.contains("needs 3 nodes"), "{}", done.errors);
+}
+
+#[test]
 fn a_claim_that_fails_ends_the_story() {
     // Without its fault rule, the story loses no reply.
     let done = experiment("--scenario duplicate", &["klamm.faults.rules="]);

@@ -41,7 +41,7 @@ impl Cluster {
     ///
     /// With three or more, topics have three replicas and a `min.insync.replicas` of 2.
     ///
-    /// ```no_run
+    /// ```
     /// let cluster = klamm::Cluster::start(3)?;
     /// let bootstrap_servers = cluster.bootstrap_servers();
     /// cluster.kill(1)?;

@@ -1,6 +1,7 @@
 //! `klamm topic`, `group`, `produce`, `consume` and `shell`, as a user runs them.
 
 mod admin;
+mod cluster;
 mod failures;
 mod records;
 mod shell;

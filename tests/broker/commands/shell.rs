@@ -5,7 +5,7 @@ use crate::support::Setup;
 
 /// The pieces must come in this order.
 #[track_caller]
-fn assert_tells(output: &str, pieces: &[&str]) {
+pub fn assert_tells(output: &str, pieces: &[&str]) {
     let mut rest = output;
     for piece in pieces {
         let found = rest.split_once(piece);
@@ -15,7 +15,7 @@ fn assert_tells(output: &str, pieces: &[&str]) {
     }
 }
 
-fn lines(script: &str) -> String {
+pub fn lines(script: &str) -> String {
     script.replace("; ", "\n")
 }
 
