@@ -8,7 +8,7 @@ use crate::config::Config;
 use crate::protocol::Request;
 use crate::security::Access;
 use crate::types::{
-    ApiKey, ApiResult, Client, ErrorCode, Principal, Text, TopicPartition, TxnResult,
+    ApiError, ApiKey, ApiResult, Client, ErrorCode, Principal, Text, TopicPartition, TxnResult,
 };
 
 /// A request that the broker serves. `dispatch` lists them all.
@@ -31,6 +31,11 @@ pub trait Api: Request + Clone {
 
     /// What a member of a cluster checks before it forwards the request: the reply, if it does not.
     fn answer_before_forwarding(&self, _: &impl Broker, _: &Context) -> Option<Self::Response> {
+        None
+    }
+
+    /// How long the client waits for a request that is for the controller, if it says so.
+    fn timeout_ms(&self) -> Option<i32> {
         None
     }
 
@@ -69,7 +74,7 @@ pub enum Listeners {
 }
 
 impl Listeners {
-    fn include(self, config: &Config) -> bool {
+    pub(super) fn include(self, config: &Config) -> bool {
         match self {
             Self::Broker => config.is_broker(),
             Self::Controller => !config.is_broker(),
@@ -89,6 +94,8 @@ pub struct Context {
     /// As the broker was started. Replies take it through `advertised`, since it can be changed.
     pub advertised: Endpoint,
     pub apis: ServedApis,
+    /// Why the request is being refused, where its code does not tell.
+    pub cause: Option<Text>,
 }
 
 #[derive(Clone, Debug)]
@@ -100,6 +107,11 @@ pub struct Endpoint {
 }
 
 impl Context {
+    pub fn refusal(&self, code: ErrorCode) -> ApiError {
+        let reason = self.cause.clone();
+        ApiError { code, reason }
+    }
+
     pub fn sender(&self) -> Sender<'_> {
         Sender {
             client: &self.client,

@@ -11,7 +11,7 @@ use crate::protocol::messages::alter_configs::{
     AlterConfigsRequest, AlterConfigsResourceResponse, AlterConfigsResponse,
 };
 use crate::security::Target;
-use crate::types::{ApiResult, ErrorCode, Operation, Text};
+use crate::types::{ApiError, ApiResult, ErrorCode, Operation, Text};
 
 /// The numbers of the operations in IncrementalAlterConfigs.
 const SET: i8 = 0;
@@ -38,8 +38,8 @@ impl Api for AlterConfigsRequest {
         check_broker_settings(broker, context, requested(self), true)
     }
 
-    fn refuse(&self, _: &Context, code: ErrorCode) -> AlterConfigsResponse {
-        refuse_all(requested(self), code)
+    fn refuse(&self, context: &Context, code: ErrorCode) -> AlterConfigsResponse {
+        refuse_all(requested(self), context.refusal(code))
     }
 }
 
@@ -162,11 +162,11 @@ fn edits(mut configs: Vec<(Text, i8, Option<Text>)>) -> ApiResult<Vec<(Text, Edi
     configs.into_iter().map(edit).collect()
 }
 
-pub(super) fn refuse_all(requested: Vec<Requested>, code: ErrorCode) -> AlterConfigsResponse {
+pub(super) fn refuse_all(requested: Vec<Requested>, error: ApiError) -> AlterConfigsResponse {
     response(
         requested
             .into_iter()
-            .map(|(resource, _)| (resource, Err(code.into()))),
+            .map(|(resource, _)| (resource, Err(error.clone()))),
     )
 }
 

@@ -32,10 +32,15 @@ impl Api for AlterPartitionReassignmentsRequest {
         }
     }
 
-    fn refuse(&self, _: &Context, error_code: ErrorCode) -> Self::Response {
+    fn timeout_ms(&self) -> Option<i32> {
+        Some(self.timeout_ms)
+    }
+
+    fn refuse(&self, context: &Context, error_code: ErrorCode) -> Self::Response {
         AlterPartitionReassignmentsResponse {
             error_code,
-            ..response(self, std::iter::repeat(Err(error_code.into())))
+            error_message: context.cause.clone(),
+            ..response(self, std::iter::repeat(Err(context.refusal(error_code))))
         }
     }
 }

@@ -32,7 +32,7 @@ impl Api for AlterUserScramCredentialsRequest {
         response(users.into_iter().zip(outcomes))
     }
 
-    fn refuse(&self, _: &Context, code: ErrorCode) -> Self::Response {
+    fn refuse(&self, context: &Context, code: ErrorCode) -> Self::Response {
         let users = self.deletions.iter().map(|it| &it.name);
         let users: BTreeSet<_> = users
             .chain(self.upsertions.iter().map(|it| &it.name))
@@ -40,7 +40,7 @@ impl Api for AlterUserScramCredentialsRequest {
         response(
             users
                 .into_iter()
-                .map(|user| (user.clone(), Err(code.into()))),
+                .map(|user| (user.clone(), Err(context.refusal(code)))),
         )
     }
 }

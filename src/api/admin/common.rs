@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::api::Context;
 use crate::broker::{Broker, Message, change_metadata};
 use crate::controller::Controller;
 use crate::metadata::Resource;
@@ -50,9 +51,9 @@ where
 
 /// With no authorizer the ACL APIs get SECURITY_DISABLED, which admin consoles take to mean that
 /// all is allowed.
-pub fn acl_refusal(code: ErrorCode) -> ApiError {
+pub fn acl_refusal(context: &Context, code: ErrorCode) -> ApiError {
     match code {
         ErrorCode::SECURITY_DISABLED => code.because("No Authorizer is configured."),
-        _ => code.into(),
+        _ => context.refusal(code),
     }
 }

@@ -38,8 +38,8 @@ impl Api for CreateAclsRequest {
         created(ask_for_each(broker, records.len(), CreateAcls(records)).await)
     }
 
-    fn refuse(&self, _: &Context, code: ErrorCode) -> CreateAclsResponse {
-        created(vec![Err(acl_refusal(code)); self.creations.len()])
+    fn refuse(&self, context: &Context, code: ErrorCode) -> CreateAclsResponse {
+        created(vec![Err(acl_refusal(context, code)); self.creations.len()])
     }
 }
 

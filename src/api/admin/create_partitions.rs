@@ -49,11 +49,15 @@ impl Api for CreatePartitionsRequest {
         )
     }
 
-    fn refuse(&self, _: &Context, code: ErrorCode) -> CreatePartitionsResponse {
+    fn timeout_ms(&self) -> Option<i32> {
+        Some(self.timeout_ms)
+    }
+
+    fn refuse(&self, context: &Context, code: ErrorCode) -> CreatePartitionsResponse {
         response(
             self.topics
                 .iter()
-                .map(|topic| (topic.name.clone(), Err(code.into()))),
+                .map(|topic| (topic.name.clone(), Err(context.refusal(code)))),
         )
     }
 }

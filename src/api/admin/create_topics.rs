@@ -78,12 +78,16 @@ impl Api for CreateTopicsRequest {
         }
     }
 
-    fn refuse(&self, _: &Context, code: ErrorCode) -> CreateTopicsResponse {
+    fn timeout_ms(&self) -> Option<i32> {
+        Some(self.timeout_ms)
+    }
+
+    fn refuse(&self, context: &Context, code: ErrorCode) -> CreateTopicsResponse {
         let topics = self.topics.iter();
         CreateTopicsResponse {
             throttle_time_ms: 0,
             topics: topics
-                .map(|topic| failed(topic.name.clone(), (code, None)))
+                .map(|topic| failed(topic.name.clone(), (code, context.cause.clone())))
                 .collect(),
         }
     }

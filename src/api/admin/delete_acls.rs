@@ -29,8 +29,8 @@ impl Api for DeleteAclsRequest {
         deleted(ask_for_each(broker, filters.len(), DeleteAcls(filters)).await)
     }
 
-    fn refuse(&self, _: &Context, code: ErrorCode) -> DeleteAclsResponse {
-        deleted(vec![Err(acl_refusal(code)); self.filters.len()])
+    fn refuse(&self, context: &Context, code: ErrorCode) -> DeleteAclsResponse {
+        deleted(vec![Err(acl_refusal(context, code)); self.filters.len()])
     }
 }
 

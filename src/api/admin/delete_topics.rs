@@ -43,11 +43,15 @@ impl Api for DeleteTopicsRequest {
         }
     }
 
-    fn refuse(&self, _: &Context, code: ErrorCode) -> DeleteTopicsResponse {
+    fn timeout_ms(&self) -> Option<i32> {
+        Some(self.timeout_ms)
+    }
+
+    fn refuse(&self, context: &Context, code: ErrorCode) -> DeleteTopicsResponse {
         DeleteTopicsResponse {
             throttle_time_ms: 0,
             responses: named(self)
-                .map(|topic| result(topic, Err(code.into())))
+                .map(|topic| result(topic, Err(context.refusal(code))))
                 .collect(),
         }
     }

@@ -41,8 +41,8 @@ impl Api for DescribeAclsRequest {
         }))
     }
 
-    fn refuse(&self, _: &Context, code: ErrorCode) -> DescribeAclsResponse {
-        described(Err(acl_refusal(code)))
+    fn refuse(&self, context: &Context, code: ErrorCode) -> DescribeAclsResponse {
+        described(Err(acl_refusal(context, code)))
     }
 }
 

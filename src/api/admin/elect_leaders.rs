@@ -41,9 +41,13 @@ impl Api for ElectLeadersRequest {
         }
     }
 
-    fn refuse(&self, _: &Context, error_code: ErrorCode) -> ElectLeadersResponse {
+    fn timeout_ms(&self) -> Option<i32> {
+        Some(self.timeout_ms)
+    }
+
+    fn refuse(&self, context: &Context, error_code: ErrorCode) -> ElectLeadersResponse {
         let refused = self.topic_partitions.iter().flatten().map(|it| {
-            let refuse = |index: &i32| (*index, Err(error_code.into()));
+            let refuse = |index: &i32| (*index, Err(context.refusal(error_code)));
             (it.topic.clone(), it.partitions.iter().map(refuse).collect())
         });
         ElectLeadersResponse {

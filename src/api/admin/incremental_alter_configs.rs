@@ -25,8 +25,8 @@ impl Api for IncrementalAlterConfigsRequest {
         check_broker_settings(broker, context, requested(self), false)
     }
 
-    fn refuse(&self, _: &Context, code: ErrorCode) -> Self::Response {
-        refuse_all(requested(self), code)
+    fn refuse(&self, context: &Context, code: ErrorCode) -> Self::Response {
+        refuse_all(requested(self), context.refusal(code))
     }
 }
 

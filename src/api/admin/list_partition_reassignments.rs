@@ -31,7 +31,11 @@ impl Api for ListPartitionReassignmentsRequest {
         }
     }
 
-    fn refuse(&self, _: &Context, error_code: ErrorCode) -> Self::Response {
+    fn timeout_ms(&self) -> Option<i32> {
+        Some(self.timeout_ms)
+    }
+
+    fn refuse(&self, context: &Context, error_code: ErrorCode) -> Self::Response {
         let partition = |&partition_index: &i32| OngoingPartitionReassignment {
             partition_index,
             ..Default::default()
@@ -42,6 +46,7 @@ impl Api for ListPartitionReassignmentsRequest {
         };
         ListPartitionReassignmentsResponse {
             error_code,
+            error_message: context.cause.clone(),
             topics: self.topics.iter().flatten().map(topic).collect(),
             ..ListPartitionReassignmentsResponse::default()
         }

@@ -24,8 +24,8 @@ impl Api for UnregisterBrokerRequest {
         response(broker.ask_controller(UnregisterBroker { broker_id }).await)
     }
 
-    fn refuse(&self, _: &Context, code: ErrorCode) -> UnregisterBrokerResponse {
-        response(Err(code.into()))
+    fn refuse(&self, context: &Context, code: ErrorCode) -> UnregisterBrokerResponse {
+        response(Err(context.refusal(code)))
     }
 }
 

@@ -44,8 +44,12 @@ impl Api for UpdateFeaturesRequest {
         response(&self, broker.ask_controller(request).await)
     }
 
-    fn refuse(&self, _: &Context, code: ErrorCode) -> UpdateFeaturesResponse {
-        response(self, Err(code.into()))
+    fn timeout_ms(&self) -> Option<i32> {
+        Some(self.timeout_ms)
+    }
+
+    fn refuse(&self, context: &Context, code: ErrorCode) -> UpdateFeaturesResponse {
+        response(self, Err(context.refusal(code)))
     }
 }
 

@@ -61,9 +61,10 @@ impl Api for DescribeQuorumRequest {
         }
     }
 
-    fn refuse(&self, _: &Context, error_code: ErrorCode) -> DescribeQuorumResponse {
+    fn refuse(&self, context: &Context, error_code: ErrorCode) -> DescribeQuorumResponse {
         DescribeQuorumResponse {
             error_code,
+            error_message: context.cause.clone(),
             ..DescribeQuorumResponse::default()
         }
     }

@@ -19,16 +19,21 @@ pub(super) async fn ask_controller<R: Api>(
     if let Some(response) = request.answer_before_forwarding(broker, context) {
         return Ok(response);
     }
-    let reply = forward(broker, frame, context.sender())
+    let reply = forward(broker, frame, context.sender(), request.timeout_ms())
         .await
         .and_then(|reply| {
-            decode_response::<R>(reply, context.version).or(Err(ErrorCode::UNKNOWN_SERVER_ERROR))
+            decode_response::<R>(reply, context.version)
+                .or(Err(ErrorCode::UNKNOWN_SERVER_ERROR.into()))
         });
     match reply {
         Ok((_, response)) => Ok(response),
-        Err(ErrorCode::UNSUPPORTED_VERSION) => {
+        Err(error) if error.code == ErrorCode::UNSUPPORTED_VERSION => {
             Err(CloseReason::NotServedByController(R::KEY, context.version))
         }
-        Err(code) => Ok(request.refuse(context, code)),
+        Err(error) => {
+            let mut context = context.clone();
+            context.cause = error.reason;
+            Ok(request.refuse(&context, error.code))
+        }
     }
 }

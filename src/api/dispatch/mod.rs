@@ -88,15 +88,15 @@ macro_rules! serve_apis {
         }
 
         #[cfg(test)]
-        pub fn visit_apis(visitor: &mut impl ApiVisitor) {
-            $(if messages::$module::$request::LISTENERS != crate::api::Listeners::Controller {
+        pub fn visit_apis(config: &Config, visitor: &mut impl ApiVisitor) {
+            $(if messages::$module::$request::LISTENERS.include(config) {
                 visitor.visit::<messages::$module::$request>();
             })*
         }
     };
 }
 
-/// For a test that must hold of every API of a broker, also of those still to come.
+/// For a test that must hold of every API of a node, also of those still to come.
 #[cfg(test)]
 pub trait ApiVisitor {
     fn visit<R: Api + crate::protocol::testing::Arbitrary>(&mut self);
@@ -229,6 +229,7 @@ impl Incoming {
             access: Access::default(),
             advertised: advertised.clone(),
             apis: SERVED,
+            cause: None,
         };
         Ok(Self {
             key,

@@ -43,8 +43,12 @@ impl Api for AddRaftVoterRequest {
         add.await.map_or_else(failed, |()| Default::default())
     }
 
-    fn refuse(&self, _: &Context, code: ErrorCode) -> AddRaftVoterResponse {
-        failed(code.into())
+    fn timeout_ms(&self) -> Option<i32> {
+        Some(self.timeout_ms)
+    }
+
+    fn refuse(&self, context: &Context, code: ErrorCode) -> AddRaftVoterResponse {
+        failed(context.refusal(code))
     }
 }
 

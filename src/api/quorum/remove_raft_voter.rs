@@ -39,8 +39,8 @@ impl Api for RemoveRaftVoterRequest {
         remove.await.map_or_else(failed, |()| Default::default())
     }
 
-    fn refuse(&self, _: &Context, code: ErrorCode) -> RemoveRaftVoterResponse {
-        failed(code.into())
+    fn refuse(&self, context: &Context, code: ErrorCode) -> RemoveRaftVoterResponse {
+        failed(context.refusal(code))
     }
 }
 

@@ -27,10 +27,9 @@ const NEVER_DENIED: &[ApiKey] = &[
     // These leave out what the client may not describe.
     ApiKey::ListGroups,
     ApiKey::ListTransactions,
-    // A member only forwards these, and the controller checks them.
-    ApiKey::UnregisterBroker,
-    ApiKey::UpdateFeatures,
 ];
+/// A broker only forwards these, and the controller checks them.
+const FORWARDED: &[ApiKey] = &[ApiKey::UnregisterBroker, ApiKey::UpdateFeatures];
 
 /// Sends random requests as a client that no ACL allows anything.
 struct Stranger(Sim, fastrand::Rng);
@@ -45,12 +44,11 @@ impl ApiVisitor for Stranger {
             let reply = sim.wait(sim.send(version, R::arbitrary(rng, R::layout(version))));
             reply.is_some_and(|it| holds_denial(&it.to_json(version)))
         });
-        assert_eq!(
-            is_denied,
-            !NEVER_DENIED.contains(&R::KEY),
-            "whether {} checks ACLs",
-            R::KEY
-        );
+        let is_open = match sim.config.is_broker() {
+            true => NEVER_DENIED.contains(&R::KEY) || FORWARDED.contains(&R::KEY),
+            false => NEVER_DENIED[..3].contains(&R::KEY),
+        };
+        assert_eq!(is_denied, !is_open, "whether {} checks ACLs", R::KEY);
     }
 }
 
@@ -69,10 +67,22 @@ fn holds_denial(reply: &Value) -> bool {
 
 #[test]
 fn every_api_denies_a_stranger_who_changes_nothing() {
-    let mut stranger = Stranger(Sim::new(&[AUTHORIZER]), fastrand::Rng::with_seed(0));
-    let before = stranger.0.broker.metadata().offset;
-    visit_apis(&mut stranger);
-    assert_eq!(stranger.0.broker.metadata().offset, before);
+    let of_controller = [
+        AUTHORIZER,
+        ("process.roles", "controller"),
+        ("controller.listener.names", "CONTROLLER"),
+        ("listeners", "CONTROLLER://node1:9093"),
+        ("controller.quorum.bootstrap.servers", "node1:9093"),
+    ];
+    for settings in [&of_controller[..1], &of_controller] {
+        let mut stranger = Stranger(Sim::new(settings), fastrand::Rng::with_seed(0));
+        let (config, before) = (
+            stranger.0.config.clone(),
+            stranger.0.broker.metadata().offset,
+        );
+        visit_apis(&config, &mut stranger);
+        assert_eq!(stranger.0.broker.metadata().offset, before);
+    }
 }
 
 fn deny_describing(prefix: &str) -> AclCreation {

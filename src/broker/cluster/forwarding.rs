@@ -15,7 +15,9 @@ use crate::protocol::{Layout, Writer, decode_response, encode_request};
 use crate::types::{ApiError, ApiResult, Client, ErrorCode, Principal};
 
 /// Kafka's admin clients give a request 30 s, and must learn why it takes that long.
-const FORWARD_LIMIT_MS: i64 = 25_000;
+const FORWARD_MAX_MS: i64 = 25_000;
+/// A request with a shorter timeout still outlasts the election of a controller.
+const FORWARD_MIN_MS: i64 = 1000;
 /// A client that asks for a topic which is being created is then told to ask again.
 const CREATION_LIMIT_MS: i64 = 2000;
 const CREATE_TOPICS_VERSION: i16 = 7;
@@ -27,11 +29,14 @@ pub struct Sender<'a> {
     pub principal: &'a Principal,
 }
 
-/// The controller's reply with its header, or the code with which to refuse the request.
-pub type Forwarded = Result<Bytes, ErrorCode>;
-
-/// `frame` is the request's header and body.
-pub async fn forward(broker: &impl Broker, frame: Bytes, sender: Sender<'_>) -> Forwarded {
+/// `frame` is the request's header and body, and the reply has a header too. `timeout_ms` is how
+/// long the client waits.
+pub async fn forward(
+    broker: &impl Broker,
+    frame: Bytes,
+    sender: Sender<'_>,
+    timeout_ms: Option<i32>,
+) -> ApiResult<Bytes> {
     let (principal_type, name) = sender
         .principal
         .as_str()
@@ -55,11 +60,18 @@ pub async fn forward(broker: &impl Broker, frame: Bytes, sender: Sender<'_>) -> 
         let mut connection = member(broker).forwarding.lock().await;
         call_controller(broker, &mut connection, &request, 0..=0, |it| it.error_code).await
     };
-    let response = broker.within(FORWARD_LIMIT_MS, sent).await;
-    let response = response.ok_or(ErrorCode::REQUEST_TIMED_OUT)?;
+    let limit_ms = (timeout_ms.filter(|it| *it > 0)).map_or(FORWARD_MAX_MS, |it| {
+        (i64::from(it) * 19 / 20).clamp(FORWARD_MIN_MS, FORWARD_MAX_MS)
+    });
+    let response = broker.within(limit_ms, sent).await.ok_or_else(|| {
+        ErrorCode::REQUEST_TIMED_OUT.because(format!(
+            "no active controller has answered in {limit_ms} ms, and the change may still be made; \
+             a quorum needs a majority of its voters"
+        ))
+    })?;
     match (response.error_code, response.response_data) {
         (ErrorCode::NONE, Some(reply)) => Ok(reply),
-        (ErrorCode::UNSUPPORTED_VERSION, _) => Err(ErrorCode::UNSUPPORTED_VERSION),
+        (ErrorCode::UNSUPPORTED_VERSION, _) => Err(ErrorCode::UNSUPPORTED_VERSION.into()),
         // The fault is between the nodes, and a client would take the code for its own.
         (code, _) => {
             let event = "peer.failed";
@@ -68,7 +80,7 @@ pub async fn forward(broker: &impl Broker, frame: Bytes, sender: Sender<'_>) -> 
                 event,
                 "the controller refused Envelope with {code}"
             );
-            Err(ErrorCode::UNKNOWN_SERVER_ERROR)
+            Err(ErrorCode::UNKNOWN_SERVER_ERROR.into())
         }
     }
 }
@@ -136,7 +148,7 @@ async fn send_creation(
         return Some(call_controller(broker, &mut connection, request, 5..=7, error_of).await);
     };
     let frame = encode_request(request, CREATE_TOPICS_VERSION, 0, &sender.client.id);
-    let reply = forward(broker, frame.into_bytes().ok()?.slice(4..), sender).await;
+    let reply = forward(broker, frame.into_bytes().ok()?.slice(4..), sender, None).await;
     let decoded = decode_response::<CreateTopicsRequest>(reply.ok()?, CREATE_TOPICS_VERSION);
     decoded.ok().map(|(_, response)| response)
 }

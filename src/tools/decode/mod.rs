@@ -167,7 +167,7 @@ mod tests {
 
     #[test]
     fn a_request_is_whole_exactly_if_the_broker_can_read_it() {
-        visit_apis(&mut AgreesWithTheBroker);
+        visit_apis(&Default::default(), &mut AgreesWithTheBroker);
     }
 
     #[test]
