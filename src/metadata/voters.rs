@@ -1,4 +1,4 @@
-//! The control records by which a Kafka broker learns where the controllers are, if its settings
+//! The control records by which a broker learns where the controllers are, if its settings
 //! list no voters.
 
 use bytes::Bytes;
@@ -6,7 +6,7 @@ use bytes::Bytes;
 use super::MetadataImage;
 use super::records::layout;
 use super::replay::{VersionRange, Voter, Voters, control};
-use crate::protocol::Writer;
+use crate::protocol::{Reader, Writer};
 use crate::record::{Batch, BatchBuilder};
 use crate::types::Timestamp;
 
@@ -16,6 +16,18 @@ const KRAFT_VERSION_RECORD: [u8; 5] = [0, 0, 0, 1, 0];
 impl MetadataImage {
     pub fn has_voters(&self) -> bool {
         self.quorum_records.contains_key(&control::VOTERS)
+    }
+
+    /// Empty for a quorum whose voters are listed in the settings.
+    pub fn voters(&self) -> Vec<Voter> {
+        let read = |value: &Bytes| {
+            let version = Reader::of_stored(value, layout(0)).read().ok()?;
+            Reader::of_stored(value, layout(version))
+                .read::<Voters>()
+                .ok()
+        };
+        let record = self.quorum_records.get(&control::VOTERS).and_then(read);
+        record.map(|it| it.voters).unwrap_or_default()
     }
 
     /// The batch that makes these the voters, unless they are.

@@ -59,6 +59,18 @@ impl ActiveController {
             self.changed.notify_waiters();
         }
     }
+
+    /// An address with no epoch is only being tried, and a request that is given up on may be
+    /// carried out twice.
+    async fn await_other_than(&self, address: &str) {
+        loop {
+            self.changed.notified().await;
+            let route = self.route.borrow();
+            if route.epoch > 0 && route.address != address {
+                return;
+            }
+        }
+    }
 }
 
 pub struct NodeConnection<N: Network> {
@@ -115,11 +127,11 @@ impl<N: Network> NodeConnection<N> {
         spoken: RangeInclusive<i16>,
         limit_ms: i64,
     ) -> Result<R::Response, ClientError> {
-        let (changed, route) = (controller.changed.notified(), controller.route());
+        let route = controller.route();
         tokio::select! {
             biased;
             response = self.send(&route, request, spoken, limit_ms) => response,
-            () = changed => Err(route.no_reply("it is no longer the active controller")),
+            () = controller.await_other_than(&route.address) => Err(route.no_reply("it is no longer the active controller")),
         }
     }
 }

@@ -88,7 +88,9 @@ async fn follow_metadata<B: Broker>(broker: B, mut fetcher: MetadataFetcher<B::N
             Err(FetchError::Passing(error)) => Some(error.to_string()),
         };
         if let Some(problem) = problem {
-            outage.begin(ACTOR, WORK, &problem);
+            if !member.has_left.is_cancelled() {
+                outage.begin(ACTOR, WORK, &problem);
+            }
             fetcher.try_next_controller();
             broker.sleep_ms(RETRY_MS).await;
             continue;

@@ -38,7 +38,7 @@ pub struct MetadataFetcher<N: Network> {
     network: N,
     connection: NodeConnection<N>,
     pub(super) controller: Rc<ActiveController>,
-    /// Counts the configured addresses that have been tried.
+    /// Counts the addresses that have been tried.
     attempts: usize,
     /// Empty until it is known.
     pub(super) cluster_id: Text,
@@ -82,8 +82,20 @@ impl<N: Network> MetadataFetcher<N> {
         fetcher
     }
 
+    /// Those in the settings may all have been replaced since this broker started.
     pub(super) fn try_next_controller(&mut self) {
-        let addresses = &self.settings.controllers;
+        let mut addresses = self.settings.controllers.clone();
+        for voter in self.replay.image().voters() {
+            let told = voter
+                .endpoints
+                .first()
+                .map(|it| Route::new(&it.host, it.port.into(), 0));
+            let is_listed = self.settings.voters.contains_key(&voter.voter_id);
+            let told = told
+                .map(|it| it.address)
+                .filter(|it| !is_listed && !addresses.contains(it));
+            addresses.extend(told);
+        }
         let address = addresses[self.attempts % addresses.len()].clone();
         self.attempts += 1;
         self.controller.set(Route { address, epoch: 0 });
