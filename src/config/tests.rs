@@ -1,6 +1,7 @@
 mod access;
 mod checks;
 mod placeholders;
+mod roles;
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};

@@ -41,7 +41,6 @@ fn an_old_host_name_and_port_stand_in_for_listeners() {
 fn what_cannot_restrict_access_as_asked_is_refused() {
     for (text, named) in [
         ("host.name=127.0.0.1\nlisteners=PLAINTEXT://:1", "host.name"),
-        ("process.roles=controller", "process.roles"),
         (
             "client.quota.callback.class=a.B",
             "client.quota.callback.class",

@@ -78,7 +78,8 @@ impl Setup {
     }
 
     pub fn flags(mut self, flags: &str) -> Self {
-        self.arguments.extend(flags.split(' ').map(Into::into));
+        self.arguments
+            .extend(flags.split_whitespace().map(Into::into));
         self
     }
 
