@@ -25,7 +25,7 @@ pub struct ActorBroker(Rc<Actors>);
 struct Actors {
     node: Node<ActorBroker>,
     offloading: Arc<Semaphore>,
-    crash: Box<dyn Fn()>,
+    crash: Rc<dyn Fn()>,
 }
 
 impl ActorBroker {
@@ -34,7 +34,7 @@ impl ActorBroker {
         environment: Environment,
         machines: Machines,
         member: Option<Member<SocketNetwork>>,
-        crash: Box<dyn Fn()>,
+        crash: Rc<dyn Fn()>,
     ) -> Self {
         Node::start(environment, machines, member, |node| {
             Self(Rc::new(Actors {

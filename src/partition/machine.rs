@@ -103,6 +103,16 @@ impl Partition {
             .map_err(ApiError::clone)
     }
 
+    /// For the simulator's invariants: the log and its high watermark, while it is served.
+    #[cfg(test)]
+    pub fn replica(&self) -> (&Assignment, Option<(&Log, crate::types::Offset)>) {
+        let log = self.log.as_ref().ok();
+        (
+            &self.info.assignment,
+            log.map(|it| (&it.local, it.high_watermark())),
+        )
+    }
+
     /// Runs an operation that appends nothing and calls for no sync, in either role.
     pub(super) fn with_log<T>(
         &mut self,

@@ -1,29 +1,26 @@
 //! Starts and stops a broker, or a controller, or both.
 
-mod controller;
 mod descriptors;
 mod listeners;
+mod platform;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use futures_util::future::OptionFuture;
-
-use self::controller::ControllerServer;
 use self::descriptors::Descriptors;
 use self::listeners::{BoundListener, ListenerError};
-use crate::actors::{ActorBroker, SocketNetwork, system_time};
-use crate::broker::cluster::{ClusterError, Joining, leave_cluster, take_part};
-use crate::broker::quorum::{Directories, QuorumError, hand_over_quorum, until_majority_is_gone};
-use crate::broker::{Broker, RecoveryError, recover, shut_down, start_housekeeping};
-use crate::config::{ClusterSettings, Config};
+use self::platform::ActorPlatform;
+use crate::actors::ActorBroker;
+use crate::broker::cluster::ClusterError;
+use crate::broker::{Broker, Process, RecoveryError};
+use crate::config::Config;
 use crate::events::{ALWAYS, Events, Observer, set_thread_node, thread_node};
 use crate::faults::{Faults, Links};
 use crate::inspect::{HttpListener, ListenError, NodeView};
 use crate::network::ConnectionLimits;
 use crate::protocol::messages::create_topics::CreatableTopic;
 use crate::security::TlsError;
-use crate::storage::{Disk, OsFileSystem, Store};
+use crate::storage::{Disk, OsFileSystem};
 use crate::types::ApiResult;
 
 /// The pool runs syncs side by side, and a disk gains little from more than this.
@@ -42,10 +39,9 @@ pub struct Host {
 
 /// A broker whose actors run on the current actix system.
 pub struct Server {
-    /// In a process that has no broker, the controller's node.
-    broker: ActorBroker,
-    controller: Option<ControllerServer>,
-    limits: ConnectionLimits,
+    process: Process<ActorBroker>,
+    /// The broker's, and any controller's.
+    limits: Vec<ConnectionLimits>,
     pub addresses: Addresses,
     pub view: Option<NodeView>,
 }
@@ -104,8 +100,6 @@ pub enum StartError {
     Tls(#[from] TlsError),
     #[error(transparent)]
     Cluster(#[from] ClusterError),
-    #[error(transparent)]
-    Quorum(#[from] QuorumError),
 }
 
 pub fn new_system() -> Result<actix_rt::SystemRunner, StartError> {
@@ -141,53 +135,28 @@ impl Server {
                 .chain(host.observer.clone()),
         );
         let events = events.with_messages(&config);
-        let (mut rng, mut controller) = (fastrand::Rng::new(), None);
+        if config.cluster.is_none() {
+            // Early clients queue instead of failing. A member's would do better to try another.
+            listeners.iter().try_for_each(BoundListener::listen)?;
+        }
         let controller_addresses =
             Vec::from_iter(for_controller.iter().map(BoundListener::named_address));
-        let (broker, listeners) = match config.cluster.clone() {
-            None => {
-                // Early clients queue instead of failing. A member's would do better to try another.
-                listeners.iter().try_for_each(BoundListener::listen)?;
-                let (environment, machines) = recover(config, disk, events, rng, system_time())?;
-                let listeners = BoundListener::rebind(listeners, &environment.config.listeners)?;
-                (
-                    ActorBroker::start(environment, machines, None, host.crash),
-                    listeners,
-                )
-            }
-            Some(mut settings) => {
-                let network = SocketNetwork::new(&config, &settings)?.over(host.links.clone());
-                if config.runs_quorum() {
-                    let directories = Directories::open(&config, disk, &mut rng, system_time())?;
-                    let (server, starting) = ControllerServer::start(
-                        &config,
-                        (network.clone(), settings.clone()),
-                        (for_controller, descriptors.for_connections),
-                        directories,
-                        events.clone(),
-                    )?;
-                    let server = controller.insert(server);
-                    if config.is_broker() {
-                        let store;
-                        (store, settings.controllers) = server.await_quorum(starting).await?;
-                        let joining =
-                            join(config, (network, settings), store, listeners, events, host);
-                        server.unless_failed(joining).await??
-                    } else {
-                        server.go_on_alone(starting);
-                        (server.node.clone(), listeners)
-                    }
-                } else {
-                    let store =
-                        Store::open(disk, &config, rng.fork()).map_err(RecoveryError::from)?;
-                    join(config, (network, settings), store, listeners, events, host).await?
-                }
-            }
+        let mut platform = ActorPlatform {
+            listeners,
+            controller_listeners: for_controller,
+            controller_limits: None,
+            connections_max: descriptors.for_connections,
+            crash: host.crash.into(),
+            faults: host.faults,
+            links: host.links,
         };
-        let has_broker = broker.config().is_broker();
+        let rng = fastrand::Rng::new();
+        // Each future that held it would hold a copy, and a debug build would run out of stack.
+        let process = Box::pin(Process::start(&mut platform, config, disk, events, rng)).await?;
+        let (broker, listeners) = (process.node(), platform.listeners);
+        let has_broker = process.broker.is_some();
         if has_broker {
             warn_of_other_cluster(broker.config(), &broker.environment().cluster_id());
-            start_housekeeping(&broker);
         }
         let addresses = Addresses {
             listeners: match has_broker {
@@ -197,22 +166,25 @@ impl Server {
             http: http.as_ref().map(|http| http.address),
             has_broker,
         };
-        let view = http.map(|http| http.serve(&broker, &addresses.listeners));
+        let view = http.map(|http| http.serve(broker, &addresses.listeners));
         let view = view.transpose()?;
 
         let limits = ConnectionLimits::new(broker.config(), descriptors.for_connections);
-        listeners::accept_on(listeners, &broker, &limits)?;
+        listeners::accept_on(listeners, broker, &limits)?;
         Ok(Self {
-            broker,
-            controller,
-            limits,
+            process,
+            limits: platform
+                .controller_limits
+                .into_iter()
+                .chain([limits])
+                .collect(),
             addresses,
             view,
         })
     }
 
     pub fn faults(&self) -> Arc<Faults> {
-        self.broker.environment().faults.clone()
+        self.process.node().environment().faults.clone()
     }
 
     /// The answer has one outcome for each topic, in order.
@@ -220,18 +192,12 @@ impl Server {
         &self,
         topics: Vec<CreatableTopic>,
     ) -> ApiResult<Vec<ApiResult<()>>> {
-        crate::broker::topic_creation::create_topics(&self.broker, topics, None).await
+        crate::broker::topic_creation::create_topics(self.process.node(), topics, None).await
     }
 
     /// Ends if the node has lost its place in its cluster. It must then be stopped.
     pub async fn failure(&self) -> ClusterError {
-        let of_broker = OptionFuture::from(self.broker.member().map(|it| it.failure()));
-        let of_controller = OptionFuture::from(self.controller.as_ref().map(|it| it.failure()));
-        tokio::select! {
-            Some(error) = of_broker => error,
-            Some(error) = of_controller => error.into(),
-            else => std::future::pending().await,
-        }
+        self.process.failure().await
     }
 
     pub async fn stop(self) {
@@ -241,44 +207,14 @@ impl Server {
 
     /// The first half of a stop. It may be cut short, or left out if the whole cluster stops.
     pub async fn hand_over(&self) {
-        let Some(controller) = &self.controller else {
-            return leave_cluster(&self.broker).await;
-        };
-        tokio::select! {
-            biased;
-            () = leave_cluster(&self.broker) => hand_over_quorum(&controller.node).await,
-            () = until_majority_is_gone(&controller.node) => {}
-        }
+        self.process.hand_over().await;
     }
 
     pub async fn close(self) {
-        self.limits.stopping.cancel();
-        OptionFuture::from(self.controller.map(ControllerServer::stop)).await;
-        if self.addresses.has_broker {
-            shut_down(&self.broker).await;
-        }
+        self.limits.iter().for_each(|it| it.stopping.cancel());
+        self.process.close().await;
         tracing::info!(actor = "broker", event = "broker.stopped", "stopped");
     }
-}
-
-/// Returns once the controller has unfenced the broker.
-async fn join(
-    config: Arc<Config>,
-    (network, settings): (SocketNetwork, ClusterSettings),
-    store: Store,
-    listeners: Vec<BoundListener>,
-    events: Events,
-    host: Host,
-) -> Result<(ActorBroker, Vec<BoundListener>), StartError> {
-    let joining = Joining::start(config, settings, store, network, fastrand::Rng::new()).await?;
-    let joining = joining.with_faults(host.faults);
-    let listeners = BoundListener::rebind(listeners, &joining.config.listeners)?;
-    let endpoints = Vec::from_iter(listeners.iter().map(|it| it.registered(&joining.config)));
-    let joined = joining.register(endpoints, events).await?;
-    let member = Some(joined.member);
-    let broker = ActorBroker::start(joined.environment, joined.machines, member, host.crash);
-    take_part(&broker, joined.fetcher).await?;
-    Ok((broker, listeners))
 }
 
 /// `CLUSTER_ID` is a common name, and may have been set for something else, so this is no refusal.

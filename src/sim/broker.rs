@@ -1,6 +1,8 @@
 //! The `Broker` trait over the seeded scheduler: each machine is a task with a mailbox.
 
+use std::any::Any;
 use std::cell::Cell;
+use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Poll;
@@ -16,10 +18,13 @@ use super::scheduler::Scheduler;
 use crate::api::{Endpoint, Incoming, Response, Started};
 use crate::broker::cluster::Member;
 use crate::broker::{Broker, Driven, Environment, Machines, Message, Node};
+use crate::partition::Partition;
 use crate::storage::MemoryFileSystem;
 use crate::types::{Handle, Reply, Timestamp};
 
 type Letter<S> = Box<dyn FnOnce(&mut S, bool, Timestamp)>;
+/// Is shown a partition after each of its inputs.
+pub type Watcher = Rc<dyn Fn(&SimBroker, &Partition)>;
 
 #[derive(Clone)]
 pub struct SimBroker(Rc<Parts>);
@@ -28,6 +33,7 @@ struct Parts {
     node: Node<SimBroker>,
     scheduler: Rc<Scheduler>,
     file_system: Arc<MemoryFileSystem>,
+    watcher: Option<Watcher>,
     has_crashed: Cell<bool>,
 }
 
@@ -38,12 +44,14 @@ impl SimBroker {
         member: Option<Member<SimNetwork>>,
         scheduler: Rc<Scheduler>,
         file_system: Arc<MemoryFileSystem>,
+        watcher: Option<Watcher>,
     ) -> Self {
         Node::start(environment, machines, member, |node| {
             Self(Rc::new(Parts {
                 node,
                 scheduler,
                 file_system,
+                watcher,
                 has_crashed: Cell::default(),
             }))
         })
@@ -56,12 +64,16 @@ impl SimBroker {
     /// Serves a frame that lacks its size, on a connection of its own. `None` stands for no reply,
     /// or a closed connection.
     pub async fn serve(self, frame: Bytes) -> Option<Bytes> {
+        self.serve_from(([127, 0, 0, 1], 50_000).into(), frame)
+            .await
+    }
+
+    pub async fn serve_from(self, peer: SocketAddr, frame: Bytes) -> Option<Bytes> {
         let advertised = Endpoint {
             listener: "PLAINTEXT".into(),
             host: "broker".into(),
             port: 9092,
         };
-        let peer = ([127, 0, 0, 1], 50_000).into();
         let incoming = Incoming::accept(frame, peer, &advertised, self.config()).ok()?;
         let response = match incoming.start(&self).await {
             Started::Done(response) => response,
@@ -75,6 +87,11 @@ impl SimBroker {
 
     async fn drive<S: Driven>(self, mut machine: S, mut inbox: UnboundedReceiver<Letter<S>>) {
         loop {
+            if let Some(watcher) = &self.0.watcher
+                && let Some(partition) = (&machine as &dyn Any).downcast_ref()
+            {
+                watcher(&self, partition);
+            }
             while let Some(effect) = machine.next_effect() {
                 machine.carry_out(effect, &self);
             }

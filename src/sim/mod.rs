@@ -1,5 +1,5 @@
-//! A whole broker for tests, with no actix, socket or real disk: the production handlers, state
-//! machines and storage, on a seeded scheduler, a virtual clock and a filesystem in memory.
+//! Whole brokers and clusters for tests, with no actix, socket or real disk: the production wiring,
+//! handlers, state machines and storage, on a seeded scheduler, a virtual clock and filesystems in memory.
 
 #[cfg(test)]
 mod active_controller;
@@ -7,31 +7,37 @@ mod broker;
 pub mod client;
 #[cfg(test)]
 pub mod cluster;
+pub mod host;
 #[cfg(test)]
 mod leadership;
+pub mod links;
 mod network;
+pub mod nodes;
+pub mod platform;
 #[cfg(test)]
 mod random;
-mod scheduler;
+pub mod scheduler;
 
 use std::rc::Rc;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use tokio::sync::oneshot;
 
 #[cfg(test)]
 pub use self::active_controller::ActiveController;
-use self::broker::SimBroker;
+pub use self::broker::SimBroker;
+use self::platform::SimPlatform;
 use self::scheduler::Scheduler;
-use crate::broker::{recover, shut_down, start_housekeeping};
+use crate::broker::{Process, RecoveryError};
 use crate::config::Config;
 use crate::events::Events;
 use crate::protocol::{Request, decode_response, encode_request};
 use crate::storage::{Disk, MemoryFileSystem};
 use crate::types::Timestamp;
 
-const START: Timestamp = Timestamp(1_800_000_000_000);
-const DEFAULTS: [(&str, &str); 4] = [
+pub const START: Timestamp = Timestamp(1_800_000_000_000);
+pub const DEFAULTS: [(&str, &str); 4] = [
     ("log.dirs", "/data"),
     ("klamm.disk.reserve.bytes", "16384"),
     ("transaction.state.log.num.partitions", "1"),
@@ -66,26 +72,30 @@ impl Sim {
         mut rng: fastrand::Rng,
         now: Timestamp,
     ) -> Self {
+        let platform = SimPlatform::new(Scheduler::new(now, rng.fork()), file_system);
+        let started = Self::on(platform, config, rng).now_or_never();
+        started.expect("a lone broker waits for nobody").unwrap()
+    }
+
+    async fn on(
+        mut platform: SimPlatform,
+        config: Arc<Config>,
+        mut rng: fastrand::Rng,
+    ) -> Result<Self, RecoveryError> {
         // So few open files that the cache is always at work.
-        let disk = Disk::new(file_system.clone(), 4);
-        let recovered = recover(config.clone(), disk, Events::default(), rng.fork(), now);
-        let (environment, machines) = recovered.unwrap();
-        let scheduler = Scheduler::new(now, rng.fork());
-        let broker = SimBroker::start(
-            environment,
-            machines,
-            None,
-            scheduler.clone(),
-            file_system.clone(),
+        let (disk, events) = (
+            Disk::new(platform.file_system.clone(), 4),
+            Events::default(),
         );
-        start_housekeeping(&broker);
-        Self {
+        let process =
+            Process::start(&mut platform, config.clone(), disk, events, rng.fork()).await?;
+        Ok(Self {
             config,
             rng,
-            file_system,
-            scheduler,
-            broker,
-        }
+            file_system: platform.file_system,
+            scheduler: platform.scheduler,
+            broker: process.node().clone(),
+        })
     }
 
     pub fn now(&self) -> Timestamp {
@@ -105,8 +115,8 @@ impl Sim {
 
     /// Stops cleanly. `crash` then starts again.
     pub fn stop(&self) {
-        let broker = self.broker.clone();
-        self.run(async move { shut_down(&broker).await });
+        let (broker, controller) = (Some(self.broker.clone()), None);
+        self.run(async move { Process { broker, controller }.close().await });
     }
 
     pub fn run<T: 'static>(&self, task: impl Future<Output = T> + 'static) -> T {

@@ -1,7 +1,5 @@
 //! The `Network` trait over the seeded scheduler: a request is a call of whatever serves its address.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
@@ -16,11 +14,13 @@ use crate::types::Timestamp;
 
 /// Takes and gives a frame without its size. `None` closes the connection.
 pub type Server = Rc<dyn Fn(Bytes) -> LocalBoxFuture<'static, Option<Bytes>>>;
+/// Connects to an address. `None` if it refuses.
+pub type Dial = Rc<dyn Fn(&str) -> LocalBoxFuture<'static, Option<Server>>>;
 
 #[derive(Clone)]
 pub struct SimNetwork {
     pub scheduler: Rc<Scheduler>,
-    pub servers: Rc<RefCell<BTreeMap<String, Server>>>,
+    pub dial: Dial,
 }
 
 fn no_reply(address: &str, reason: &str) -> ClientError {
@@ -34,7 +34,7 @@ impl Network for SimNetwork {
     type Connection = (String, Server);
 
     async fn connect(&self, _: Peer, address: &str) -> Result<Self::Connection, ClientError> {
-        let server = self.servers.borrow().get(address).cloned();
+        let server = (self.dial)(address).await;
         Ok((
             address.into(),
             server.ok_or_else(|| no_reply(address, "it refuses"))?,
@@ -55,7 +55,7 @@ impl Network for SimNetwork {
     }
 
     async fn refuses(&self, address: &str) -> bool {
-        !self.servers.borrow().contains_key(address)
+        (self.dial)(address).await.is_none()
     }
 
     fn now(&self) -> Timestamp {

@@ -2,15 +2,17 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
+use std::pin::Pin;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
-use std::task::{Context, Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, OptionFuture};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
+use crate::events::set_thread_node;
 use crate::types::Timestamp;
 
 /// A request that takes longer than this, in virtual time, is stuck.
@@ -24,17 +26,58 @@ pub struct Scheduler {
 
 #[derive(Default)]
 struct Process {
+    /// Marks its lines in the log.
+    node_id: Option<i32>,
     pace: Cell<Pace>,
+    clock: Cell<Clock>,
+    /// Set while it is frozen: the tasks that have missed a turn.
+    frozen: RefCell<Option<Vec<Waker>>>,
+}
+
+/// How a process's clock differs from the true one.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Clock {
+    pub drift_per_mille: i64,
+    /// Only the time of day has it, so no timer that is running notices a jump.
+    pub offset_ms: i64,
 }
 
 struct Shared {
+    start: Timestamp,
+    /// The process of the task that is being polled.
+    running: RefCell<Option<Rc<Process>>>,
     now: Cell<Timestamp>,
     rng: RefCell<fastrand::Rng>,
     last_id: Cell<u64>,
     turn: Cell<u64>,
     tasks: RefCell<BTreeMap<u64, Task>>,
     woken: Arc<Mutex<BTreeSet<u64>>>,
-    timers: RefCell<BTreeMap<(Timestamp, u64), oneshot::Sender<()>>>,
+    timers: RefCell<BTreeMap<TimerKey, oneshot::Sender<()>>>,
+}
+
+type TimerKey = (Timestamp, u64);
+
+/// Most timers are limits that are never reached, so one that is dropped is taken out.
+struct Timer {
+    fired: oneshot::Receiver<()>,
+    key: TimerKey,
+    shared: Weak<Shared>,
+}
+
+impl Future for Timer {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
+        self.fired.poll_unpin(context).map(drop)
+    }
+}
+
+impl Drop for Timer {
+    fn drop(&mut self) {
+        if let Some(shared) = self.shared.upgrade() {
+            shared.timers.borrow_mut().remove(&self.key);
+        }
+    }
 }
 
 /// How slow the broker's machine is. By default nothing takes any time.
@@ -65,6 +108,8 @@ impl Wake for TaskWaker {
 impl Scheduler {
     pub fn new(now: Timestamp, rng: fastrand::Rng) -> Rc<Self> {
         let shared = Rc::new(Shared {
+            start: now,
+            running: RefCell::default(),
             now: now.into(),
             rng: rng.into(),
             last_id: Cell::new(0),
@@ -77,14 +122,47 @@ impl Scheduler {
         Rc::new(Self { shared, process })
     }
 
-    /// It has the same clock and takes turns with this one, but has its own pace and dies alone.
-    pub fn new_process(&self) -> Rc<Self> {
-        let (shared, process) = (self.shared.clone(), Rc::default());
+    /// It takes turns with this one, but has its own pace and clock, and dies alone.
+    pub fn new_process(&self, node_id: i32) -> Rc<Self> {
+        let process = Rc::new(Process {
+            node_id: Some(node_id),
+            ..Default::default()
+        });
+        let shared = self.shared.clone();
         Rc::new(Self { shared, process })
     }
 
+    /// That of the process whose task is being polled, or else this one.
+    pub fn of_running_task(&self) -> Self {
+        let running = self.shared.running.borrow().clone();
+        Self {
+            shared: self.shared.clone(),
+            process: running.unwrap_or_else(|| self.process.clone()),
+        }
+    }
+
+    pub fn fork_rng(&self) -> fastrand::Rng {
+        self.shared.rng.borrow_mut().fork()
+    }
+
+    pub fn clock(&self) -> &Cell<Clock> {
+        &self.process.clock
+    }
+
+    /// Since the scheduler was made, by a clock that drifts but never jumps.
+    pub fn elapsed_ms(&self) -> i64 {
+        let rate = 1000 + self.process.clock.get().drift_per_mille;
+        (self.shared.now.get() - self.shared.start) * rate / 1000
+    }
+
     pub fn now(&self) -> Timestamp {
-        self.shared.now.get()
+        self.shared.start + self.elapsed_ms() + self.process.clock.get().offset_ms
+    }
+
+    /// As SIGSTOP and SIGCONT.
+    pub fn set_frozen(&self, is_frozen: bool) {
+        let missed = self.process.frozen.replace(is_frozen.then(Vec::new));
+        missed.into_iter().flatten().for_each(Waker::wake);
     }
 
     /// Rises with every step, so it orders what happens within one millisecond.
@@ -144,12 +222,14 @@ impl Scheduler {
     }
 
     pub fn sleep_until(&self, time: Timestamp) -> impl Future<Output = ()> + use<> {
-        let (sender, fired) = oneshot::channel();
-        self.shared
-            .timers
-            .borrow_mut()
-            .insert((time, self.next_id()), sender);
-        fired.map(drop)
+        let (clock, start) = (self.process.clock.get(), self.shared.start);
+        let own_ms = i128::from(time.0) - i128::from(start.0 + clock.offset_ms);
+        let true_ms = -(-own_ms * 1000).div_euclid(i128::from(1000 + clock.drift_per_mille));
+        let time = Timestamp((i128::from(start.0) + true_ms).clamp(0, i64::MAX.into()) as i64);
+        let ((sender, fired), key) = (oneshot::channel(), (time, self.next_id()));
+        self.shared.timers.borrow_mut().insert(key, sender);
+        let shared = Rc::downgrade(&self.shared);
+        Timer { fired, key, shared }
     }
 
     /// Polls one of the tasks that are ready. False if none is.
@@ -164,8 +244,10 @@ impl Scheduler {
         let Some(mut task) = self.shared.tasks.borrow_mut().remove(&id) else {
             return true;
         };
+        set_thread_node(task.process.as_ref().and_then(|it| it.node_id));
+        self.shared.running.replace(task.process.clone());
         let mut context = Context::from_waker(&task.waker);
-        if (task.process.as_ref()).is_some_and(|it| self.stalls(it.pace.get(), &task.waker))
+        if (task.process.as_ref()).is_some_and(|it| self.stalls(it, &task.waker))
             || task.future.poll_unpin(&mut context).is_pending()
         {
             self.shared.tasks.borrow_mut().insert(id, task);
@@ -174,8 +256,12 @@ impl Scheduler {
     }
 
     /// Whether a task loses this turn. If so, it is woken again later.
-    fn stalls(&self, pace: Pace, waker: &Waker) -> bool {
-        let mut rng = self.shared.rng.borrow_mut();
+    fn stalls(&self, process: &Process, waker: &Waker) -> bool {
+        if let Some(missed) = &mut *process.frozen.borrow_mut() {
+            missed.push(waker.clone());
+            return true;
+        }
+        let (pace, mut rng) = (process.pace.get(), self.shared.rng.borrow_mut());
         let stalls = pace.stall_percent > 0 && rng.u8(..100) < pace.stall_percent;
         if stalls {
             let over = self.sleep_until(self.now() + rng.i64(0..=pace.stall_max_ms));
@@ -189,22 +275,22 @@ impl Scheduler {
     pub fn fire_next_timer(&self, limit: Timestamp) -> bool {
         let mut timers = self.shared.timers.borrow_mut();
         let Some(timer) = timers.first_entry().filter(|it| it.key().0 <= limit) else {
-            self.shared.now.set(self.now().max(limit));
+            self.shared.now.update(|now| now.max(limit));
             return false;
         };
-        self.shared.now.set(self.now().max(timer.key().0));
+        self.shared.now.update(|now| now.max(timer.key().0));
         let _ = timer.remove().send(());
         true
     }
 
     pub fn advance(&self, duration_ms: i64) {
-        let limit = self.now() + duration_ms;
+        let limit = self.shared.now.get() + duration_ms;
         while self.step() || self.fire_next_timer(limit) {}
     }
 
     /// Runs only until `output` is there, so a broker may be left in the middle of its work.
     pub fn wait<T>(&self, mut output: oneshot::Receiver<T>) -> T {
-        let limit = self.now() + PATIENCE_MS;
+        let limit = self.shared.now.get() + PATIENCE_MS;
         loop {
             if let Ok(output) = output.try_recv() {
                 return output;
@@ -215,6 +301,7 @@ impl Scheduler {
 
     /// Drops this process's tasks, as its death would.
     pub fn kill(&self) {
+        self.set_frozen(false);
         let mut tasks = self.shared.tasks.take();
         let is_own = |process: &Rc<Process>| Rc::ptr_eq(process, &self.process);
         tasks.retain(|_, task| !task.process.as_ref().is_some_and(is_own));
@@ -223,6 +310,7 @@ impl Scheduler {
 
     /// Drops every task. Tasks hold their scheduler, so nothing is freed without this.
     pub fn clear(&self) {
-        drop(self.shared.tasks.take());
+        // A connection that is dropped starts a task, to tell its other end.
+        while !self.shared.tasks.take().is_empty() {}
     }
 }

@@ -1,4 +1,4 @@
-//! One libFuzzer program for all the targets in `src/fuzz.rs`, so that they share one build.
+//! One libFuzzer program for all the targets in `src/fuzz/`, so that they share one build.
 
 #![no_main]
 

@@ -70,20 +70,25 @@ async fn stand(
     raft: &Raft,
     gone: Option<ReplicaKey>,
 ) {
-    let mut turn_ms = TURN_MIN_MS;
+    // The metrics show a vote only once it is on disk.
+    let term = async || {
+        raft.with_raft_state(|it| it.vote_ref().leader_id.term)
+            .await
+    };
+    let (mut turn_ms, mut seen) = (TURN_MIN_MS, term().await.ok());
     loop {
         let mut voters = Vec::from_iter(quorum.membership().voter_ids());
         voters.retain(|it| Some(*it) != gone);
         let Some(turn) = voters.iter().position(|it| *it == quorum.own.key) else {
             return;
         };
-        let vote = quorum.metrics(|it| it.vote);
         node.sleep_ms(turn as i64 * turn_ms).await;
+        let Ok(term) = term().await else { return };
         if raft.is_leader() || quorum.hears_leader() {
             return;
         }
-        // A vote that has just changed is an election under way.
-        if quorum.metrics(|it| it.vote) == vote && raft.trigger().elect(true).await.is_err() {
+        // A term that has begun since its last turn is an election under way, perhaps its own.
+        if seen.replace(term) == Some(term) && raft.trigger().elect(true).await.is_err() {
             return;
         }
         node.sleep_ms((voters.len() - turn) as i64 * turn_ms).await;

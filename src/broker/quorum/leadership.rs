@@ -76,7 +76,10 @@ pub(super) async fn follow_leadership<B: Broker>(
         });
         let reason = tokio::select! {
             biased;
-            _ = until(&raft, is_deposed) => Some("another has been elected, or is being"),
+            term = until(&raft, is_deposed) => {
+                let runs = term.and(quorum.metrics(|it| it.running_state.is_ok()));
+                (runs == Some(true)).then_some("another has been elected, or is being")
+            }
             () = propose(&node, &raft, (epoch, end_offset), &mut queue, &mut waiting) => {
                 Some("the quorum has refused a write")
             }
@@ -181,6 +184,8 @@ async fn until_unanswered(node: &impl Broker, quorum: &Quorum<impl Network>) {
     let timeout_ms = node.config().quorum_timeout_ms();
     let silence_ms = || {
         let answered_at = quorum.metrics(|it| it.last_quorum_acked).flatten();
+        // Nobody has to answer the only voter.
+        let answered_at = answered_at.filter(|_| quorum.membership().voter_ids().count() > 1);
         answered_at.map_or(0, |it| raft::elapsed_ms(*it))
     };
     while silence_ms() < timeout_ms {

@@ -18,15 +18,19 @@ mod peers;
 mod probes;
 mod start;
 mod state;
+#[cfg(test)]
+mod tests;
 mod voters;
 
 pub use answers::{answer_append, answer_snapshot, answer_transfer, answer_vote};
 pub use description::{Progress, describe};
-pub use directories::Directories;
-pub use elections::{hand_over_quorum, until_majority_is_gone};
+pub(super) use directories::Directories;
+pub(super) use elections::{hand_over_quorum, until_majority_is_gone};
 pub use error::QuorumError;
 pub use probes::on_connection_closed;
 pub(super) use probes::probe_broker;
-pub use start::{await_leader, controller_machines, start_quorum, stop_quorum};
+pub(super) use start::{
+    await_quorum, controller_machines, run_alone, start_quorum, stop_quorum, unless_failed,
+};
 pub use state::{Caller, Quorum};
 pub use voters::{add_voter, admit, remove_voter};

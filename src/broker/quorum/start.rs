@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use futures_util::future::LocalBoxFuture;
 use openraft::async_runtime::WatchReceiver;
+use openraft::errors::Fatal;
 
 use super::directories::Directories;
 use super::elections::replace_dead_leaders;
@@ -54,15 +56,17 @@ pub fn controller_machines(
     (environment, machines)
 }
 
-/// The node can answer other controllers as soon as this returns. The future ends once it has a
-/// Raft log, and gives the directories back.
+/// Ends once the controller has a Raft log, and gives the directories back.
+pub type Starting = LocalBoxFuture<'static, Result<Store, QuorumError>>;
+
+/// The node can answer other controllers as soon as this returns.
 pub fn start_quorum<B: Broker>(
     node: &B,
     (network, mut settings): (B::Network, ClusterSettings),
     endpoint: BrokerEndpoint,
     directories: Directories,
     mut rng: fastrand::Rng,
-) -> impl Future<Output = Result<Store, QuorumError>> + use<B> {
+) -> Starting {
     let config = node.environment().config.clone();
     let status = status(&config, &settings, endpoint, &directories, &mut rng);
     if settings.controllers.is_empty() {
@@ -74,7 +78,7 @@ pub fn start_quorum<B: Broker>(
     let timeout_ms = config.quorum_timeout_ms();
     let quorum = Quorum::new(status, peers, Applied::new(config), timeout_ms);
     assert!(node.node().quorum.set(quorum).is_ok(), "it starts once");
-    run(node.clone(), directories, rng)
+    Box::pin(run(node.clone(), directories, rng))
 }
 
 fn status(
@@ -156,7 +160,7 @@ async fn run<B: Broker>(
     let _ = node.environment().cluster_id.set(stored.cluster_id.clone());
 
     let (log, links) = ((stored, directories.file), Links(quorum.peers.clone()));
-    let raft = raft::start(config, log, quorum.applied.clone(), links).await;
+    let raft = Box::pin(raft::start(config, log, quorum.applied.clone(), links)).await;
     let raft = raft.map_err(|it| QuorumError::Stopped(it.to_string()))?;
     let _ = quorum.raft.set(raft.clone());
     let (store, bootstrap) = (directories.store, directories.bootstrap);
@@ -187,14 +191,48 @@ async fn report_failure(node: impl Broker, raft: raft::Raft) {
     let mut metrics = raft.metrics();
     while metrics.borrow_watched().running_state.is_ok() && metrics.changed().await.is_ok() {}
     let error = metrics.borrow_watched().running_state.clone().err();
+    let error = error.filter(|it| *it != Fatal::Stopped);
     if let Some((quorum, error)) = node.quorum().zip(error) {
         quorum.fail(QuorumError::Stopped(error.to_string()));
     }
 }
 
-/// For the broker in the same process. Returns the addresses at which to look for the active
-/// controller, the likeliest first.
-pub async fn await_leader(node: &impl Broker) -> Vec<String> {
+/// With no broker beside it, a controller waits for the others for ever.
+pub fn run_alone(node: &impl Broker, starting: Starting) {
+    let owner = node.clone();
+    node.spawn(async move {
+        match starting.await {
+            // It holds the locks on the directories.
+            Ok(_store) => std::future::pending().await,
+            Err(error) => owner.quorum().expect("it has been started").fail(error),
+        }
+    });
+}
+
+/// For the broker in the same process. Returns the directories, and the addresses at which to look
+/// for the active controller, the likeliest first.
+pub async fn await_quorum(
+    node: &impl Broker,
+    starting: Starting,
+) -> Result<(Store, Vec<String>), QuorumError> {
+    let limit_ms = node.config().initial_broker_registration_timeout_ms;
+    let started = async { Ok((starting.await?, await_leader(node).await)) };
+    let started = unless_failed(node, node.within(limit_ms.into(), started));
+    started.await?.ok_or(QuorumError::NoLeader)?
+}
+
+pub async fn unless_failed<T>(
+    node: &impl Broker,
+    work: impl Future<Output = T>,
+) -> Result<T, QuorumError> {
+    tokio::select! {
+        biased;
+        error = node.quorum().expect("it has been started").failure() => Err(error),
+        output = work => Ok(output),
+    }
+}
+
+async fn await_leader(node: &impl Broker) -> Vec<String> {
     let quorum = node.quorum().expect("it has been started");
     loop {
         if let Some(leader) = quorum.leader() {

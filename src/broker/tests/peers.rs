@@ -49,7 +49,7 @@ fn write_txn_markers_answers_only_with_codes_that_kafkas_coordinator_knows() {
     );
 
     let retried = |codes: [i16; 2]| codes.iter().all(|it| [6, 7, 19, 20, 56].contains(it));
-    cluster.links.isolate(2);
+    cluster.isolate(2);
     assert!(retried(codes(1, good)), "while a follower is silent");
     cluster.elect(OFFSETS, 1);
     assert!(retried(codes(1, good)), "while the group coordinator loads");

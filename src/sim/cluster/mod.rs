@@ -2,9 +2,7 @@
 //! its own, and a controller that a test can script.
 
 mod controller;
-mod links;
 mod probes;
-mod random;
 
 use std::collections::BTreeMap;
 use std::ops::Index;
@@ -12,17 +10,16 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 pub use self::controller::ScriptedController;
-pub use self::links::{Links, Trouble};
-pub use self::probes::{outcome, values_of};
-use super::broker::SimBroker;
+pub use self::probes::outcome;
+pub use super::links::Trouble;
+use super::links::{Links, Listener};
+use super::platform::{BROKER_PORT, CONTROLLER_PORT, SimPlatform, host_of};
 use super::scheduler::{Pace, Scheduler};
 use super::{DEFAULTS, START, Sim};
-use crate::broker::cluster::{Joining, leave_cluster, take_part};
-use crate::broker::{RecoveryError, start_housekeeping};
+use crate::broker::RecoveryError;
+use crate::broker::cluster::leave_cluster;
 use crate::config::Config;
-use crate::events::Events;
-use crate::protocol::messages::broker_registration::BrokerEndpoint;
-use crate::storage::{Disk, MemoryFileSystem};
+use crate::storage::MemoryFileSystem;
 
 /// The controller's node id.
 pub const CONTROLLER: i32 = 0;
@@ -58,9 +55,9 @@ impl Cluster {
         let links = Links::new(scheduler.clone(), rng.fork());
         let controller = ScriptedController::new(scheduler.clone(), settings);
         let served = controller.clone();
-        links.listen(CONTROLLER, scheduler.clone(), move |frame| {
-            served.clone().serve(frame)
-        });
+        let listener = Listener::new(scheduler.clone(), move |_, it| served.clone().serve(it));
+        links.listen((CONTROLLER, CONTROLLER_PORT), listener);
+        links.record_requests();
         Self {
             scheduler,
             links,
@@ -80,7 +77,7 @@ impl Cluster {
     ) -> Result<Sim, RecoveryError> {
         let (node_id, voter) = (
             id.to_string(),
-            format!("{CONTROLLER}@{}", links::address(CONTROLLER)),
+            format!("{CONTROLLER}@{}:{CONTROLLER_PORT}", host_of(CONTROLLER)),
         );
         let of_member = [
             ("node.id", &*node_id),
@@ -93,61 +90,24 @@ impl Cluster {
             ("klamm.journal.bytes", "65536"),
         ];
         let config = Config::from_pairs(&[&DEFAULTS[..], &of_member, &self.settings].concat());
-        let config = Arc::new(config.unwrap());
-        let settings = config.cluster.clone().expect("it is a member");
-        let endpoint = BrokerEndpoint {
-            name: settings.inter_broker_listener.clone(),
-            host: links::host(id).into(),
-            port: links::PORT,
-            security_protocol: 0,
-        };
-        let (process, network) = (self.scheduler.new_process(), self.links.network_of(id));
-        let (scheduler, mut rng) = (process.clone(), self.rng.fork());
-        let started = process.spawn(async move {
-            let disk = Disk::new(file_system.clone(), 4);
-            let joining = Joining::start(
-                config.clone(),
-                settings,
-                crate::storage::Store::open(disk, &config, rng.fork())?,
-                network,
-                rng.fork(),
-            )
-            .await?;
-            let joined = joining.register(vec![endpoint], Events::default()).await?;
-            let broker = SimBroker::start(
-                joined.environment,
-                joined.machines,
-                Some(joined.member),
-                scheduler.clone(),
-                file_system.clone(),
-            );
-            take_part(&broker, joined.fetcher).await?;
-            start_housekeeping(&broker);
-            Ok(Sim {
-                config,
-                rng,
-                file_system,
-                scheduler,
-                broker,
-            })
-        });
+        let process = self.scheduler.new_process(id);
+        let mut platform = SimPlatform::new(process.clone(), file_system);
+        platform.dial = self.links.dial_from(id);
+        let started = process.spawn(Sim::on(platform, config.unwrap().into(), self.rng.fork()));
         process.wait(started).inspect_err(|_| process.kill())
     }
 
     pub fn start(&mut self, id: i32) {
         let sim = self.join(id, self.disks[&id].clone()).unwrap();
-        let broker = sim.broker.clone();
-        (self.links).listen(id, sim.scheduler.clone(), move |frame| {
-            broker.clone().serve(frame)
-        });
+        let listener = Listener::of_node(sim.scheduler.clone(), &sim.broker);
+        self.links.listen((id, BROKER_PORT), listener);
         self.running.insert(id, sim);
     }
 
-    /// As `kill -9`. The controller fences it only if it is to `notice_failures`.
+    /// As `kill -9`, but the controller fences it only when the test says so.
     pub fn kill(&mut self, id: i32) {
         self.links.stop_listening(id);
         self.running.remove(&id);
-        self.controller.disconnect(id);
     }
 
     /// As `kill`, and only what was synced is sure to survive.
@@ -166,6 +126,14 @@ impl Cluster {
         self.kill(id);
     }
 
+    /// Cuts every link from and to the other brokers. It can still call the controller.
+    pub fn isolate(&self, id: i32) {
+        for other in BROKERS {
+            self.links.cut(id, other);
+            self.links.cut(other, id);
+        }
+    }
+
     /// For a broker that was killed.
     pub fn fence_and_start(&mut self, id: i32) {
         self.controller.fence(id);
@@ -178,10 +146,6 @@ impl Cluster {
             work_max_ms: max_ms,
             ..Pace::default()
         });
-    }
-
-    pub fn running(&self) -> Vec<i32> {
-        self.running.keys().copied().collect()
     }
 
     pub fn advance(&self, duration_ms: i64) {

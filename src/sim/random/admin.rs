@@ -44,7 +44,7 @@ fn definition(topic: &Topic) -> CreatableTopic {
     CreatableTopic {
         name: topic.name().into(),
         num_partitions: PLACES.iter().filter(|it| it.0 == *topic).count() as i32,
-        replication_factor: 1,
+        replication_factor: -1,
         configs: settings.into_iter().map(setting).collect(),
         ..Default::default()
     }
@@ -73,22 +73,34 @@ async fn create(world: &Rc<World>, topics: &[Topic], unborn_at: Turn) {
         allow_auto_topic_creation: false,
         ..Default::default()
     };
-    let response = loop {
-        if let Some(response) = world
-            .insist(12, &request, world.flight(), |it| it.error_code)
-            .await
-        {
-            break response;
+    let ids = loop {
+        let response = world.insist(12, &request, world.flight(), |it| it.error_code);
+        let Some(response) = response.await else {
+            continue;
+        };
+        let found = response
+            .topics
+            .iter()
+            .filter(|it| !it.error_code.is_error());
+        let new_id = |topic: &Topic| {
+            let found = found
+                .clone()
+                .find(|it| it.name.as_deref() == Some(topic.name()))?;
+            Some(found.topic_id).filter(|it| !world.history.borrow().unborn_at.contains_key(it))
+        };
+        if let Some(ids) = topics.iter().map(new_id).collect::<Option<Vec<_>>>() {
+            break ids;
         }
+        // In a cluster, the broker that was asked may have yet to hear of them.
+        assert!(
+            !world.is_lone(),
+            "a new topic is missing, or a deleted one is back"
+        );
+        world.sleep(1..5).await;
     };
     let mut history = world.history.borrow_mut();
-    for topic in topics {
-        let mut found = response.topics.iter();
-        let found =
-            found.find(|it| it.name.as_deref() == Some(topic.name()) && !it.error_code.is_error());
-        let id = found.expect("a topic that was created exists").topic_id;
-        let is_new = history.unborn_at.insert(id, unborn_at).is_none();
-        assert!(is_new, "a deleted topic is back");
+    for (topic, id) in topics.iter().zip(ids) {
+        history.unborn_at.insert(id, unborn_at);
         history.live.insert(*topic, id);
     }
 }

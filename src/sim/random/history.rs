@@ -107,6 +107,8 @@ pub struct Reading {
     pub last_stable: i64,
     pub high_watermark: i64,
     pub records: Vec<Sighting>,
+    /// If not, it may come from a follower, or from a leader that is new or has been replaced.
+    pub is_current: bool,
 }
 
 #[derive(Debug)]
@@ -152,6 +154,8 @@ pub struct Lookup {
     /// It was to be refused while a transaction held the register.
     pub is_stable: bool,
     pub update: Option<usize>,
+    /// If not, it may come from a node that has yet to hear of later updates.
+    pub is_current: bool,
 }
 
 #[derive(Default)]
@@ -171,6 +175,8 @@ pub struct History {
     pub trims: Vec<Trim>,
     pub updates: Vec<Update>,
     pub lookups: Vec<Lookup>,
+    /// When a marker was served that its coordinator had given up on, or had sent again.
+    pub stray_markers: Vec<(Producer, Turn)>,
 }
 
 impl History {

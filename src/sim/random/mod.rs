@@ -1,16 +1,24 @@
-//! Random runs of a whole broker under faults. A seed decides everything, and so reproduces a run.
+//! Random runs of a broker or a cluster under faults. A seed decides everything, and so reproduces
+//! a run.
 //!
-//! Clients (`admin`, `producer`, `transactions`, `registers`, `reader`) talk to the broker over a
-//! bad `network` and keep a `history`, which the `model` judges. `story` has the course of a run.
+//! Clients (`admin`, `producer`, `transactions`, `registers`, `reader`) talk to the brokers over a
+//! bad `network` and keep a `history`, which the `model` judges. The `invariants` are checked after
+//! every step. `story` has the course of a run.
 
 mod admin;
-mod faults;
+mod cluster_faults;
+mod coverage;
 mod history;
+mod invariants;
+mod lone_faults;
 mod model;
 mod network;
 mod producer;
 mod reader;
 mod registers;
+mod routing;
+mod settings;
+mod settling;
 mod story;
 mod transactions;
 mod world;
@@ -25,44 +33,75 @@ use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::layer::{Context, SubscriberExt};
 
 use self::world::{Trace, World};
+use crate::config::Config;
+use crate::events::thread_node;
 
 /// One seed, whose trace is then printed, or a range such as `0..100000`.
 const SEEDS_VARIABLE: &str = "KLAMM_SIM_SEEDS";
-const QUICK_SEEDS: Range<u64> = 0..80;
 const FAILURES_SHOWN_MAX: usize = 20;
+/// So many runs of clusters must reach every fault, and each of `RARE_PATHS`.
+const COVERING_SEED_COUNT: u64 = 1000;
+const RARE_PATHS: [&str; 30] = [
+    "RequestLost",
+    "RequestLate",
+    "RequestRepeated",
+    "Abandoned",
+    "ReplyLost",
+    "ReplyLate",
+    "Halt",
+    "FailedWrite",
+    "FailedSync",
+    "FullDisk",
+    "NoDescriptors",
+    "FetchSnapshot",
+    "RaftSnapshot",
+    "RaftTransfer",
+    "eligible leader elected",
+    "last known leader elected",
+    "cluster.fenced",
+    "log.compacted",
+    "log.restarted",
+    "log.stray",
+    "log.truncated",
+    "partition.offline",
+    "partition.shortage",
+    "produce.duplicate",
+    "quorum.leader_gone",
+    "quorum.resigned",
+    "quorum.voters",
+    "replica.removed",
+    "txn.markers_fenced",
+    "txn.refused",
+];
+
+type Nodes = fn(&mut fastrand::Rng) -> Vec<Config>;
 
 /// A broken promise is a panic, like a broken invariant of the broker's own.
-fn passes(seed: u64, trace: Option<Trace>) -> bool {
+fn passes(nodes: Nodes, seed: u64, trace: Option<Trace>) -> bool {
     let mut rng = fastrand::Rng::with_seed(seed);
-    let world = World::new(faults::settings(&mut rng), rng, trace);
+    let world = World::new(nodes(&mut rng), rng, trace);
     let outcome = catch_unwind(AssertUnwindSafe(|| world.run(story::tell(world.clone()))));
-    world.scheduler.clear();
+    world.end();
     outcome.is_ok()
 }
 
-/// Puts the broker's log into the trace.
-struct BrokerLog(Trace);
+/// Puts the nodes' log into the trace.
+struct NodeLog(Trace);
 
-impl<S: tracing::Subscriber> Layer<S> for BrokerLog {
+impl<S: tracing::Subscriber> Layer<S> for NodeLog {
     fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
-        event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
-            if field.name() == "message" {
-                let _ = writeln!(self.0.lock(), "\t{} {value:?}", event.metadata().level());
-            }
-        });
+        let (mut actor, level) = (String::new(), event.metadata().level());
+        let mut message = String::new();
+        event.record(
+            &mut |field: &Field, value: &dyn fmt::Debug| match field.name() {
+                "actor" => actor = format!("{value:?}").replace('"', ""),
+                "message" => message = format!("{value:?}"),
+                _ => {}
+            },
+        );
+        let node = thread_node().unwrap_or(-1);
+        let _ = writeln!(self.0.lock(), "\t{level} node {node} {actor}: {message}");
     }
-}
-
-type Run = fn(u64, Option<Trace>) -> bool;
-
-fn passes_aloud(passes: Run, seed: u64) -> bool {
-    let trace = Trace::default();
-    let log = BrokerLog(trace.clone()).with_filter(LevelFilter::INFO);
-    let subscriber = tracing_subscriber::registry().with(log);
-    let passed =
-        tracing::subscriber::with_default(subscriber, || passes(seed, Some(trace.clone())));
-    println!("{}", trace.lock());
-    passed
 }
 
 fn chosen_seeds(quick: Range<u64>) -> Range<u64> {
@@ -79,19 +118,20 @@ fn chosen_seeds(quick: Range<u64>) -> Range<u64> {
     })
 }
 
-pub(super) fn check_seeds(quick: Range<u64>, passes: Run) {
-    let seeds = chosen_seeds(quick);
+fn check_seeds(nodes: Nodes, seeds: Range<u64>) {
+    let trace = (seeds.end - seeds.start == 1).then(Trace::default);
+    let layers = coverage::LogEvents.and_then(trace.clone().map(NodeLog));
+    let subscriber = tracing_subscriber::registry().with(layers.with_filter(LevelFilter::INFO));
+    let _guard = tracing::subscriber::set_default(subscriber);
     let fails = |seed: &u64| {
-        let passed = match seeds.end - seeds.start {
-            1 => passes_aloud(passes, *seed),
-            _ => passes(*seed, None),
-        };
+        let passed = passes(nodes, *seed, trace.clone());
         if !passed {
             eprintln!("seed {seed} failed; {SEEDS_VARIABLE}={seed} shows its trace");
         }
         !passed
     };
     let failed = Vec::from_iter(seeds.clone().filter(fails).take(FAILURES_SHOWN_MAX));
+    trace.inspect(|it| println!("{}", it.lock()));
     assert!(
         failed.is_empty(),
         "of the seeds {seeds:?}, the first to fail are {failed:?}"
@@ -99,20 +139,38 @@ pub(super) fn check_seeds(quick: Range<u64>, passes: Run) {
 }
 
 #[test]
-fn no_promise_is_broken() {
-    check_seeds(QUICK_SEEDS, passes);
+fn a_lone_broker_breaks_no_promise() {
+    check_seeds(settings::of_lone_broker, chosen_seeds(0..80));
+}
+
+#[test]
+fn a_cluster_breaks_no_promise() {
+    let seeds = chosen_seeds(0..12);
+    check_seeds(settings::of_cluster, seeds.clone());
+    let counts = coverage::take();
+    counts
+        .iter()
+        .for_each(|(name, count)| println!("{count:>10} {name}"));
+    if seeds.end - seeds.start >= COVERING_SEED_COUNT {
+        let faults = cluster_faults::FAULTS.map(|it| format!("{it:?}"));
+        let wanted = faults.iter().map(String::as_str).chain(RARE_PATHS);
+        let missed = Vec::from_iter(wanted.filter(|it| !counts.contains_key(*it)));
+        assert!(missed.is_empty(), "no run has reached {missed:?}");
+    }
 }
 
 #[test]
 fn a_seed_reproduces_its_run() {
-    let trace_of = |seed| {
-        let trace = Trace::default();
-        passes(seed, Some(trace.clone()));
-        std::mem::take(&mut *trace.lock())
-    };
-    let traces = Vec::from_iter((0..4).map(trace_of));
-    for (seed, trace) in (0..).zip(&traces) {
-        assert!(*trace == trace_of(seed), "two runs of seed {seed} differ");
+    for nodes in [settings::of_lone_broker as Nodes, settings::of_cluster] {
+        let trace_of = |seed| {
+            let trace = Trace::default();
+            passes(nodes, seed, Some(trace.clone()));
+            std::mem::take(&mut *trace.lock())
+        };
+        let traces = Vec::from_iter((0..2).map(trace_of));
+        for (seed, trace) in (0..).zip(&traces) {
+            assert!(*trace == trace_of(seed), "two runs of seed {seed} differ");
+        }
+        assert!(traces[0] != traces[1]);
     }
-    assert!(traces[0] != traces[1]);
 }

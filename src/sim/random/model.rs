@@ -134,7 +134,7 @@ impl Model<'_> {
         Ok(())
     }
 
-    /// V1's anomaly, first part: an earlier EndTxn of the same producer and epoch was still about.
+    /// V1's anomaly, first part: an earlier EndTxn or marker of the same producer and epoch was still about.
     fn may_be_ended_by_a_late_request(&self, id: TransactionId) -> bool {
         let (this, earlier) = (
             &self.history.transactions[id],
@@ -142,8 +142,12 @@ impl Model<'_> {
         );
         let mut earlier = earlier.iter().filter(|it| it.producer == this.producer);
         let is_late = |end: &Span| end.ended.get() > this.began;
+        let mut markers = self.history.stray_markers.iter();
         this.protocol == TxnProtocol::V1
-            && earlier.any(|it| it.end_request.as_ref().is_some_and(is_late))
+            && earlier.any(|it| {
+                it.end_request.as_ref().is_some_and(is_late)
+                    || markers.any(|it| it.0 == this.producer && it.1 > this.began)
+            })
     }
 
     /// V1's anomaly, second part: a write was still about when its transaction ended, and may
@@ -180,7 +184,7 @@ impl Model<'_> {
         let ends = (acks.map(|it| it.offset + 1)).chain(earlier.map(|it| it.high_watermark));
         let known_end = ends.max().unwrap_or(0);
         require!(
-            reading.high_watermark >= known_end,
+            reading.high_watermark >= known_end || !reading.is_current,
             "the log had reached {known_end}, but has shrunk: {reading:?}"
         );
         let limit = match reading.isolation {
@@ -195,7 +199,8 @@ impl Model<'_> {
         );
         let mut trims = history.trims.iter().filter(|it| it.log == log);
         require!(
-            trims.all(|it| it.acked >= began || it.offset <= reading.log_start),
+            trims.all(|it| it.acked >= began || it.offset <= reading.log_start)
+                || !reading.is_current,
             "deleted records are back: {reading:?}"
         );
         Ok(())
@@ -315,7 +320,7 @@ impl Model<'_> {
         }
         for (index, update) in updates.iter().enumerate() {
             let is_newer = update.register == lookup.register && update.span.began > settled;
-            if !is_newer || update.acked >= lookup.began {
+            if !is_newer || update.acked >= lookup.began || !lookup.is_current {
                 continue;
             }
             let Some(id) = update.transaction else {

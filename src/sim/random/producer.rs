@@ -63,8 +63,10 @@ pub async fn produce_idempotently(world: Rc<World>) {
 }
 
 pub async fn init(world: &Rc<World>, request: &InitProducerIdRequest) -> Option<Producer> {
-    let response = world.insist(5, request, world.flight(), |it| it.error_code);
-    (response.await).map(|it| Producer::new(it.producer_id, it.producer_epoch))
+    let response = (world.insist(5, request, world.flight(), |it| it.error_code)).await?;
+    let owner = request.transactional_id.clone();
+    (world.invariants.borrow_mut()).check_producer_id(response.producer_id, owner);
+    Some(Producer::new(response.producer_id, response.producer_epoch))
 }
 
 /// One or two partitions. Waits until the topics have been created.
@@ -98,10 +100,11 @@ impl Sender {
             request: ProduceRequest {
                 transactional_id: within.map(|it| it.name.clone()),
                 acks,
+                timeout_ms: world.pick(&[20, 1000, 1000]),
                 ..Default::default()
             },
             parts: Vec::new(),
-            is_promised: acks == -1 || within.is_some() || is_process_mode,
+            is_promised: acks == -1 || within.is_some() || is_process_mode && world.is_lone(),
             flight: world.flight(),
         };
         for &place in places {
@@ -150,7 +153,9 @@ impl Sender {
             self.producer
         ));
         *sequence += ids.len() as i32;
-        write.parts.push((history.log_at(place), ids));
+        // A broker that has yet to hear of this life of the topic would write to the last.
+        let log = history.log_at(place).filter(|it| world.all_know(it.1));
+        write.parts.push((log, ids));
         write.request.topic_data.push(TopicProduceData {
             name: place.0.name().into(),
             partition_data: vec![PartitionProduceData {

@@ -98,7 +98,7 @@ async fn fetch(
     let mut request = fetch_request(&[((topic.name(), index), position)], isolation);
     request.topics[0].topic_id = topic_id;
     (request.max_bytes, request.max_wait_ms) = (max_bytes, max_wait_ms);
-    let began = world.turn();
+    let (began, is_current) = (world.turn(), world.are_replies_current());
     let response = world.call(13, &request, world.flight()).await?;
     let data = &response.responses[0].partitions[0];
     if data.error_code.is_error() {
@@ -109,13 +109,14 @@ async fn fetch(
         log,
         began,
         ended: world.turn(),
-        time: world.scheduler.now(),
+        time: world.latest_time(),
         isolation,
         offsets: position..next,
         log_start: data.log_start_offset.0,
         last_stable: data.last_stable_offset.0,
         high_watermark: data.high_watermark.0,
         records,
+        is_current,
     });
     Some(Ok(next))
 }

@@ -11,7 +11,7 @@ use crate::protocol::messages::describe_configs::*;
 use crate::protocol::messages::incremental_alter_configs::*;
 use crate::protocol::messages::offset_commit::*;
 use crate::protocol::messages::offset_fetch::*;
-use crate::types::{ErrorCode, Offset};
+use crate::types::Offset;
 
 pub const GROUP: &str = "group";
 const SETTING: &str = "segment.ms";
@@ -61,6 +61,7 @@ fn note_lookup(
         ended: world.turn(),
         is_stable,
         update,
+        is_current: world.are_replies_current(),
     });
 }
 
@@ -114,6 +115,10 @@ pub async fn look_up_offsets(world: &Rc<World>, require_stable: bool) -> Option<
 
 pub async fn change_setting(world: &Rc<World>) -> Option<()> {
     let (update, flight) = begin_update(world, Register::Setting, None);
+    if !world.is_lone() {
+        // A broker that has given up on it may have passed it on, at any time.
+        world.history.borrow_mut().updates[update].span.ended = Rc::new(NEVER.into());
+    }
     let request = IncrementalAlterConfigsRequest {
         resources: vec![AlterConfigsResource {
             resource_type: Resource::TOPIC,
@@ -147,7 +152,10 @@ pub async fn look_up_setting(world: &Rc<World>) -> Option<()> {
         .await?
         .results
         .remove(0);
-    assert_eq!(result.error_code, ErrorCode::NONE, "a topic is gone");
+    if result.error_code.is_error() {
+        assert!(!world.are_replies_current(), "a topic is gone");
+        return None;
+    }
     let own = (result.configs.iter()).find(|it| it.config_source == SET_ON_THE_TOPIC);
     let value = own.and_then(|it| it.value.as_ref()?.parse::<usize>().ok());
     note_lookup(

@@ -4,43 +4,42 @@ use std::rc::Rc;
 
 use futures_util::future::join_all;
 
+use super::cluster_faults::Nemesis;
 use super::history::PLACES;
+use super::settling::{any_problem, await_settled};
 use super::world::World;
-use super::{admin, faults, model, producer, reader, registers, transactions};
+use super::{admin, lone_faults, model, producer, reader, registers, transactions};
 use crate::broker::Broker;
 use crate::config::Durability;
-use crate::coordinator::group::DescribeClassicGroup;
-use crate::coordinator::transaction::DescribeTransaction;
 use crate::partition::DescribePartition;
-use crate::protocol::messages::list_transactions::ListTransactionsRequest;
 use crate::sim::scheduler::Pace;
-use crate::types::{ErrorCode, code_of};
-
-/// Longer than any transaction's timeout, any stray request's delay and any retry in the broker.
-const SETTLING_MAX_MS: i64 = 3000;
-const SETTLING_STEP_MS: i64 = 50;
 
 pub async fn tell(world: Rc<World>) {
-    work_under_faults(&world).await;
+    let nemesis = (!world.is_lone()).then(|| Nemesis::start(&world));
+    work_under_faults(&world, nemesis.as_ref()).await;
     audit(&world).await;
 
     // Every part of the broker serves again, and what it then holds survives one more restart.
     admin::create_again(&world).await;
+    await_settled(&world, async || any_problem(&world).await).await;
     let committed = transactions::commit_everywhere(&world, "first").await;
     committed.expect("a transaction commits once the faults have stopped");
     if world.chance(50) {
-        faults::restart(&world).await;
+        match nemesis {
+            Some(nemesis) => nemesis.restart_all().await,
+            None => lone_faults::restart(&world).await,
+        }
         audit(&world).await;
     }
     if let Err(complaint) = model::judge(&world.history.borrow()) {
         panic!("{complaint}");
     }
-    if world.config.durability == Durability::Process {
+    if world.is_lone() && world.config.durability == Durability::Process {
         check_start_after_power_cut(&world).await;
     }
 }
 
-async fn work_under_faults(world: &Rc<World>) {
+async fn work_under_faults(world: &Rc<World>, nemesis: Option<&Rc<Nemesis>>) {
     let pace = Pace {
         work_max_ms: world.pick(&[1, 3, 10]),
         stall_percent: world.pick(&[0, 1, 3]),
@@ -51,7 +50,10 @@ async fn work_under_faults(world: &Rc<World>) {
         "{:?} {pace:?}, mishaps {mishap_percent}%",
         world.config.given
     ));
-    world.scheduler.set_pace(pace);
+    world
+        .hosts
+        .iter()
+        .for_each(|it| it.scheduler.set_pace(pace));
     world.mishap_percent.set(Some(mishap_percent));
 
     let (scheduler, shared) = (&world.scheduler, || world.clone());
@@ -70,23 +72,22 @@ async fn work_under_faults(world: &Rc<World>) {
             true,
         )));
     }
-    faults::cause_faults(shared()).await;
+    match nemesis {
+        Some(nemesis) => nemesis.cause_faults().await,
+        None => lone_faults::cause_faults(shared()).await,
+    }
 
     world.note(format_args!("the faults stop"));
     world.is_busy.set(false);
     world.mishap_percent.set(Some(0));
     join_all(clients).await;
     world.mishap_percent.set(None);
-    world.scheduler.set_pace(Pace::default());
+    (world.hosts.iter()).for_each(|it| it.scheduler.set_pace(Pace::default()));
 }
 
 /// Waits for every transaction to end, then reads all that the broker holds.
 async fn audit(world: &Rc<World>) {
-    let deadline = world.scheduler.now() + SETTLING_MAX_MS;
-    while let Some(unsettled) = unsettled(world).await {
-        assert!(world.scheduler.now() < deadline, "{unsettled} for good");
-        world.sleep(SETTLING_STEP_MS..=SETTLING_STEP_MS).await;
-    }
+    await_settled(world, async || any_problem(world).await).await;
     for place in PLACES {
         reader::scan(world, place).await;
     }
@@ -95,64 +96,17 @@ async fn audit(world: &Rc<World>) {
     registers::look_up_setting(world).await.expect("a reply");
 }
 
-async fn unsettled(world: &Rc<World>) -> Option<String> {
-    if world.stray_requests.get() > 0 {
-        return Some("a request is unanswered".into());
-    }
-    if let Some(part) = recovering(world).await {
-        return Some(format!("{part} does not serve"));
-    }
-    let request = ListTransactionsRequest {
-        state_filters: ["Ongoing", "PrepareCommit", "PrepareAbort"]
-            .map(Into::into)
-            .into(),
-        ..Default::default()
-    };
-    let response = world
-        .call(1, &request, world.flight())
-        .await
-        .expect("a reply");
-    let open = response.transaction_states.first();
-    open.map(|it| format!("{} is {}", it.transactional_id, it.transaction_state))
-}
-
-/// A partition or a coordinator that a shortage has kept from starting, and that is yet to try again.
-async fn recovering(world: &World) -> Option<String> {
-    let broker = world.broker.borrow().clone().expect("it is running");
-    for topic in broker.metadata().topics() {
-        for id in (0..).map_while(|index| topic.partition_id(index)) {
-            if broker.ask_partition(id, DescribePartition).await.is_err() {
-                return Some(format!("{}-{}", topic.name, id.index));
-            }
-        }
-    }
-    let codes = [
-        code_of(
-            &broker
-                .ask_group_coordinator(DescribeClassicGroup("any".into()))
-                .await,
-        ),
-        code_of(
-            &broker
-                .ask_txn_coordinator(DescribeTransaction("first".into()))
-                .await,
-        ),
-        code_of(
-            &broker
-                .ask_txn_coordinator(DescribeTransaction("second".into()))
-                .await,
-        ),
-    ];
-    (codes.contains(&ErrorCode::COORDINATOR_NOT_AVAILABLE)).then(|| "a coordinator".into())
-}
-
 /// In `process` mode a power cut may lose any record, but every partition must open again.
 async fn check_start_after_power_cut(world: &World) {
-    world.cut_power();
-    if let Err(problem) = world.start_broker() {
-        panic!("the broker does not start after a power cut: {problem}");
-    }
-    let broker = world.broker.borrow().clone().expect("it has started");
+    let host = &world.hosts[0];
+    world.cut_power(host);
+    let has_started = world.start(host).await;
+    assert!(
+        has_started,
+        "no start after a power cut: {:?}",
+        host.failure
+    );
+    let broker = host.broker().expect("it has started");
     for topic in broker.metadata().topics() {
         for id in (0..).map_while(|index| topic.partition_id(index)) {
             let described = broker.ask_partition(id, DescribePartition).await;

@@ -62,7 +62,7 @@ impl<'a> Session<'a> {
         timeout_ms: i32,
     ) -> Option<Self> {
         let mut request = init_request(Some(name), claim);
-        request.transaction_timeout_ms = timeout_ms;
+        request.transaction_timeout_ms = timeout_ms * world.time_scale() as i32;
         Some(Self {
             world,
             name: name.into(),

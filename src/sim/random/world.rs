@@ -1,4 +1,4 @@
-//! One run's machine: the scheduler, the disk, and the broker while it lives.
+//! One run's machines, and the scheduler on which they and the clients take turns.
 
 use std::cell::{Cell, RefCell};
 use std::fmt::{self, Write};
@@ -8,105 +8,186 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::coverage;
 use super::history::{History, NEVER, Turn};
-use crate::broker::{RecoveryError, recover, start_housekeeping};
+use super::invariants::Invariants;
+use crate::broker::Broker;
 use crate::config::Config;
-use crate::events::Events;
-use crate::sim::START;
-use crate::sim::broker::SimBroker;
+use crate::sim::host::Host;
+use crate::sim::links::Links;
 use crate::sim::scheduler::Scheduler;
-use crate::storage::{Disk, MemoryFileSystem};
+use crate::sim::{START, SimBroker};
+use crate::storage::DiskFault;
+use crate::types::{Timestamp, TopicId};
 
 /// Bounds on a run, in virtual time and in steps, far beyond what one takes.
 const RUN_MAX_MS: i64 = 60_000;
-const RUN_MAX_TURNS: Turn = 2_000_000;
+const RUN_MAX_TURNS: Turn = 4_000_000;
+/// Elections and timeouts take hundreds of milliseconds, so all in a cluster is this much slower.
+const CLUSTER_TIME_SCALE: i64 = 10;
 
-/// A line for each request, reply, fault and change to the disk.
+/// A line for each request, reply, fault and change to a disk.
 pub type Trace = Arc<Mutex<String>>;
 
 pub struct World {
     pub scheduler: Rc<Scheduler>,
+    /// That of one node. The nodes differ only in who they are.
     pub config: Arc<Config>,
     pub rng: RefCell<fastrand::Rng>,
-    pub file_system: RefCell<Arc<MemoryFileSystem>>,
-    pub broker: RefCell<Option<SimBroker>>,
+    pub hosts: Vec<Rc<Host>>,
+    pub links: Rc<Links>,
     pub history: RefCell<History>,
-    /// The share of requests that the network mistreats. `None` also makes it instant.
+    pub invariants: RefCell<Invariants>,
+    /// The share of requests that the network mistreats. `None` also makes it instant for clients.
     pub mishap_percent: Cell<Option<u8>>,
-    /// Copies of requests that nobody waits for, and that are still to be served.
-    pub stray_requests: Cell<usize>,
+    /// Clients' requests, and stray copies of them, that are still to be answered.
+    pub open_requests: Cell<usize>,
     /// Until this is cleared, clients go on to new work.
     pub is_busy: Cell<bool>,
-    pub crashes_at: Cell<Turn>,
+    /// With the node's id.
+    pub crash_at: Cell<(Turn, i32)>,
+    latest_time: Cell<Timestamp>,
     trace: Option<Trace>,
 }
 
 impl World {
-    pub fn new(config: Config, mut rng: fastrand::Rng, trace: Option<Trace>) -> Rc<Self> {
-        let file_system = MemoryFileSystem::new();
-        file_system.trace_into(trace.clone());
-        Rc::new(Self {
-            scheduler: Scheduler::new(START, rng.fork()),
-            config: config.into(),
+    pub fn new(configs: Vec<Config>, mut rng: fastrand::Rng, trace: Option<Trace>) -> Rc<Self> {
+        let scheduler = Scheduler::new(START, rng.fork());
+        let links = Links::new(scheduler.clone(), rng.fork());
+        let world = Rc::new(Self {
+            config: configs[0].clone().into(),
+            hosts: Vec::from_iter(
+                configs
+                    .into_iter()
+                    .map(|it| Host::new(it, &scheduler, &links)),
+            ),
+            scheduler,
+            links,
             rng: rng.into(),
-            file_system: file_system.into(),
-            broker: RefCell::default(),
             history: RefCell::default(),
+            invariants: RefCell::default(),
             mishap_percent: Cell::new(None),
-            stray_requests: Cell::new(0),
+            open_requests: Cell::new(0),
             is_busy: Cell::new(true),
-            crashes_at: Cell::new(NEVER),
+            crash_at: Cell::new((NEVER, 0)),
+            latest_time: Cell::new(START),
             trace,
-        })
+        });
+        let weak = Rc::downgrade(&world);
+        world.links.mishaps.replace(Some(weak.clone()));
+        for host in &world.hosts {
+            host.disk.borrow().trace_into(world.trace.clone());
+            let weak = weak.clone();
+            host.watcher.replace(Some(Rc::new(move |broker, partition| {
+                let world = weak.upgrade().expect("it outlives its tasks");
+                let history = world.history.borrow();
+                (world.invariants.borrow_mut()).check_replica(broker, partition, &history);
+            })));
+        }
+        world
     }
 
     /// Runs until `story` ends.
     pub fn run<T: 'static>(&self, story: impl Future<Output = T> + 'static) -> T {
         let mut ending = self.scheduler.spawn_outside(story);
+        let limit = START + RUN_MAX_MS * self.time_scale();
         loop {
             if let Ok(output) = ending.try_recv() {
                 return output;
             }
-            let moved = self.scheduler.step() || self.scheduler.fire_next_timer(START + RUN_MAX_MS);
-            assert!(moved, "a client waits for ever");
+            if !self.scheduler.step() {
+                assert!(
+                    self.scheduler.fire_next_timer(limit),
+                    "a client waits for ever"
+                );
+                continue;
+            }
             assert!(self.turn() < RUN_MAX_TURNS, "the run never comes to rest");
-            if self.turn() >= self.crashes_at.get() || self.file_system.borrow().is_halted() {
-                self.kill_broker();
+            let (crash_turn, crashing_id) = self.crash_at.get();
+            for host in &self.hosts {
+                if let Some(controller) = host.controller() {
+                    self.invariants.borrow_mut().check_controller(&controller);
+                }
+                if self.turn() >= crash_turn && host.id == crashing_id
+                    || host.disk.borrow().is_halted()
+                {
+                    self.kill(host);
+                }
             }
         }
     }
 
-    pub fn start_broker(&self) -> Result<(), RecoveryError> {
-        self.note(format_args!("start"));
-        let file_system = self.file_system.borrow().clone();
-        let disk = Disk::new(file_system.clone(), self.pick(&[2, 8, 100]));
-        let (config, now) = (self.config.clone(), self.scheduler.now());
-        let (environment, machines) = recover(config, disk, Events::default(), self.fork(), now)?;
-        let broker = SimBroker::start(
-            environment,
-            machines,
-            None,
-            self.scheduler.clone(),
-            file_system,
-        );
-        start_housekeeping(&broker);
-        self.broker.replace(Some(broker));
-        Ok(())
+    /// Nodes and tasks hold each other, so nothing is freed without this.
+    pub fn end(&self) {
+        self.hosts.iter().for_each(|it| it.kill());
+        self.scheduler.clear();
     }
 
-    pub fn kill_broker(&self) {
-        self.crashes_at.set(NEVER);
-        if self.broker.take().is_some() {
-            self.note(format_args!("crash"));
-            self.scheduler.kill();
+    pub fn is_lone(&self) -> bool {
+        self.config.cluster.is_none()
+    }
+
+    pub fn time_scale(&self) -> i64 {
+        if self.is_lone() {
+            1
+        } else {
+            CLUSTER_TIME_SCALE
         }
     }
 
-    pub fn cut_power(&self) {
-        self.kill_broker();
-        self.note(format_args!("power cut"));
-        let survivor = self.file_system.borrow().after_power_cut(&mut self.fork());
-        self.file_system.replace(survivor);
+    /// In a cluster, only once it has settled.
+    pub fn are_replies_current(&self) -> bool {
+        self.is_lone() || self.mishap_percent.get().is_none()
+    }
+
+    /// Those that are ready.
+    pub fn brokers(&self) -> impl Iterator<Item = (&Rc<Host>, SimBroker)> {
+        self.hosts.iter().filter_map(|it| Some((it, it.broker()?)))
+    }
+
+    pub fn all_know(&self, topic: TopicId) -> bool {
+        let knows = |(_, it): (_, SimBroker)| it.metadata().topic_by_id(topic).is_some();
+        self.is_lone() || self.brokers().count() > 0 && self.brokers().all(knows)
+    }
+
+    /// The latest that any node's clock has shown. It is to be asked before a clock jumps back.
+    pub fn latest_time(&self) -> Timestamp {
+        let times = self.hosts.iter().map(|it| it.scheduler.now());
+        (self.latest_time).update(|latest| times.fold(latest, Timestamp::max));
+        self.latest_time.get()
+    }
+
+    pub fn start(&self, host: &Rc<Host>) -> impl Future<Output = bool> + use<> {
+        self.note(format_args!("node {} starts", host.id));
+        host.start()
+    }
+
+    pub async fn stop(&self, host: &Rc<Host>) {
+        self.note(format_args!("node {} stops", host.id));
+        host.stop().await;
+    }
+
+    pub fn kill(&self, host: &Host) {
+        if self.crash_at.get().1 == host.id {
+            self.crash_at.set((NEVER, host.id));
+        }
+        if host.is_running() {
+            self.note(format_args!("node {} crashes", host.id));
+            host.kill();
+        }
+    }
+
+    pub fn cut_power(&self, host: &Host) {
+        self.note(format_args!("node {} loses power", host.id));
+        host.cut_power();
+        self.kill(host);
+    }
+
+    pub fn inject(&self, host: &Host, fault: DiskFault) {
+        let name = format!("{fault:?}");
+        self.note(format_args!("node {} has {name}", host.id));
+        coverage::count(name.split(' ').next().unwrap_or_default());
+        host.disk.borrow().inject(fault, self.fork());
     }
 
     pub fn note(&self, line: fmt::Arguments<'_>) {
@@ -120,8 +201,13 @@ impl World {
         self.scheduler.turn()
     }
 
-    pub fn sleep(&self, range_ms: impl RangeBounds<i64>) -> impl Future<Output = ()> + 'static {
-        let duration_ms = self.rng.borrow_mut().i64(range_ms);
+    /// In milliseconds for a lone broker, and longer by the time scale for a cluster.
+    pub fn sleep(&self, range: impl RangeBounds<i64>) -> impl Future<Output = ()> + 'static {
+        let (scale, mut rng) = (self.time_scale(), self.rng.borrow_mut());
+        self.sleep_ms(rng.i64(range) * scale + rng.i64(0..scale))
+    }
+
+    pub fn sleep_ms(&self, duration_ms: i64) -> impl Future<Output = ()> + use<> {
         (self.scheduler).sleep_until(self.scheduler.now() + duration_ms)
     }
 
@@ -133,8 +219,8 @@ impl World {
         self.rng.borrow_mut().usize(..limit)
     }
 
-    pub fn pick<T: Copy>(&self, choices: &[T]) -> T {
-        choices[self.below(choices.len())]
+    pub fn pick<T: Clone>(&self, choices: &[T]) -> T {
+        choices[self.below(choices.len())].clone()
     }
 
     pub fn fork(&self) -> fastrand::Rng {

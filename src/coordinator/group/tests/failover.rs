@@ -42,7 +42,7 @@ fn a_new_coordinator_has_the_committed_offsets_and_those_of_an_open_transaction(
 #[test]
 fn an_offset_that_was_truncated_is_gone_when_its_coordinator_leads_again() {
     let cluster = start();
-    cluster.links.isolate(1);
+    cluster.isolate(1);
     assert_eq!(
         commit(&cluster[1], 9, &[A], 2),
         [ErrorCode::COORDINATOR_NOT_AVAILABLE]

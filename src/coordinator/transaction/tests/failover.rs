@@ -88,7 +88,7 @@ fn a_new_coordinator_sends_the_markers_of_each_prepare_state_again() {
 fn a_new_coordinator_loads_to_the_logs_end() {
     let (mut cluster, mut writer) = start(V2);
     writer.end(&cluster[1], Commit).unwrap();
-    cluster.links.isolate(1);
+    cluster.isolate(1);
     cluster.kill(1);
     let described = cluster.describe(2, STATE);
     assert!(described.high_watermark < described.log_end_offset);

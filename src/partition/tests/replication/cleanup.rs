@@ -94,7 +94,7 @@ fn retention_stays_below_the_watermark() {
         ("log.roll.ms", "1"),
     ];
     let cluster = start(&[1, 2, 3], &settings);
-    cluster.links.isolate(3);
+    cluster.isolate(3);
     for value in ["b", "c"] {
         cluster.write_to_leader(1, A, &[value]);
         cluster.advance(10);
@@ -211,7 +211,7 @@ fn a_follower_crosses_a_gap_wider_than_a_segment_can_index() {
     let mut cluster = start_compacted(&[1, 2, 3]);
     put(&cluster, 1, "first", Some("first"));
     cluster.elect(A, 1);
-    cluster.links.isolate(1);
+    cluster.isolate(1);
     // Broker 2 is given what a leader with a long life would have, since no test can write that much.
     for (offset, value) in [(1, "replaced"), (FAR, "far")] {
         cluster.advance(10);
@@ -229,7 +229,7 @@ fn a_follower_crosses_a_gap_wider_than_a_segment_can_index() {
             .run(cluster[2].broker.ask_partition(id, append))
             .unwrap();
     }
-    cluster.links.isolate(3);
+    cluster.isolate(3);
     cluster.controller.reassign(A, &[2, 3]);
     leave_behind(&cluster, 3);
     // The gap now also holds the start of a leader epoch.
@@ -281,7 +281,7 @@ fn a_follower_behind_the_leaders_log_start_starts_over_there_even_in_mid_batch()
 fn delete_records_waits_for_the_followers() {
     let cluster = start(&[1, 2, 3], &[]);
     cluster[1].produce_values(A, &["b"]);
-    cluster.links.isolate(3);
+    cluster.isolate(3);
     assert_eq!(
         delete_records(&cluster, 1, 1),
         Err(ErrorCode::REQUEST_TIMED_OUT)

@@ -31,7 +31,7 @@ fn an_acks_all_write_outlives_a_power_cut_of_every_node() {
         }
         for id in BROKERS {
             cluster.cut_power(id);
-            cluster.links.isolate(id);
+            cluster.isolate(id);
         }
         for id in BROKERS {
             cluster.fence_and_start(id);
@@ -43,7 +43,7 @@ fn an_acks_all_write_outlives_a_power_cut_of_every_node() {
 /// Broker 1 follows again, with batches in its journal that no other replica has.
 fn depose_with_a_tail(seed: u64) -> Cluster {
     let cluster = start_with_seed(seed, &BROKERS, &[]);
-    cluster.links.isolate(1);
+    cluster.isolate(1);
     cluster.write_to_leader(1, A, &["old", "old"]);
     cluster.elect(A, 2);
     cluster
@@ -52,7 +52,7 @@ fn depose_with_a_tail(seed: u64) -> Cluster {
 /// What broker 1 finds after a power cut, with no leader to correct it.
 fn log_after_power_cut(cluster: &mut Cluster) -> Vec<String> {
     cluster.cut_power(1);
-    cluster.links.isolate(1);
+    cluster.isolate(1);
     cluster.fence_and_start(1);
     cluster.log(1, A)
 }

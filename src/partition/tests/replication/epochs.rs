@@ -40,7 +40,7 @@ fn end_of_epoch(
 /// Two brokers that cannot reach each other lead in turn. Broker 2 leads last, and has committed its log.
 fn diverge_twice() -> Cluster {
     let cluster = start(&[1, 2], &[]);
-    cluster.links.isolate(1);
+    cluster.isolate(1);
     cluster.write_to_leader(1, A, &["lost in 0"]);
     cluster.elect(A, 2);
     cluster.write_to_leader(2, A, &["b", "c"]);
@@ -77,7 +77,7 @@ fn a_follower_truncates_by_leader_epoch_again_and_again_until_nothing_diverges()
 fn a_follower_never_truncates_to_its_high_watermark() {
     let mut cluster = start(&[1, 2, 3], &[]);
     cluster[1].produce_values(A, &["acknowledged"]);
-    cluster.links.isolate(3);
+    cluster.isolate(3);
     cluster.elect(A, 2);
     cluster.settle();
     assert_eq!(high_watermark(&cluster, 3), 1);
@@ -98,7 +98,7 @@ fn a_new_leader_knows_its_epochs_start_offset_before_any_write() {
     let mut cluster = start(&[1, 2], &[]);
     let end =
         |cluster: &Cluster, epoch| end_of_epoch(cluster, 2, epoch, LeaderEpoch::NONE).unwrap();
-    cluster.links.isolate(1);
+    cluster.isolate(1);
     cluster.write_to_leader(1, A, &["b"]);
     cluster.elect(A, 2);
     assert_eq!([end(&cluster, 0), end(&cluster, 1)], [(0, 1), (1, 1)]);
@@ -107,7 +107,7 @@ fn a_new_leader_knows_its_epochs_start_offset_before_any_write() {
     cluster.elect(A, 1);
     cluster.links.heal_all();
     cluster.settle();
-    cluster.links.isolate(1);
+    cluster.isolate(1);
     cluster.write_to_leader(1, A, &["lost"]);
     cluster.elect(A, 2);
     assert_eq!(
@@ -190,7 +190,7 @@ fn a_reply_from_an_earlier_leader_epoch_is_dropped() {
 #[test]
 fn a_diverging_fetch_is_not_progress() {
     let cluster = start(&[1, 2], &[]);
-    cluster.links.isolate(2);
+    cluster.isolate(2);
     cluster.elect(A, 1);
     cluster.write_to_leader(1, A, &["b", "c"]);
     let data = send_fetch(&cluster, 1, follower_fetch(&cluster, 2, 3, 0));
@@ -238,7 +238,7 @@ fn truncation_rebuilds_producer_state_and_drops_later_snapshots_aborted_ranges_a
     let written = cluster[1].produce_at(9, produce_request(Some(&"tx".into()), A, batch));
     assert_eq!(written.error_code, ErrorCode::NONE);
 
-    cluster.links.isolate(1);
+    cluster.isolate(1);
     cluster.elect(A, 1);
     cluster[1].send(2, Cluster::marker_request(A, marker(Abort)));
     cluster.advance(0);

@@ -12,7 +12,7 @@ use crate::types::{ErrorCode, Offset};
 /// Broker 2 has `a`, and is sent `b` and `c` as `spoil` leaves them. Returns its log, and how often it asked.
 fn follow_spoilt(spoil: impl Fn(&mut PartitionData) + 'static) -> (Vec<String>, usize) {
     let cluster = start(&[1, 2], &[]);
-    cluster.links.isolate(2);
+    cluster.isolate(2);
     cluster.write_to_leader(1, A, &["b", "c"]);
     cluster.advance(10);
     cluster.links.heal_all();

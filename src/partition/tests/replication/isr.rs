@@ -33,7 +33,7 @@ fn one_alter_partition_is_in_flight() {
     let cluster = start(&[1, 2, 3], &[SHORT_LAG]);
     disturb_leader(&cluster, ApiKey::AlterPartition, Trouble::HeldRequests);
     for follower in [2, 3] {
-        cluster.links.isolate(follower);
+        cluster.isolate(follower);
         cluster.write_to_leader(1, A, &["b"]);
         cluster.settle();
     }
@@ -52,7 +52,7 @@ fn the_watermark_waits_for_the_committed_isr_and_is_worked_out_again_on_the_repl
     let cluster = start(&[1, 2], &[SHORT_LAG]);
     disturb_leader(&cluster, ApiKey::AlterPartition, Trouble::HeldReplies);
     disturb_leader(&cluster, ApiKey::Fetch, Trouble::Cut);
-    cluster.links.isolate(2);
+    cluster.isolate(2);
     let mut write = cluster.begin_write(1, A, &cluster.batch(&["b"]));
     cluster.settle();
     assert_eq!((cluster.isr(A), outcome(&mut write)), (vec![1], None));
@@ -95,9 +95,9 @@ fn the_watermark_waits_for_the_proposed_isr_too() {
 fn a_follower_joins_the_isr_only_at_or_past_both_the_watermark_and_the_epochs_start() {
     for is_watermark_later in [true, false] {
         let cluster = start(&[1, 2, 3], &[]);
-        cluster.links.isolate(3);
+        cluster.isolate(3);
         if !is_watermark_later {
-            cluster.links.isolate(2);
+            cluster.isolate(2);
             cluster.write_to_leader(1, A, &["b"]);
             cluster.elect(A, 1);
         }
@@ -113,7 +113,7 @@ fn a_follower_joins_the_isr_only_at_or_past_both_the_watermark_and_the_epochs_st
         // Offset 2 is not the log's end, so this also shows that no more is asked.
         for (offset, isr) in [(1, &[1, 2][..]), (2, &[1, 2, 3])] {
             if offset == 2 {
-                cluster.links.isolate(2);
+                cluster.isolate(2);
                 cluster.write_to_leader(1, A, &["c"]);
             }
             send_fetch(&cluster, 1, follower_fetch(&cluster, 3, offset, 0));
@@ -210,7 +210,7 @@ fn a_refused_proposal_holds_the_watermark_no_longer() {
 fn an_update_with_a_lower_partition_epoch_is_ignored() {
     let cluster = start(&[1, 2], &[SHORT_LAG]);
     let controller = &cluster.controller;
-    cluster.links.isolate(2);
+    cluster.isolate(2);
     cluster.write_to_leader(1, A, &["b"]);
     disturb_leader(&cluster, ApiKey::Fetch, Trouble::Cut);
     cluster.settle();
@@ -236,7 +236,7 @@ fn an_update_with_a_lower_partition_epoch_is_ignored() {
 fn after_an_unclean_stop_a_broker_leaves_the_eligible_replicas() {
     let mut cluster = Cluster::new(&[]);
     cluster.create_topic("a", &[&[1, 2]], &[("min.insync.replicas", "2")]);
-    cluster.links.isolate(2);
+    cluster.isolate(2);
     let eligible = |it: &Cluster| Vec::from_iter(it.controller.partition(A).eligible_leaders());
     let epoch = cluster.controller.broker_epoch(2);
     cluster.stop(2);

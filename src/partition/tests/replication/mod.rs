@@ -42,7 +42,7 @@ fn sequenced(cluster: &Cluster, sequence: i32, value: &str) -> Batch {
 
 /// Takes a follower out of the ISR and keeps it from fetching. Its broker is active again afterwards.
 fn leave_behind(cluster: &Cluster, follower: i32) {
-    cluster.links.isolate(follower);
+    cluster.isolate(follower);
     cluster.controller.fence(follower);
     cluster.settle();
 }

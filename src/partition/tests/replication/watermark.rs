@@ -12,7 +12,7 @@ fn list_offsets_answers_offset_not_available_until_the_watermark_reaches_the_epo
     let cluster = start(&[1, 2], &[]);
     let time = cluster.scheduler.now();
     cluster[1].produce_values(A, &["b"]);
-    cluster.links.isolate(1);
+    cluster.isolate(1);
     cluster.elect(A, 2);
     let list = |timestamp, isolation| {
         let listed = cluster[2].list_offset(A, timestamp, isolation);
@@ -85,7 +85,7 @@ fn a_waiting_write_that_gets_6_may_or_may_not_be_kept() {
 fn a_waiting_write_whose_isr_falls_below_the_minimum_is_not_acknowledged_and_may_be_kept() {
     let cluster = Cluster::new(&[]);
     cluster.create_topic("a", &[&[1, 2]], &[("min.insync.replicas", "2")]);
-    cluster.links.isolate(2);
+    cluster.isolate(2);
     let mut write = cluster[1].send(
         9,
         produce_request(None, A, cluster.batch(&["a"]).to_bytes()),
@@ -101,7 +101,7 @@ fn a_waiting_write_whose_isr_falls_below_the_minimum_is_not_acknowledged_and_may
 #[test]
 fn a_duplicates_answer_also_waits_for_the_watermark() {
     let cluster = start(&[1, 2], &[]);
-    cluster.links.isolate(2);
+    cluster.isolate(2);
     let mut writes = [(); 2].map(|()| cluster.begin_write(1, A, &sequenced(&cluster, 0, "b")));
     cluster.settle();
     assert_eq!(writes.each_mut().map(outcome), [None; 2]);
@@ -156,7 +156,7 @@ fn errors_6_and_74_name_the_new_leader() {
 fn a_follower_serves_consumers_only_up_to_its_own_watermark() {
     let cluster = start(&[1, 2], &[]);
     cluster[1].produce_values(A, &["b"]);
-    cluster.links.isolate(2);
+    cluster.isolate(2);
     assert_eq!(cluster.log(2, A), ["a", "b"]);
     assert_eq!(cluster[2].read_from(A, 0, ReadUncommitted), ["a"]);
     // A consumer that has read `b` from the leader is not out of range.

@@ -1,5 +1,5 @@
 //! The real controller's machine, with a stand-in for its quorum. A test can do what an
-//! administrator cannot, and unless it asks for `notice_failures`, says when a broker is fenced.
+//! administrator cannot, and says when a broker is fenced.
 
 mod log;
 mod requests;
@@ -10,8 +10,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 use tokio::sync::Notify;
 
-use super::links::Links;
-use crate::controller::{AlterPartitionReassignments, BrokerDisconnected, Controller, Probed};
+use crate::controller::{AlterPartitionReassignments, Controller, Probed};
 use crate::metadata::records::*;
 use crate::metadata::{MetadataImage, PartitionRegistration, Resource, SnapshotId, feature};
 use crate::protocol::messages::alter_partition_reassignments::{
@@ -23,8 +22,6 @@ use crate::sim::scheduler::Scheduler;
 use crate::types::{ApiResult, Handle, Offset, TopicId, Uuid};
 
 pub const CLUSTER_ID: &str = "c2ltdWxhdGVkLWNsdXN0ZQ";
-/// How often timers and probes are looked at.
-const WATCH_INTERVAL_MS: i64 = 20;
 
 pub struct ScriptedController {
     scheduler: Rc<Scheduler>,
@@ -64,29 +61,6 @@ impl ScriptedController {
         })
     }
 
-    /// From now on sessions run out, probes are answered, and preferred leaders come back.
-    pub fn notice_failures(self: &Rc<Self>, links: Rc<Links>) {
-        let (controller, scheduler) = (self.clone(), self.scheduler.clone());
-        self.scheduler.spawn_outside(async move {
-            loop {
-                let probes = controller.drive(|active| {
-                    active.pass_time(scheduler.now());
-                    active.commit();
-                    std::mem::take(&mut active.probes)
-                });
-                let found = probes.into_iter().map(|it| Probed {
-                    broker_id: it.broker_id,
-                    broker_epoch: it.broker_epoch,
-                    is_gone: !links.is_listening(it.broker_id),
-                });
-                // A broker may restart before the result arrives.
-                let found = Vec::from_iter(found);
-                (scheduler.sleep_until(scheduler.now() + WATCH_INTERVAL_MS)).await;
-                found.into_iter().for_each(|it| controller.ask(it).unwrap());
-            }
-        });
-    }
-
     fn drive<T>(&self, input: impl FnOnce(&mut ActiveController) -> T) -> T {
         let mut active = self.active.borrow_mut();
         let end = active.end_offset();
@@ -122,11 +96,6 @@ impl ScriptedController {
         self.drive(|active| active.append(records));
     }
 
-    /// Another controller takes over.
-    pub fn fail_over(&self) {
-        self.drive(|active| active.activate(active.image(), Vec::new()));
-    }
-
     pub fn set_feature(&self, name: &str, level: i16) {
         self.append(&[feature_record((name, level))]);
     }
@@ -137,10 +106,6 @@ impl ScriptedController {
 
     pub fn end_transaction(&self) {
         self.append(&[Record::Foreign(Bytes::from_static(&[1, 24, 0, 0]))]);
-    }
-
-    pub(super) fn disconnect(&self, broker_id: i32) {
-        self.ask(BrokerDisconnected { broker_id }).unwrap();
     }
 
     /// As when it is believed to be gone. If it lives, its next heartbeat unfences it.

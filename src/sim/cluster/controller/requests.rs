@@ -4,7 +4,6 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-use super::super::links::{header_of, request_in};
 use super::{CLUSTER_ID, ScriptedController};
 use crate::controller::*;
 use crate::protocol::messages::allocate_producer_ids::*;
@@ -15,6 +14,7 @@ use crate::protocol::messages::broker_registration::*;
 use crate::protocol::messages::create_topics::*;
 use crate::protocol::messages::describe_cluster::*;
 use crate::protocol::{Request, encode_response};
+use crate::sim::links::{header_of, request_in};
 use crate::types::{ApiKey, code_of};
 
 async fn answer<R: Request>(

@@ -2,6 +2,8 @@
 //!
 //! Each takes any bytes, and panics only if the broker would, or if a stated property fails.
 
+mod cluster;
+
 use std::io::IoSlice;
 
 use bytes::{Bytes, BytesMut};
@@ -26,12 +28,15 @@ pub struct Target {
 }
 
 #[rustfmt::skip]
-pub const TARGETS: [Target; 5] = [
+pub const TARGETS: [Target; 8] = [
     Target { name: "frame", run: frame, seeds: request_seeds },
     Target { name: "request", run: request, seeds: request_seeds },
     Target { name: "batch", run: batch, seeds: batch_seeds },
     Target { name: "segment", run: segment, seeds: segment_seeds },
     Target { name: "properties", run: settings, seeds: settings_seeds },
+    Target { name: "peer", run: cluster::peer, seeds: cluster::peer_seeds },
+    Target { name: "snapshot", run: cluster::snapshot, seeds: cluster::snapshot_seeds },
+    Target { name: "raft-log", run: cluster::raft_log, seeds: cluster::raft_log_seeds },
 ];
 
 const A: At<'_> = ("a", 0);
@@ -227,8 +232,8 @@ fn segment_seeds() -> Vec<Vec<u8>> {
 
 fn settings_seeds() -> Vec<Vec<u8>> {
     let shipped = [
-        include_str!("../config/server.properties"),
-        include_str!("../config/kafka-1.1.properties"),
+        include_str!("../../config/server.properties"),
+        include_str!("../../config/kafka-1.1.properties"),
         "listeners=A://:1,B://[::1]:2\r\nlistener.security.protocol.map A:PLAINTEXT,\\\n B:SSL\\u0020",
     ];
     shipped.map(Into::into).into()
@@ -240,8 +245,13 @@ mod tests {
     fn every_target_takes_its_seeds_and_damaged_copies() {
         let mut rng = fastrand::Rng::with_seed(0);
         for target in super::TARGETS {
-            let seeds = (target.seeds)();
-            let copies = 200_usize.div_ceil(seeds.len());
+            let mut seeds = (target.seeds)();
+            let mut copies = 200_usize.div_ceil(seeds.len());
+            // Each of its inputs runs a whole cluster.
+            if target.name == "peer" {
+                rng.shuffle(&mut seeds);
+                (seeds, copies) = (seeds[..4].into(), 3);
+            }
             for mut input in seeds {
                 for _ in 0..copies {
                     eprintln!("{} {input:02x?}", target.name);
