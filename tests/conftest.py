@@ -15,6 +15,8 @@ from harness.process import Processes, tail
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--full", action="store_true", help="run every case, at full size")
+    parser.addoption("--minutes", type=float, help="run only the long test of a cluster, for so long")
+    parser.addoption("--burners", type=int, default=0, help="processes that keep cores busy during the long test")
     parser.addoption("--broker", choices=sorted(BROKERS), default="klamm", help="the broker under test")
 
 
@@ -24,9 +26,12 @@ def pytest_configure() -> None:
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    if not config.getoption("full"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
-        items[:] = [item for item in items if not item.get_closest_marker("full")]
+    def is_wanted(item: pytest.Item) -> bool:
+        is_in_tier = config.getoption("full") or not item.get_closest_marker("full")
+        return is_in_tier and bool(item.get_closest_marker("long")) == bool(config.getoption("minutes"))
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
     if config.getoption("broker") == "kafka":
         for item in items:
             if item.get_closest_marker("klamm_only"):

@@ -11,7 +11,7 @@ from clients.records import assert_exactly_once, has_committed, numbered
 from cluster.admin import OFFSETS, TRANSACTIONS, Admin
 from harness.process import PATIENCE_SECONDS, Process, Processes, wait_for
 
-_TICKS_MAX, _TICK_SECONDS, _RECORDS_PER_TICK = 10_000, 0.1, 10
+_RECORDS_PER_SECOND = 100
 _TWO_IN_SYNC = {"min.insync.replicas": "2"}
 
 
@@ -35,8 +35,21 @@ class Copier:
 class Load:
     """Runs inside a `with`, and checks every copy at its end."""
 
-    def __init__(self, admin: Admin, processes: Processes, name: str, clients: Sequence[str], restarts: int) -> None:
-        """A client may give up on an error, and be started again, as often as `restarts` says."""
+    def __init__(
+        self,
+        admin: Admin,
+        processes: Processes,
+        name: str,
+        clients: Sequence[str],
+        restarts: int,
+        seconds: float = 1000,
+        tick_seconds: float = 0.1,
+    ) -> None:
+        """A client may give up on an error, and be started again, as often as `restarts` says.
+
+        Records arrive at each tick, and end after so many `seconds` at the latest.
+        """
+        self._ticks, self._tick_seconds = int(seconds / tick_seconds), tick_seconds
         self._admin, self._source, self._restarts = admin, name, restarts
         admin.create_topic(name, settings=_TWO_IN_SYNC)
         self._copiers = [Copier(admin, processes, name, client) for client in clients]
@@ -53,6 +66,9 @@ class Load:
         for copier, before in [(it, it.transactions()) for it in self._copiers]:
             self._await_transactions(copier, before + 5)
 
+    def summary(self) -> str:
+        return f"{len(self._sent):,} records, copied in {sum(it.transactions() for it in self._copiers):,} transactions"
+
     def __enter__(self) -> Self:
         self._feeder.start()
         return self
@@ -68,16 +84,26 @@ class Load:
             if error:
                 self._failures.append(error)
 
-        for _ in range(_TICKS_MAX):
-            for key, value in numbered(range(len(self._sent), len(self._sent) + _RECORDS_PER_TICK)):
+        per_tick = round(_RECORDS_PER_SECOND * self._tick_seconds)
+        for _ in range(self._ticks):
+            for key, value in numbered(range(len(self._sent), len(self._sent) + per_tick)):
                 self._producer.produce(self._source, key=key, value=value, on_delivery=delivered)
                 self._sent.append((key, value))
             self._producer.poll(0)
-            if self._stopping.wait(_TICK_SECONDS):
+            if self._stopping.wait(self._tick_seconds):
                 return
 
     def _await_transactions(self, copier: Copier, count: int) -> None:
-        wait_for(f"{copier.group} to go on", lambda: self._keep_running(copier) and copier.transactions() >= count)
+        """Each step is waited for by itself, since a client that gives up and starts again takes most of a wait."""
+
+        def steps() -> int:
+            return len(copier.runs) + copier.transactions()
+
+        def await_step(before: int) -> None:
+            wait_for(f"{copier.group} to go on", lambda: self._keep_running(copier) and steps() > before)
+
+        while copier.transactions() < count:
+            await_step(steps())
 
     def _keep_running(self, copier: Copier) -> bool:
         if not copier.runs[-1].running and len(copier.runs) <= self._restarts:

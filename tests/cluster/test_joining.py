@@ -14,7 +14,7 @@ from harness.observer import Observer
 from harness.process import wait_for
 from tools.commands import Tools
 
-pytestmark = [pytest.mark.klamm_only, pytest.mark.full, pytest.mark.xdist_group("klamms")]
+pytestmark = [pytest.mark.klamm_only, pytest.mark.xdist_group("klamms")]
 
 OTHER_CLUSTER = "some-other-cluster-00w"
 IMPATIENT = {"initial.broker.registration.timeout.ms": "3000"}
@@ -113,9 +113,10 @@ def test_the_directory_of_a_member_is_not_started_alone(klamms, newcomer, name):
     assert "belongs to a member of a cluster" in refusal(klamms, newcomer)
 
 
+@pytest.mark.full
 def test_a_new_broker_starts_from_a_snapshot_and_can_be_unregistered(klamms, newcomer, processes, name):
     klamms.create_topic(name, [[1, 2]] * 100, {"retention.ms": "7200000"})
-    metadata = klamms.cluster.controllers[0].data / "__cluster_metadata-0"
+    metadata = klamms.cluster.controllers[0].metadata_log
     wait_for(
         "a snapshot with the topic",
         lambda: any(name.encode() in it.read_bytes() for it in metadata.glob("*.checkpoint")),
@@ -132,6 +133,7 @@ def test_a_new_broker_starts_from_a_snapshot_and_can_be_unregistered(klamms, new
     assert f"node.id {NEW_ID} has been unregistered" in newcomer.process.stderr.read_text()
 
 
+@pytest.mark.full
 def test_replicas_are_spread_over_two_log_directories_and_found_again(klamms, processes, name):
     third = klamms.cluster.brokers[3]
     klamms.create_topic(name, [[3]] * 8)

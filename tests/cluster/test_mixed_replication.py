@@ -1,7 +1,5 @@
 """Klamm and Kafka lead and follow each other."""
 
-import shutil
-
 import pytest
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
@@ -132,8 +130,7 @@ def test_a_broker_with_a_new_disk_fetches_everything_again(mixed, name, emptied)
     wait_for("the marker", lambda: mixed.is_stable(topic, 0))
     still_open.write(topic, 0, "open")
 
-    broker.kill()
-    shutil.rmtree(broker.data)
+    broker.lose_disk()
     mixed.heal()
     mixed.assert_replicas_agree(name, since=2)
     mixed.arrange(name, [emptied, *others])

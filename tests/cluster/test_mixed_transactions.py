@@ -137,6 +137,8 @@ def test_a_coordinator_is_killed_between_markers(mixed, name, old, new):
 
 @pytest.mark.full
 def test_one_kafka_takes_over_from_another_with_a_marker_for_klamm(mixed, name):
+    if mixed.cluster.controller == "combined":
+        pytest.skip("Kafka cannot be a voter of Klamm's quorum")
     second_kafka = mixed.cluster.brokers[OTHER_KLAMM]
     second_kafka.replace_with("kafka")
     try:

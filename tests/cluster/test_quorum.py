@@ -5,18 +5,18 @@ import pytest
 from cluster.admin import Admin, call
 from cluster.load import Load
 from differential.pair import request
-from harness.cluster import Cluster
+from harness.cluster import Cluster, bootstrap_setting
 
 pytestmark = [pytest.mark.klamm_only, pytest.mark.full]
 
 
 @pytest.fixture
-def cluster(tmp_path):
-    cluster = Cluster(tmp_path, ["klamm"] * 3, controllers=3)
+def cluster(controller, tmp_path):
+    cluster = Cluster(tmp_path, ["klamm"] * 3, controller=controller, voters=3)
     # One broker knows the controllers only by their addresses.
     settings = cluster.brokers[3].settings
     del settings["controller.quorum.voters"]
-    settings["controller.quorum.bootstrap.servers"] = ",".join(it.address for it in cluster.controllers)
+    settings |= bootstrap_setting(cluster.controllers)
     with cluster:
         yield cluster
 

@@ -1,55 +1,37 @@
 """Nodes call each other over TLS and SASL, and only nodes may send what is meant for nodes."""
 
-import shlex
-
 import pytest
 
 from cluster.admin import OFFSETS, TRANSACTIONS, Admin, ask, call, errors
+from cluster.logins import CONTROLLER_LOGIN, key_store, plain_login, trust
 from cluster.producer import Producer
 from differential import build
 from differential.connection import PASSWORD
 from differential.pair import request
-from harness import install
 from harness.brokers import CLUSTER_ID
 from harness.cluster import Cluster
-from harness.process import run, wait_for
+from harness.process import wait_for
 
 pytestmark = [pytest.mark.klamm_only, pytest.mark.full, pytest.mark.xdist_group("secure")]
 
-PLAIN = "org.apache.kafka.common.security.plain.PlainLoginModule required"
 SCRAM = "org.apache.kafka.common.security.scram.ScramLoginModule required"
-CONTROLLER_LOGIN = "listener.name.controller.plain.sasl.jaas.config"
 IMPATIENT = {"initial.broker.registration.timeout.ms": "5000"}
 KLAMM, KAFKA = 1, 2
 # As the protocol numbers them in an ACL.
 TOPIC, TRANSACTIONAL_ID, ALL = 2, 5, 2
 
 
-def key_store(directory, name):
-    """Settings for a self-signed certificate, which is in NAME.pem."""
-    identity = f"-subj /CN={name} -addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.pem"
-    run([install.program("openssl"), "req", "-x509", "-noenc", *shlex.split(identity)], cwd=directory)
-    store = directory / f"{name}-store.pem"
-    store.write_text((directory / f"{name}.key").read_text() + (directory / f"{name}.pem").read_text())
-    return {"ssl.keystore.type": "PEM", "ssl.keystore.location": str(store)}
-
-
-def plain_login(user, password=PASSWORD):
-    return f'{PLAIN} username="{user}" password="{password}" user_node="{PASSWORD}" user_alice="{PASSWORD}";'
-
-
 @pytest.fixture(scope="module", params=[("SASL_SSL", "SSL"), ("SSL", "SASL_SSL")], ids="brokers-{0[0]}".format)
-def cluster(request, tmp_path_factory):
+def cluster(request, controller, tmp_path_factory):
     """The test itself comes in by the plaintext listener as a super user, or by USERS as alice."""
     between_brokers, to_controller = request.param
     directory = tmp_path_factory.mktemp("secure")
-    settings = key_store(directory, "node") | {
+    settings = key_store(directory, "node") | trust(directory, "node")
+    settings |= {
         "listener.security.protocol.map": (
             f"PLAINTEXT:PLAINTEXT,USERS:SASL_PLAINTEXT,NODES:{between_brokers},CONTROLLER:{to_controller}"
         ),
         "inter.broker.listener.name": "NODES",
-        "ssl.truststore.type": "PEM",
-        "ssl.truststore.location": str(directory / "node.pem"),
         "ssl.client.auth": "required",
         "sasl.enabled.mechanisms": "PLAIN",
         "sasl.mechanism.controller.protocol": "PLAIN",
@@ -67,7 +49,8 @@ def cluster(request, tmp_path_factory):
         settings[CONTROLLER_LOGIN] = plain_login("node")
     scram = ["--add-scram", f"SCRAM-SHA-512=[name=node,password={PASSWORD}]"]
     listeners = ["PLAINTEXT", "USERS", "NODES"]
-    with Cluster(directory, ["klamm", "kafka", "klamm"], settings, listeners=listeners, format_options=scram) as it:
+    kinds = ["klamm", "kafka", "klamm"]
+    with Cluster(directory, kinds, settings, controller=controller, listeners=listeners, format_options=scram) as it:
         Admin(it).create_internal_topics()
         yield it
 
@@ -138,7 +121,7 @@ def test_the_controller_checks_a_forwarded_request_against_its_sender(admin, nam
 
 def test_a_broker_that_the_controller_does_not_admit_says_why(cluster, tmp_path):
     stranger = key_store(tmp_path, "stranger")
-    cases = [({"ssl.truststore.location": str(tmp_path / "stranger.pem")}, "certificate")]
+    cases = [(trust(tmp_path, "stranger"), "certificate")]
     if CONTROLLER_LOGIN not in cluster.brokers[KLAMM].settings:
         cases += [(stranger, "certificate")]
     else:

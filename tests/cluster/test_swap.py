@@ -10,8 +10,8 @@ pytestmark = [pytest.mark.klamm_only, pytest.mark.full]
 
 
 @pytest.fixture
-def cluster(tmp_path):
-    with Cluster(tmp_path, ["kafka"] * 3, dynamic_quorum=True) as running:
+def cluster(controller, tmp_path):
+    with Cluster(tmp_path, ["kafka"] * 3, controller=controller, dynamic_quorum=True) as running:
         yield running
 
 

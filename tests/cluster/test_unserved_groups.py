@@ -25,8 +25,8 @@ SETTINGS = {
 
 
 @pytest.fixture
-def cluster(tmp_path):
-    with Cluster(tmp_path, ["kafka"], SETTINGS) as running:
+def cluster(controller, tmp_path):
+    with Cluster(tmp_path, ["kafka"], SETTINGS, controller=controller) as running:
         yield running
 
 

@@ -20,9 +20,9 @@ KINDS = ["klamm", "kafka", "klamm"]
 
 
 @pytest.fixture(params=[("3.9.1", "3.9"), (KAFKA_VERSION, "3.3")], ids="kafka-{0[0]}-metadata-{0[1]}".format)
-def cluster(request, tmp_path):
+def cluster(request, controller, tmp_path):
     release, metadata = request.param
-    cluster = Cluster(tmp_path, KINDS, WITH_ID, format_options=["--release-version", metadata])
+    cluster = Cluster(tmp_path, KINDS, WITH_ID, controller=controller, format_options=["--release-version", metadata])
     for node in cluster.nodes:
         node.kafka_version = release
     with cluster:
@@ -47,8 +47,9 @@ def test_transactions_go_on_through_swaps_in_an_older_cluster(cluster, name):
     admin.assert_replicas_agree(name, TRANSACTIONS, OFFSETS)
 
 
-def test_an_upgrade_of_the_features_takes_effect_without_a_restart(tmp_path, processes, name):
-    with Cluster(tmp_path, KINDS, WITH_ID, format_options=["--release-version", "3.6"]) as cluster:
+def test_an_upgrade_of_the_features_takes_effect_without_a_restart(controller, tmp_path, processes, name):
+    release = ["--release-version", "3.6"]
+    with Cluster(tmp_path, KINDS, WITH_ID, controller=controller, format_options=release) as cluster:
         with cluster.newcomer(tmp_path / "newcomer", 4) as newcomer:
             del newcomer.settings["klamm.cluster.id"]
             newcomer.settings["initial.broker.registration.timeout.ms"] = "2000"
@@ -83,6 +84,9 @@ def test_an_upgrade_of_the_features_takes_effect_without_a_restart(tmp_path, pro
 
 def test_a_feature_level_that_klamm_lacks_is_named(tmp_path):
     unreleased = {"unstable.feature.versions.enable": "true"}
-    with Cluster(tmp_path, [], unreleased) as cluster, cluster.newcomer(tmp_path / "newcomer", 1) as newcomer:
+    with (
+        Cluster(tmp_path, [], unreleased, controller="kafka") as cluster,
+        cluster.newcomer(tmp_path / "newcomer", 1) as newcomer,
+    ):
         assert re.search(r"metadata\.version \d+ is newer than Kafka 4\.4's", newcomer.refusal())
         assert not (newcomer.data / "meta.properties").exists()

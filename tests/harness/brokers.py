@@ -110,7 +110,11 @@ class Broker(ABC):
             "group.initial.rebalance.delay.ms": "0",
             "transaction.state.log.num.partitions": "1",
         }
-        self.properties.write_text("".join(f"{k}={v}\n" for k, v in (common | own | self.settings).items()))
+        write_properties(self.properties, common | own | self.settings)
+
+
+def write_properties(file: Path, settings: Settings) -> None:
+    file.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
 
 
 StartBroker = Callable[[Settings], Broker]

@@ -12,7 +12,7 @@ T = TypeVar("T")
 Command = Sequence[str | Path]
 
 # Only a failing test waits this long, so it is generous enough for a loaded machine.
-PATIENCE_SECONDS = 120.0
+PATIENCE_SECONDS = 45.0
 
 # Leaves no broker behind when the test run itself is killed.
 _DIE_WITH_PARENT = ["setpriv", "--pdeathsig", "KILL"] if shutil.which("setpriv") else []

@@ -35,14 +35,16 @@ CLASSES = {
 class Tools:
     """A command is a tool's name and its arguments, split at spaces. The broker's address is added."""
 
-    def __init__(self, broker: Broker, processes: Processes) -> None:
+    def __init__(self, broker: Broker, processes: Processes, controller: str | None = None) -> None:
+        """With a controller's address, the tools are given that in place of the broker's."""
         self._broker, self._processes = broker, processes
+        self._bootstrap = ["--bootstrap-controller", controller] if controller else []
 
     def start(self, command: str, stdin: str | None = None) -> Process:
         tool, *arguments = command.split()
         # Some tools take the address only before a subcommand, and one only after it.
         place = 1 if tool == "cluster" else 0
-        arguments[place:place] = ["--bootstrap-server", self._broker.address]
+        arguments[place:place] = self._bootstrap or ["--bootstrap-server", self._broker.address]
         source = None if stdin is None else self.file("stdin", stdin)
         java = _java(tool, f"-XX:SharedArchiveFile={self._class_archive()}")
         return self._processes.start(tool, [*java, *arguments], stdin=source)
