@@ -28,6 +28,13 @@ def test_a_full_broker_is_measured_beside_an_empty_one():
     assert all(float(cell.replace(",", "")) > 0 for row in rows for cell in row[2:])
 
 
+def test_a_cluster_is_started_and_its_nodes_are_killed():
+    header, _, *rows = table_of("cluster", "--brokers", "klamm")
+    assert header[2:] == ["Klamm"]
+    assert {row[1] for row in rows} >= {"median, ms", "longest, ms", "idle, MB"}
+    assert all(float(row[2].replace(",", "")) > 0 for row in rows)
+
+
 def test_the_report_against_kafka_is_photographed(tmp_path):
     picture = tmp_path / "report.png"
     options = ["--runs=1", "--seconds=0.2", f"--picture={picture}"]

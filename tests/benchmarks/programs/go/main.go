@@ -10,7 +10,7 @@ import (
 )
 
 var (
-	address    = flag.String("address", "", "the broker, as HOST:PORT")
+	address    = flag.String("address", "", "the broker, as HOST:PORT, or several with commas between")
 	topic      = flag.String("topic", "", "the topic")
 	partitions = flag.Int("partitions", 1, "its partitions")
 	producers  = flag.Int("producers", 1, "producers at work at once")
@@ -24,6 +24,8 @@ var (
 // Each returns what is then printed as JSON.
 var commands = map[string]func() any{
 	"await":         awaitAnswer,
+	"await-cluster": awaitCluster,
+	"steadily":      produceSteadily,
 	"create":        createTopic,
 	"delete":        deleteTopic,
 	"transactions":  runTransactions,

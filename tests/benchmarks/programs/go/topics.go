@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -14,8 +15,10 @@ import (
 
 var ctx = context.Background()
 
+func addresses() []string { return strings.Split(*address, ",") }
+
 func connect(options ...kgo.Opt) *kgo.Client {
-	common := []kgo.Opt{kgo.SeedBrokers(*address), kgo.DisableClientMetrics(), kgo.MetadataMinAge(50 * time.Millisecond)}
+	common := []kgo.Opt{kgo.SeedBrokers(addresses()...), kgo.DisableClientMetrics(), kgo.MetadataMinAge(50 * time.Millisecond)}
 	return must(kgo.NewClient(append(common, options...)...))
 }
 
@@ -27,7 +30,7 @@ func awaitAnswer() any {
 		if connection, err := net.Dial("tcp", *address); err == nil {
 			must(connection.Write(request))
 			must(io.ReadFull(connection, make([]byte, 8)))
-			return float64(time.Now().UnixMicro()) / 1e6
+			return epochSeconds()
 		}
 	}
 }
