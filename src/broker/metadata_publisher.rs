@@ -122,21 +122,20 @@ async fn apply(broker: &impl Broker, image: Arc<MetadataImage>) {
 }
 
 fn replicate(broker: &impl Broker, changes: &Changes, image: &MetadataImage) {
-    let node_id = broker.config().node_id;
     for was in &changes.removed {
         if let Some(now) = image.partition(was.id) {
-            tell_of_change(&was.name, Some(&was.registration), now, image, node_id);
+            tell_of_change(broker, &was.name, Some(&was.registration), now, image);
         }
         follow_leader(broker, was.id, Some(was.registration.leader), None);
     }
     for (now, was) in &changes.changed {
-        tell_of_change(&now.name, Some(was), &now.registration, image, node_id);
+        tell_of_change(broker, &now.name, Some(was), &now.registration, image);
         if now.leader_epoch != was.leader_epoch {
             follow_leader(broker, now.id, Some(was.leader), Some(now));
         }
     }
     for now in &changes.added {
-        tell_of_change(&now.name, None, &now.registration, image, node_id);
+        tell_of_change(broker, &now.name, None, &now.registration, image);
         follow_leader(broker, now.id, None, Some(now));
     }
     assign_directories(broker, &changes.added);

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::authorizer::{Authorizer, SuperUsers};
 use super::cluster::{ClusterSettings, ProcessRole, SecurityProtocol};
 use super::error::ConfigError;
+use super::http_nodes::HttpNodes;
 use super::kafka_settings::KafkaSetting;
 use super::listeners::{Listener, ProtocolMap};
 use super::quotas::AddressLimits;
@@ -167,6 +168,7 @@ settings! {
     "klamm.log.messages" log_messages: bool = false, "Whether every message between actors is logged, replies too. It also keeps them, as `klamm.messages.keep` does.";
     "klamm.messages.keep" messages_keep: bool = false, "Whether the latest messages between actors are kept for `klamm txn show --actors` and the web page.";
     "klamm.http.listener" http_listener: Option<String> = None, "The `host:port` of the web page, the JSON API and `/metrics`; port 0 is a free port. Unset, there is no listener and no timeline.";
+    "klamm.http.nodes" http_nodes: HttpNodes = HttpNodes::default(), "Each broker's HTTP listener as `id@host:port`, by which the page and the commands join what all nodes of a cluster saw.";
     "klamm.http.token" http_token: Option<Secret> = None, "The bearer token that the HTTP listener asks for. Without one, it binds only to loopback.";
     "klamm.faults.enable" faults_enable: bool = false, "Whether fault rules may pause, fail and crash this broker.";
     "klamm.faults.rules" faults_rules: String = String::new(), "Fault rules to start with, as `POINT ACTION [key=value]...`, separated by `;`.";

@@ -16,6 +16,7 @@ mod environment;
 mod error;
 mod foreign;
 mod group;
+mod http_nodes;
 mod images;
 mod jaas;
 mod kafka_settings;

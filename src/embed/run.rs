@@ -9,10 +9,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::witness::Witness;
 use crate::config::Config;
-use crate::events::set_thread_node;
+use crate::events::{Observer, set_thread_node};
 use crate::faults::control::NodeState;
 use crate::faults::{Faults, Links};
-use crate::inspect::NodeView;
+use crate::inspect::{NodeView, Timelines};
 use crate::server::{Addresses, Host, Server, StartError, new_system};
 
 /// Many brokers share the descriptors of one process, whose limit may be as low as 256.
@@ -28,9 +28,41 @@ const LOOK_EVERY: Duration = Duration::from_millis(1);
 pub struct Surroundings {
     pub witness: Option<Arc<Witness>>,
     pub open_logs_max: usize,
-    /// These two are shared by the nodes of a cluster.
+    /// These three are shared by the nodes of a cluster.
     pub faults: Option<Arc<Faults>>,
     pub links: Option<Arc<Links>>,
+    pub timelines: Option<Arc<Timelines>>,
+}
+
+impl Surroundings {
+    /// Puts into a cluster's story what has become of a node or a link.
+    pub fn note(&self, text: &str) {
+        self.timelines.iter().for_each(|it| it.note(text));
+    }
+
+    /// A node's HTTP listener keeps its timeline. Without one, a witness still needs that.
+    fn observer(&self, config: &Config) -> Option<Arc<dyn Observer>> {
+        let witness: Arc<dyn Observer> = self.witness.clone()?;
+        Some(
+            match self
+                .timelines
+                .as_ref()
+                .filter(|_| config.http_listener.is_none())
+            {
+                Some(timelines) => Arc::new([timelines.begin(config.node_id), witness]),
+                None => witness,
+            },
+        )
+    }
+
+    fn tell(&self, node_id: i32, state: NodeState, problem: Option<&str>) {
+        let (actor, event) = ("cluster", &*format!("node.{state}"));
+        self.note(&format!("node {node_id} is {state}"));
+        match problem {
+            Some(problem) => tracing::error!(actor, event, "node {node_id} has failed: {problem}"),
+            None => tracing::info!(actor, event, "node {node_id} is {state}"),
+        }
+    }
 }
 
 pub struct Run {
@@ -232,7 +264,8 @@ impl Life {
         let (crash, node_id) = (self.crash.clone(), config.node_id);
         let host = Host {
             crash: Box::new(move || crash.cancel()),
-            observer: surroundings.witness.clone().map(|it| it as _),
+            observer: surroundings.observer(&config),
+            timelines: surroundings.timelines.clone(),
             open_logs_max: surroundings.open_logs_max,
             faults: surroundings.faults.clone(),
             links: surroundings.links.clone(),
@@ -245,7 +278,7 @@ impl Life {
                 server = Server::start(config, host) => server?,
             };
             match surroundings.links {
-                Some(_) => tell(node_id, NodeState::Running, None),
+                Some(_) => surroundings.tell(node_id, NodeState::Running, None),
                 None => server.addresses.announce(),
             }
             self.status.send_modify(|status| {
@@ -268,11 +301,11 @@ impl Life {
         };
         let killed = async {
             self.crash
-                .run_until_cancelled(self.obey_freezes(node_id))
+                .run_until_cancelled(self.obey_freezes(node_id, surroundings))
                 .await;
             // Before its connections close, so that the log has the cause before its effects.
             if surroundings.links.is_some() {
-                tell(node_id, NodeState::Killed, None);
+                surroundings.tell(node_id, NodeState::Killed, None);
             }
         };
         new_system()?.block_on(async {
@@ -285,11 +318,11 @@ impl Life {
     }
 
     /// Holds up the whole thread, as SIGSTOP does a process. Returns if a crash ends that.
-    async fn obey_freezes(&self, node_id: i32) {
+    async fn obey_freezes(&self, node_id: i32, surroundings: &Surroundings) {
         let mut freeze = self.freeze.subscribe();
         loop {
             drop(freeze.wait_for(|is_frozen| *is_frozen).await);
-            tell(node_id, NodeState::Frozen, None);
+            surroundings.tell(node_id, NodeState::Frozen, None);
             self.status.send_modify(|status| status.is_frozen = true);
             while *freeze.borrow() {
                 std::thread::park();
@@ -302,6 +335,7 @@ impl Life {
                 event = "node.thawed",
                 "node {node_id} thaws"
             );
+            surroundings.note(&format!("node {node_id} thaws"));
             self.status.send_modify(|status| status.is_frozen = false);
         }
     }
@@ -323,19 +357,12 @@ impl Drop for End<'_> {
         };
         let is_news = phase != NodeState::Killed && !self.life.halt.is_cancelled();
         if self.surroundings.links.is_some() && is_news {
-            tell(self.node_id, phase, problem.as_deref());
+            self.surroundings
+                .tell(self.node_id, phase, problem.as_deref());
         }
         self.life.status.send_modify(|status| {
             (status.phase, status.problem, status.is_frozen) = (phase, problem, false);
         });
         (self.surroundings.witness.iter()).for_each(|it| it.note_end());
-    }
-}
-
-fn tell(node_id: i32, state: NodeState, problem: Option<&str>) {
-    let (actor, event) = ("cluster", &*format!("node.{state}"));
-    match problem {
-        Some(problem) => tracing::error!(actor, event, "node {node_id} has failed: {problem}"),
-        None => tracing::info!(actor, event, "node {node_id} is {state}"),
     }
 }

@@ -7,7 +7,9 @@ use crate::inspect::views;
 #[non_exhaustive]
 pub struct Step {
     /// `request`, `reply`, `transition`, `replayed`, `write-markers`, `marker`, `append`, `offsets`,
-    /// `duplicate`, `refusal`, `fault` or `release`. More may come.
+    /// `duplicate`, `refusal`, `fault` or `release`. A cluster also has `takeover`, `leader`, `isr`,
+    /// `truncation`, `verification`, `verification-reply`, `send-markers`, `marker-reply` and `control`.
+    /// More may come.
     pub kind: String,
     /// Where it happened or came from: `client`, `coordinator`, or partitions such as `orders-0`.
     pub from: Vec<String>,
@@ -17,6 +19,8 @@ pub struct Step {
     pub state: Option<String>,
     /// The Kafka error of a reply or a refusal, such as `PRODUCER_FENCED`, or `reply lost`.
     pub error: Option<String>,
+    /// In a cluster, the node that saw it.
+    pub node: Option<i32>,
     /// For a person to read. The wording may change.
     pub description: String,
 }
@@ -29,6 +33,7 @@ impl Step {
             to: step.to,
             state: step.state,
             error: step.error,
+            node: step.node,
             description: match &*step.detail {
                 "" => step.label,
                 detail => format!("{}: {detail}", step.label),

@@ -58,6 +58,11 @@ impl Witness {
         steps.map(Step::new).collect()
     }
 
+    /// In a cluster each node has its own.
+    fn own_timeline(&self) -> Option<&Timeline> {
+        (!self.outlasts_runs).then_some(&self.timeline)
+    }
+
     pub fn is_down(&self) -> bool {
         self.seen.borrow().is_down
     }
@@ -66,7 +71,7 @@ impl Witness {
 impl Observer for Witness {
     fn observe(&self, actor: &str, event: &Event, now: Timestamp) {
         // First, so that whoever learns of a firing finds it in the timeline.
-        self.timeline.observe(actor, event, now);
+        (self.own_timeline().iter()).for_each(|it| it.observe(actor, event, now));
         if let Event::FaultFired(hit) = event {
             self.seen.send_modify(|seen| {
                 *seen.firings.entry(hit.rule_id).or_default() += 1;
@@ -76,7 +81,7 @@ impl Observer for Witness {
     }
 
     fn observe_message(&self, message: &ActorMessage, now: Timestamp) {
-        self.timeline.observe_message(message, now);
+        (self.own_timeline().iter()).for_each(|it| it.observe_message(message, now));
     }
 
     fn count_request(&self, _: ApiKey) {}

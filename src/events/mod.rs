@@ -3,6 +3,7 @@
 //! Everything else logs through `tracing` directly, with an `actor` field, an `event` field at
 //! info level and above, and a message that is complete without the other fields.
 
+mod cluster;
 mod escaping;
 mod line;
 mod messages;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 use tracing::Level;
 
+pub use cluster::{Change, ClusterEvent, ReplicaChange, Verification, node_list};
 pub use escaping::escape;
 pub use line::{make_room_for_actor, make_room_for_nodes, set_thread_node, thread_node};
 pub use messages::{ActorMessage, json_of, worded};
@@ -24,8 +26,8 @@ pub use story::{Listed, Reason, positions};
 
 use crate::config::Config;
 use crate::types::{
-    ApiError, ApiKey, Client, ErrorCode, Offset, Producer, Text, Timestamp, TopicPartition,
-    TxnResult, TxnState,
+    ApiError, ApiKey, Client, ErrorCode, LeaderEpoch, Marker, Offset, Producer, Text, Timestamp,
+    TopicPartition, TxnResult, TxnState,
 };
 
 /// Why a transactional id changed state.
@@ -83,6 +85,8 @@ pub struct Transition {
     /// The partitions that this transition adds.
     pub added: Vec<TopicPartition>,
     pub timeout_ms: i32,
+    /// As its record has it, by which a replay on another node is known for the same transition.
+    pub updated: Timestamp,
 }
 
 /// A request that is part of a transaction.
@@ -136,7 +140,8 @@ pub enum Event {
         producer: Producer,
         result: TxnResult,
         partitions: Vec<TopicPartition>,
-        /// The transaction was prepared before the broker started.
+        coordinator_epoch: i32,
+        /// The transaction was prepared before the broker started, or became its coordinator.
         resumed: bool,
     },
     /// A partition took a transactional batch.
@@ -145,6 +150,7 @@ pub enum Event {
         producer: Producer,
         first_offset: Offset,
         last_offset: Offset,
+        leader_epoch: LeaderEpoch,
     },
     /// A partition's marker is committed.
     Marker {
@@ -153,6 +159,8 @@ pub enum Event {
         result: TxnResult,
         offset: Offset,
         last_stable_offset: Offset,
+        leader_epoch: LeaderEpoch,
+        coordinator_epoch: i32,
     },
     /// A transaction's offsets are in the log, and wait for its marker.
     OffsetsPending {
@@ -178,6 +186,7 @@ pub enum Event {
     WriteRefused {
         partition: TopicPartition,
         producer: Producer,
+        marker: Option<Marker>,
         refusal: ApiError,
     },
     /// The coordinator refused a request.
@@ -188,6 +197,7 @@ pub enum Event {
         client: Client,
         refusal: ApiError,
     },
+    Cluster(ClusterEvent),
 }
 
 /// A view besides the log. It is called on the reporting actor's thread, so it must be quick.

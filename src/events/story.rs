@@ -4,7 +4,7 @@ use std::fmt;
 
 use tracing::{debug, info, warn};
 
-use super::{Cause, Event, Transition};
+use super::{Cause, ClusterEvent, Event, Transition, cluster};
 use crate::types::{Offset, TopicPartition, TxnResult};
 
 pub fn tell(actor: &str, event: &Event) {
@@ -27,6 +27,9 @@ pub fn tell(actor: &str, event: &Event) {
         ),
         // The connection logs every request itself, and the past has been logged before.
         Event::Request(_) | Event::Reply { .. } | Event::Replayed { .. } => {}
+        Event::Cluster(ClusterEvent::Changed(change)) => cluster::tell(actor, change),
+        // The log has a line for each shard and each outage, not for each id and each call.
+        Event::Cluster(_) => {}
         Event::FaultFired(fault) => warn!(
             actor,
             event = "fault.fired",
@@ -55,6 +58,7 @@ pub fn tell(actor: &str, event: &Event) {
             result,
             partitions,
             resumed,
+            ..
         } => info!(
             actor,
             event = "txn.write_markers",
@@ -76,6 +80,7 @@ pub fn tell(actor: &str, event: &Event) {
             producer,
             first_offset,
             last_offset,
+            ..
         } => debug!(
             actor,
             event = "txn.append",
@@ -91,6 +96,7 @@ pub fn tell(actor: &str, event: &Event) {
             result,
             offset,
             last_stable_offset,
+            ..
         } => info!(
             actor,
             event = "txn.marker",
@@ -155,6 +161,7 @@ pub fn tell(actor: &str, event: &Event) {
             partition,
             producer,
             refusal,
+            ..
         } => info!(
             actor,
             event = "produce.refused",

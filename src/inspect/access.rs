@@ -38,7 +38,12 @@ impl Access {
     pub fn new(config: &Config) -> Self {
         let own = config.http_listener.as_deref().map(host_of);
         let advertised = (config.listeners.iter()).filter_map(|it| it.advertised_host.as_deref());
-        let names = advertised.chain(own).chain(["localhost"]);
+        let listed = config
+            .http_nodes
+            .0
+            .get(&config.node_id)
+            .map(|it| host_of(it));
+        let names = advertised.chain(own).chain(listed).chain(["localhost"]);
         Self {
             token: config
                 .http_token

@@ -3,6 +3,9 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use actix_web::web;
+
+use super::problem::{Checked, Problem};
 use super::views::{Lag, Record};
 use crate::partition::RecordsView;
 use crate::record::{Batch, BatchHeader};
@@ -61,6 +64,14 @@ impl Judge {
             Fate::Committed
         }
     }
+}
+
+/// Runs one of this file's functions away from the listener's thread.
+pub async fn read<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, StorageError> + Send + 'static,
+) -> Checked<T> {
+    let outcome = web::block(work).await.map_err(Problem::unavailable)?;
+    outcome.map_err(Problem::unavailable)
 }
 
 fn overlap(header: &BatchHeader, offsets: &Range<Offset>) -> Range<Offset> {
@@ -133,6 +144,7 @@ fn records_of(batch: &Batch, fate: Fate, offsets: Range<Offset>) -> Vec<Record> 
         offset,
         fate: name.into(),
         producer_id: header.has_producer().then_some(header.producer.id.0),
+        leader_epoch: header.leader_epoch.0,
         ..Record::default()
     };
     let data = batch.decompress(PREVIEWED_BATCH_MAX_BYTES);

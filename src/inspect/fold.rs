@@ -8,11 +8,12 @@ use crate::types::{TopicPartition, internal};
 /// Steps over no more partitions than this are shown one by one.
 const UNFOLDED_MAX: usize = 8;
 
-/// Nothing is folded across a change of state, so each of those stays, and in its place.
+/// Nothing is folded across a change of state or of coordinator, so each of those stays, and in its place.
 pub fn fold(steps: Vec<Step>) -> Vec<Step> {
     let (mut folded, mut stretch) = (Vec::new(), Vec::new());
     for step in steps {
-        if step.state.is_some() && !is_addition(&step) {
+        let is_turn = matches!(&*step.kind, "takeover" | "control");
+        if is_turn || (step.state.is_some() && !is_addition(&step)) {
             folded.extend(fold_stretch(std::mem::take(&mut stretch)));
             folded.push(step);
         } else {
@@ -95,6 +96,7 @@ fn merge(alike: &[Step]) -> Step {
         duration_ms: (alike.iter().filter_map(|it| it.duration_ms)).reduce(f64::max),
         request: (first.request.clone())
             .filter(|_| alike.iter().all(|it| it.request == first.request)),
+        node: (first.node).filter(|_| alike.iter().all(|it| it.node == first.node)),
         fields: serde_json::Value::Null,
         ..first
     };

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::views::Step;
 use crate::events::{ActorMessage, worded};
@@ -22,6 +23,7 @@ pub struct Kept {
     /// Counted together with the entries of the timeline.
     pub sequence: u64,
     pub time: Timestamp,
+    pub instant: Instant,
     pub message: ActorMessage,
 }
 
@@ -42,11 +44,12 @@ impl RecentMessages {
         }
     }
 
-    /// Those of one id that follow a sequence, in order.
-    pub fn after(&self, sequence: u64, id: &str) -> Vec<Arc<Kept>> {
+    /// Those of one id, or of all, that follow a sequence, in order.
+    pub fn after(&self, sequence: u64, id: Option<&str>) -> Vec<Arc<Kept>> {
         let start = (self.oldest_first).partition_point(|it| it.sequence <= sequence);
         let newer = self.oldest_first.range(start..);
-        let is_wanted = |it: &&Arc<Kept>| it.message.transactional_id.as_deref() == Some(id);
+        let is_wanted =
+            |it: &&Arc<Kept>| id.is_none() || it.message.transactional_id.as_deref() == id;
         newer.filter(is_wanted).cloned().collect()
     }
 }

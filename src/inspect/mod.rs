@@ -1,24 +1,35 @@
 //! The HTTP view of a running broker: a JSON API, an event stream, metrics and one web page.
 //!
 //! The actors' thread only appends events to the `timeline` and answers ordinary messages.
-//! Reading logs and making JSON happen on the listener's own threads.
+//! Reading logs and making JSON happen on the listener's own threads. In a cluster, the node that
+//! is asked puts `questions` to the others' listeners, and joins their steps into one `story`.
 
 mod access;
+mod cluster_steps;
 mod excerpt;
 mod fates;
 mod faults;
 mod fields;
 mod fold;
 mod front;
+mod history;
+mod joining;
 mod messages;
 mod metrics;
+mod nodes;
 mod page;
+mod peer;
 mod problem;
+mod questions;
 mod remote;
+mod replicas;
 mod routes;
 mod steps;
+mod story;
 mod stream;
+mod strips;
 mod timeline;
+mod timelines;
 mod transactions;
 pub mod views;
 mod why;
@@ -39,9 +50,11 @@ pub use self::excerpt::excerpt;
 pub use self::fold::{fold, is_partition};
 pub use self::front::{Control, Front, Serving};
 pub use self::page::saved_page;
+use self::questions::Peers;
 use self::remote::Remote;
 pub use self::steps::step;
 pub use self::timeline::Timeline;
+pub use self::timelines::Timelines;
 use self::views::Bootstrap;
 use crate::actors::ActorBroker;
 use crate::broker::Broker;
@@ -72,7 +85,9 @@ use run_server;
 struct Inspector {
     bootstrap: Option<Bootstrap>,
     remote: Remote,
+    peers: Peers,
     timeline: Arc<Timeline>,
+    timelines: Arc<Timelines>,
     faults: Arc<Faults>,
 }
 
@@ -85,6 +100,7 @@ pub struct HttpListener {
     socket: TcpListener,
     pub address: SocketAddr,
     timeline: Arc<Timeline>,
+    timelines: Arc<Timelines>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -108,8 +124,11 @@ fn cure(error: &io::Error) -> &'static str {
 }
 
 impl HttpListener {
-    /// `None` unless `klamm.http.listener` is set.
-    pub fn bind(config: &Config) -> Result<Option<Self>, ListenError> {
+    /// `None` unless `klamm.http.listener` is set. The nodes of one process share `timelines`.
+    pub fn bind(
+        config: &Config,
+        timelines: Option<Arc<Timelines>>,
+    ) -> Result<Option<Self>, ListenError> {
         let Some(setting) = &config.http_listener else {
             return Ok(None);
         };
@@ -122,10 +141,15 @@ impl HttpListener {
             address: setting.clone(),
             error,
         })?;
+        let timelines = timelines.unwrap_or_default();
         Ok(Some(Self {
             socket,
             address,
-            timeline: Arc::default(),
+            timeline: match config.cluster {
+                Some(_) => timelines.begin(config.node_id),
+                None => Arc::default(),
+            },
+            timelines,
         }))
     }
 
@@ -144,7 +168,9 @@ impl HttpListener {
         let inspector = web::Data::new(Inspector {
             bootstrap: bootstrap(broker.config(), bound),
             remote: Remote::to(broker),
+            peers: Peers::of(broker),
             timeline: self.timeline,
+            timelines: self.timelines,
             faults: broker.environment().faults.clone(),
         });
         let view = NodeView(inspector.clone());

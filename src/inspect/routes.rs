@@ -10,8 +10,17 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::fold::fold;
+use super::joining::AskOutline;
+use super::nodes::AskNodes;
 use super::problem::{Checked, Problem};
+use super::questions::{Question, path_of, serve};
+use super::replicas::AskReplicas;
+use super::story::Cursor;
+use super::strips::{AskStrip, RECORDS_MAX};
+use super::timelines::AskSteps;
+use super::transactions::{AskAbort, AskHolds, AskTransaction, AskTransactions};
 use super::views::Messages;
+use super::why::{AskLag, AskOffsets};
 use super::{page, stream, transactions};
 use crate::broker::Broker;
 use crate::faults::RuleId;
@@ -20,8 +29,9 @@ use crate::types::{Text, TxnState};
 type Inspector = web::Data<super::Inspector>;
 
 const BODY_MAX_BYTES: usize = 64 << 10;
+/// A question between nodes may name every partition of a transaction.
+const QUESTION_MAX_BYTES: usize = 8 << 20;
 const RECORDS_DEFAULT: u16 = 50;
-const RECORDS_MAX: u16 = 1000;
 
 pub fn add_all(config: &mut ServiceConfig) {
     use Method as M;
@@ -42,6 +52,9 @@ pub fn add_all(config: &mut ServiceConfig) {
         ("/api/excerpt", read(to(excerpt))),
         ("/api/why", read(to(why))),
         ("/api/records", read(to(records))),
+        ("/api/cluster", read(to(cluster))),
+        ("/api/replicas", read(to(replicas))),
+        ("/api/story", read(to(story))),
         (
             "/api/faults",
             vec![
@@ -55,10 +68,32 @@ pub fn add_all(config: &mut ServiceConfig) {
     for (path, routes) in table {
         config.service(resource(path, routes));
     }
+    config.service(vec![
+        question::<AskOutline>(),
+        question::<AskSteps>(),
+        question::<AskTransactions>(),
+        question::<AskTransaction>(),
+        question::<AskHolds>(),
+        question::<AskAbort>(),
+        question::<AskOffsets>(),
+        question::<AskLag>(),
+        question::<AskStrip>(),
+        question::<AskReplicas>(),
+        question::<AskNodes>(),
+    ]);
     let query = web::QueryConfig::default().error_handler(|it, _| Problem::bad_request(it).into());
-    let body = web::JsonConfig::default().error_handler(|it, _| Problem::bad_request(it).into());
-    config.app_data(query).app_data(body.limit(BODY_MAX_BYTES));
+    config.app_data(query).app_data(body_up_to(BODY_MAX_BYTES));
     config.default_service(to(file));
+}
+
+fn body_up_to(limit_bytes: usize) -> web::JsonConfig {
+    let body = web::JsonConfig::default().limit(limit_bytes);
+    body.error_handler(|it, _| Problem::bad_request(it).into())
+}
+
+fn question<Q: Question>() -> Resource {
+    let routes = vec![(Method::POST, to(serve::<Q>))];
+    resource(&path_of::<Q>(), routes).app_data(body_up_to(QUESTION_MAX_BYTES))
 }
 
 /// What takes GET also takes HEAD, for which actix leaves the body out.
@@ -117,6 +152,8 @@ async fn broker(inspector: Inspector) -> impl Responder {
     Json(json!({
         "version": env!("CARGO_PKG_VERSION"),
         "cluster_id": cluster_id,
+        "node_id": inspector.peers.node_id,
+        "in_cluster": inspector.peers.is_member,
         "bootstrap": inspector.bootstrap,
         "sequence": inspector.timeline.last_sequence(),
         "faults_enabled": inspector.faults.check_enabled().is_ok(),
@@ -136,8 +173,11 @@ parameters! {
     struct ByState { state: Option<String> }
     struct ById { id: Text }
     struct Shown { id: Text, #[serde(default)] fold: bool }
-    struct MessagesOf { id: Text, #[serde(default)] fold: bool, #[serde(default)] after: u64 }
+    struct MessagesOf { id: Text, #[serde(default)] fold: bool, after: Option<u64>, cursor: Option<Cursor> }
     struct Since { id: Option<Text>, after: Option<u64> }
+    struct ExcerptOf { id: Option<Text>, after: Option<u64>, cursor: Option<Cursor> }
+    struct StoryOf { id: Option<Text>, #[serde(default)] cursor: Cursor }
+    struct ByPartitions { partitions: String, count: Option<u16> }
     struct ByReader { topic: Text, group: Option<Text> }
     struct ByPartition { topic: Text, partition: i32, count: Option<u16> }
     struct ByRule { rule: Option<RuleId> }
@@ -151,13 +191,7 @@ async fn list(inspector: Inspector, Query(by): Query<ByState>) -> Checked<impl R
         let names = TxnState::ALL.map(TxnState::name).join(", ");
         return Err(Problem::bad_request(format!("a state is one of {names}")));
     }
-    let described = inspector.described(&states).await?;
-    Ok(Json(
-        described
-            .iter()
-            .map(|it| inspector.view(it))
-            .collect::<Vec<_>>(),
-    ))
+    inspector.transactions(&states).await.map(Json)
 }
 
 async fn show(inspector: Inspector, Query(by): Query<Shown>) -> Checked<impl Responder> {
@@ -170,10 +204,21 @@ async fn show(inspector: Inspector, Query(by): Query<Shown>) -> Checked<impl Res
 
 async fn messages(inspector: Inspector, Query(of): Query<MessagesOf>) -> impl Responder {
     let enabled = (inspector.remote).run(async |it| it.environment().events.keeps_messages());
-    let steps = inspector.timeline.messages(&of.id, of.after);
+    let (steps, cursor) = match of.after {
+        None if inspector.peers.is_member => {
+            let since = of.cursor.unwrap_or_default();
+            let story = inspector.joined_messages(&of.id, &since).await;
+            (story.steps, Some(story.cursor))
+        }
+        after => (
+            inspector.timeline.messages(&of.id, after.unwrap_or(0)),
+            None,
+        ),
+    };
     Json(Messages {
         enabled: enabled.await,
         steps: if of.fold { fold(steps) } else { steps },
+        cursor,
     })
 }
 
@@ -204,9 +249,54 @@ async fn events(
         .streaming(events.take(count))
 }
 
-async fn excerpt(inspector: Inspector, Query(since): Query<Since>) -> impl Responder {
-    let after = since.after.unwrap_or(0);
-    Json(inspector.excerpt(since.id.as_deref(), after).await)
+/// A sequence is one node's, so with `after` the excerpt is too.
+async fn excerpt(inspector: Inspector, Query(of): Query<ExcerptOf>) -> Checked<impl Responder> {
+    let (id, since) = (of.id.as_deref(), of.cursor.unwrap_or_default());
+    Ok(Json(match of.after {
+        None if inspector.peers.is_member => inspector.joined_excerpt(id, &since).await?,
+        after => inspector.excerpt(id, after.unwrap_or(0)).await,
+    }))
+}
+
+fn require_cluster(inspector: &Inspector) -> Checked<()> {
+    let alone = || Problem::not_found("this broker is not part of a cluster");
+    inspector.peers.is_member.then_some(()).ok_or_else(alone)
+}
+
+async fn story(inspector: Inspector, Query(of): Query<StoryOf>) -> Checked<impl Responder> {
+    require_cluster(&inspector)?;
+    Ok(Json(
+        inspector.story(of.id.as_deref(), &of.cursor, false).await,
+    ))
+}
+
+async fn cluster(inspector: Inspector) -> Checked<impl Responder> {
+    require_cluster(&inspector)?;
+    inspector.cluster().await.map(Json)
+}
+
+async fn replicas(inspector: Inspector, Query(by): Query<ByPartitions>) -> Checked<impl Responder> {
+    let partitions = Vec::from_iter(by.partitions.split_terminator(',').map(String::from));
+    if partitions.len() > AskReplicas::PARTITIONS_MAX {
+        let limit = AskReplicas::PARTITIONS_MAX;
+        return Err(Problem::bad_request(format!(
+            "name at most {limit} partitions"
+        )));
+    }
+    let count = record_count(by.count)?;
+    inspector
+        .replicas(AskReplicas { partitions, count })
+        .await
+        .map(Json)
+}
+
+fn record_count(asked: Option<u16>) -> Checked<u16> {
+    match asked.unwrap_or(RECORDS_DEFAULT) {
+        count @ ..=RECORDS_MAX => Ok(count),
+        _ => Err(Problem::bad_request(format!(
+            "count is at most {RECORDS_MAX}"
+        ))),
+    }
 }
 
 async fn why(inspector: Inspector, Query(by): Query<ByReader>) -> Checked<impl Responder> {
@@ -214,15 +304,12 @@ async fn why(inspector: Inspector, Query(by): Query<ByReader>) -> Checked<impl R
 }
 
 async fn records(inspector: Inspector, Query(by): Query<ByPartition>) -> Checked<impl Responder> {
-    match by.count.unwrap_or(RECORDS_DEFAULT) {
-        count @ ..=RECORDS_MAX => inspector
-            .strip(by.topic, by.partition, count)
-            .await
-            .map(Json),
-        _ => Err(Problem::bad_request(format!(
-            "count is at most {RECORDS_MAX}"
-        ))),
-    }
+    let asked = AskStrip {
+        topic: by.topic,
+        partition: by.partition,
+        count: record_count(by.count)?,
+    };
+    inspector.records(asked).await.map(Json)
 }
 
 async fn faults(inspector: Inspector, Query(by): Query<ByRule>) -> Checked<impl Responder> {

@@ -1,53 +1,68 @@
 //! Words each entry of the timeline as a step of a sequence diagram.
 
+use super::cluster_steps;
 use super::fields::fields_of;
-use super::timeline::Entry;
+use super::history::Entry;
 use super::views::{EpochChange, Step};
 use crate::events::{Cause, Event, Exchange, FaultHit, Listed, Reason, positions};
 use crate::types::{ApiError, ApiKey, Producer, TopicPartition, TxnResult, TxnState, internal};
 
 /// A partition's lane ends in its number, so these two cannot be taken for one.
 const CLIENT: &str = "client";
-const COORDINATOR: &str = "coordinator";
+pub const COORDINATOR: &str = "coordinator";
 
 pub fn step(entry: &Entry) -> Step {
+    let mut worded = word(&entry.event);
+    if worded.fields.is_null() {
+        worded.fields = fields_of(&entry.event);
+    }
+    if let Event::Replayed { .. } = entry.event {
+        worded.fields["updated_ms"] = entry.time.0.into();
+    }
     Step {
         sequence: entry.sequence,
         time_ms: entry.time.0,
         transactional_id: entry.transactional_id.to_string(),
         duration_ms: (entry.duration).map(|it| it.as_micros() as f64 / 1000.0),
-        fields: fields_of(&entry.event),
-        ..word(&entry.event)
+        ..worded
     }
 }
 
-pub fn epoch_change(entry: &Entry) -> Option<EpochChange> {
-    let (producer, to, cause, client) = match &entry.event {
-        Event::Transition(it) => (it.producer, it.to, Some(it.cause), it.client.as_ref()),
-        Event::Replayed {
-            producer,
-            to,
-            cause,
-            ..
-        } => (*producer, *to, *cause, None),
-        _ => return None,
+/// The transitions among `steps` that change the producer's id or epoch.
+pub fn epoch_changes(steps: &[Step]) -> Vec<EpochChange> {
+    let mut last = None;
+    let change = |step: &Step| {
+        let (state, fields) = (step.state.as_deref()?, &step.fields);
+        let producer = (
+            fields["producer_id"].as_i64()?,
+            fields["producer_epoch"].as_i64()?,
+        );
+        let is_other = last.replace(producer).is_some_and(|it| it != producer);
+        (is_other || state == TxnState::Empty.name()).then(|| EpochChange {
+            time_ms: step.time_ms,
+            producer_id: producer.0,
+            producer_epoch: producer.1 as i16,
+            cause: cause_of_epoch(fields["cause"].as_str()).into(),
+            client: fields["client"].as_str().map(Into::into),
+        })
     };
-    let cause = match cause {
-        Some(Cause::InitProducerId) => "InitProducerId: a producer claimed the id",
-        Some(Cause::EndTxn) => "EndTxn: under protocol V2 each transaction has its own epoch",
-        Some(Cause::Fenced) => "fenced: InitProducerId arrived while a transaction was open",
-        Some(Cause::Timeout) => "timeout: the transaction was open for too long",
-        Some(Cause::Operator) => "operator: klamm txn abort",
-        Some(_) => "the producer id ran out of epochs",
-        None => "an abort before the restart; the log does not say whose",
+    steps.iter().filter_map(change).collect()
+}
+
+fn cause_of_epoch(cause: Option<&str>) -> &'static str {
+    #[rustfmt::skip]
+    const WORDS: [(Cause, &str); 5] = [
+        (Cause::InitProducerId, "InitProducerId: a producer claimed the id"),
+        (Cause::EndTxn, "EndTxn: under protocol V2 each transaction has its own epoch"),
+        (Cause::Fenced, "fenced: InitProducerId arrived while a transaction was open"),
+        (Cause::Timeout, "timeout: the transaction was open for too long"),
+        (Cause::Operator, "operator: klamm txn abort"),
+    ];
+    let Some(cause) = cause else {
+        return "an abort before the restart; the log does not say whose";
     };
-    (entry.previous_producer.is_some() || to == TxnState::Empty).then(|| EpochChange {
-        time_ms: entry.time.0,
-        producer_id: producer.id.0,
-        producer_epoch: producer.epoch.0,
-        cause: cause.into(),
-        client: client.map(ToString::to_string),
-    })
+    let known = WORDS.iter().find(|(it, _)| it.name() == cause);
+    known.map_or("the producer id ran out of epochs", |(_, words)| words)
 }
 
 fn word(event: &Event) -> Step {
@@ -122,6 +137,7 @@ fn word(event: &Event) -> Step {
             producer,
             first_offset,
             last_offset,
+            ..
         } => {
             let label = match first_offset == last_offset {
                 true => format!("offset {first_offset}"),
@@ -181,17 +197,22 @@ fn word(event: &Event) -> Step {
         Event::WriteRefused {
             partition,
             producer,
+            marker,
             refusal,
-        } => refused(&lane(partition), *producer, refusal),
+        } => Step {
+            result: marker.map(|it| it.result.to_string()),
+            ..refused(&lane(partition), *producer, refusal)
+        },
         Event::RequestRefused {
             producer, refusal, ..
         } => refused(COORDINATOR, *producer, refusal),
         Event::FaultFired(fault) => fault_note("fault", fault.action, fault),
         Event::FaultReleased(fault) => fault_note("release", "released", fault),
+        Event::Cluster(event) => cluster_steps::word(event),
     }
 }
 
-fn note(kind: &str, lane: &str, label: impl Into<String>, detail: impl Into<String>) -> Step {
+pub fn note(kind: &str, lane: &str, label: impl Into<String>, detail: impl Into<String>) -> Step {
     Step {
         kind: kind.into(),
         from: vec![lane.into()],
@@ -254,7 +275,7 @@ fn servers_of(exchange: &Exchange) -> Vec<String> {
 }
 
 /// The group coordinator and all its partitions share one lane.
-fn lane(partition: &TopicPartition) -> String {
+pub fn lane(partition: &TopicPartition) -> String {
     match &*partition.topic {
         internal::OFFSETS => internal::OFFSETS.into(),
         _ => partition.to_string(),

@@ -1,4 +1,7 @@
 //! The recent events of each transactional id, within a fixed amount of memory.
+//!
+//! A member of a cluster also keeps what it cannot put down to an id, for the joined view: the events
+//! of producers that another node coordinates, and the changes of its replicas.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
@@ -6,24 +9,20 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::history::{Entry, History, change_in, is_end, owner_of, producer_named_by};
 use super::messages::{Kept, RecentMessages};
 use super::metrics::Counters;
 use super::steps::step;
 use super::views::Step;
-use crate::events::{ActorMessage, Event, Exchange, Observer, Transition};
-use crate::types::{
-    ApiKey, Client, Producer, ProducerId, Text, Timestamp, TopicPartition, TxnState,
-};
+use crate::events::{ActorMessage, Cause, Change, ClusterEvent, Event, Observer};
+use crate::types::{ApiKey, Client, ProducerId, Text, Timestamp};
 
-/// Per id, and for each of its queues.
-const ENTRIES_MAX: usize = 200;
-/// A wide transaction has more room: this many for each partition, up to `WIDTH_MAX` of them.
-const ENTRIES_PER_PARTITION: usize = 6;
-const WIDTH_MAX: usize = 2048;
 /// Messages are shown from the end of the transaction that lies this many before the latest.
-const TRANSACTIONS_WITH_MESSAGES: usize = 10;
+pub const TRANSACTIONS_WITH_MESSAGES: usize = 10;
 /// Beyond this, the ids that have been quiet for longest are forgotten.
 const MEMORY_MAX_BYTES: usize = 16 << 20;
+/// Of all replicas together.
+const CHANGES_MAX: usize = 4096;
 
 #[derive(Default)]
 pub struct Timeline {
@@ -31,46 +30,24 @@ pub struct Timeline {
     pub counters: Counters,
 }
 
-pub struct Entry {
-    /// Rises by one with each entry of any id.
-    pub sequence: u64,
-    pub transactional_id: Text,
-    pub time: Timestamp,
-    instant: Instant,
-    pub event: Event,
-    /// Since the request of a reply, the previous change of state, or the start of phase two.
-    pub duration: Option<Duration>,
-    /// Who the producer was, if this transition changes that.
-    pub previous_producer: Option<Producer>,
+/// Whose history an entry belongs to.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Owner {
+    Id(Text),
+    Producer(ProducerId),
 }
 
 #[derive(Default)]
 struct Histories {
-    by_id: HashMap<Text, History>,
-    /// Each id under the sequence of its newest entry.
-    by_recency: BTreeMap<u64, Text>,
+    is_member: bool,
+    by_owner: HashMap<Owner, History>,
+    /// Each owner under the sequence of its newest entry.
+    by_recency: BTreeMap<u64, Owner>,
     owners: HashMap<ProducerId, Text>,
     last_sequence: u64,
     size_bytes: usize,
     messages: RecentMessages,
-}
-
-#[derive(Default)]
-struct History {
-    /// Requests and appends, kept apart so that a long transaction cannot push out its own start.
-    traffic: VecDeque<Arc<Entry>>,
-    /// Markers, added partitions and the like, of which a wide transaction has many.
-    details: VecDeque<Arc<Entry>>,
-    /// Changes of state, which only later ones push out.
-    milestones: VecDeque<Arc<Entry>>,
-    /// The partitions of the latest transaction, and of the one before it.
-    widths: [usize; 2],
-    last_sequence: u64,
-    producer: Option<Producer>,
-    client: Option<Client>,
-    /// The entries that durations count from.
-    state_entered: Option<Arc<Entry>>,
-    markers_sent: Option<Arc<Entry>>,
+    changes: VecDeque<Arc<Entry>>,
 }
 
 impl Observer for Timeline {
@@ -86,6 +63,7 @@ impl Observer for Timeline {
         histories.messages.push(Kept {
             sequence,
             time,
+            instant: Instant::now(),
             message,
         });
     }
@@ -96,24 +74,52 @@ impl Observer for Timeline {
 }
 
 impl Timeline {
+    pub fn of_member() -> Self {
+        let timeline = Self::default();
+        timeline.histories.lock().is_member = true;
+        timeline
+    }
+
+    pub fn is_of_member(&self) -> bool {
+        self.histories.lock().is_member
+    }
+
     /// The entries after a sequence, of one id or of all, in order.
     pub fn after(&self, sequence: u64, id: Option<&str>) -> Vec<Arc<Entry>> {
+        let owner = id.map(|id| [Owner::Id(id.into())]);
+        let mut entries = self.of_owners(sequence, owner.as_ref().map(|it| &it[..]));
+        entries.retain(|it| !it.transactional_id.is_empty());
+        entries
+    }
+
+    /// The same, of some owners or of all.
+    pub fn of_owners(&self, sequence: u64, owners: Option<&[Owner]>) -> Vec<Arc<Entry>> {
         let mut entries = Vec::new();
         let histories = self.histories.lock();
-        let mut copy = |id: &str| {
-            let queues = (histories.by_id.get(id)).map(History::queues);
+        let mut copy = |owner: &Owner| {
+            let queues = (histories.by_owner.get(owner)).map(History::queues);
             for queue in queues.into_iter().flatten() {
                 let newer = queue.iter().rev().take_while(|it| it.sequence > sequence);
                 entries.extend(newer.cloned());
             }
         };
-        match id {
-            Some(id) => copy(id),
-            None => (histories.by_recency.range(sequence..)).for_each(|(_, id)| copy(id)),
+        match owners {
+            Some(owners) => owners.iter().for_each(copy),
+            None => (histories.by_recency.range(sequence..)).for_each(|(_, it)| copy(it)),
         }
         drop(histories);
         entries.sort_by_key(|entry| entry.sequence);
         entries
+    }
+
+    /// The changes of this node's replicas, in order.
+    pub fn changes(&self) -> Vec<Arc<Entry>> {
+        self.histories.lock().changes.iter().cloned().collect()
+    }
+
+    /// The messages between actors after a sequence, of one id or of all, in order.
+    pub fn kept_messages(&self, sequence: u64, id: Option<&str>) -> Vec<Arc<Kept>> {
+        self.histories.lock().messages.after(sequence, id)
     }
 
     /// An id's messages between actors after a sequence, with its transitions and faults as notes.
@@ -122,7 +128,7 @@ impl Timeline {
         let entries = self.after(after, Some(id));
         let mut ends = entries.iter().rev().filter(|it| is_end(&it.event));
         let start = (ends.nth(TRANSACTIONS_WITH_MESSAGES)).map_or(after, |it| it.sequence);
-        let messages = self.histories.lock().messages.after(start, id);
+        let messages = self.kept_messages(start, Some(id));
         // What lies before the oldest message that is kept would stand alone.
         let start = match (after, messages.first()) {
             (0, Some(first)) => first.sequence,
@@ -147,6 +153,10 @@ impl Timeline {
         steps
     }
 
+    pub fn id_of(&self, producer: ProducerId) -> Option<Text> {
+        self.histories.lock().owners.get(&producer).cloned()
+    }
+
     pub fn last_sequence(&self) -> u64 {
         self.histories.lock().last_sequence
     }
@@ -154,34 +164,50 @@ impl Timeline {
     /// The client that last changed the id's state, and when anything last happened to it.
     pub fn last_seen(&self, id: &str) -> (Option<Client>, Option<Timestamp>) {
         let histories = self.histories.lock();
-        histories.by_id.get(id).map_or((None, None), |history| {
-            let newest = history.queues().map(|it| Some(it.back()?.time));
-            (history.client.clone(), newest.into_iter().flatten().max())
-        })
+        let history = histories.by_owner.get(&Owner::Id(id.into()));
+        history.map_or((None, None), |it| (it.client.clone(), it.active_at))
     }
 }
 
 impl Histories {
     /// Returns the entry's duration.
     fn record(&mut self, event: &Event, time: Timestamp) -> Option<Duration> {
-        let id = match owner_of(event)? {
-            Ok(id) => id.clone(),
-            Err(producer) => self.owners.get(&producer.id)?.clone(),
+        let Some(named) = owner_of(event) else {
+            self.record_change(event, time);
+            return None;
         };
+        let owner = match named {
+            Ok(id) => Owner::Id(id.clone()),
+            Err(producer) => match self.owners.get(&producer.id) {
+                Some(id) => Owner::Id(id.clone()),
+                None => self.is_member.then_some(Owner::Producer(producer.id))?,
+            },
+        };
+        let history = self.by_owner.entry(owner.clone()).or_default();
+        if history.repeats(event) {
+            return None;
+        }
         self.last_sequence += 1;
-        let history = self.by_id.entry(id.clone()).or_default();
         self.by_recency.remove(&history.last_sequence);
-        self.by_recency.insert(self.last_sequence, id.clone());
+        self.by_recency.insert(self.last_sequence, owner.clone());
         history.last_sequence = self.last_sequence;
 
-        let mut previous_producer = None;
-        if let Some((producer, ..)) = change_in(event) {
-            let previous = history.producer.replace(producer);
-            if previous.is_none_or(|it| it.id != producer.id) {
-                previous.and_then(|it| self.owners.remove(&it.id));
-                self.owners.insert(producer.id, id.clone());
-            }
-            previous_producer = previous.filter(|it| *it != producer);
+        let id = match owner {
+            Owner::Id(id) => id,
+            Owner::Producer(_) => Text::default(),
+        };
+        if let Some(producer) = producer_named_by(event)
+            && history.producer != Some(producer)
+        {
+            (history.producer.replace(producer)).and_then(|it| self.owners.remove(&it));
+            self.owners.insert(producer, id.clone());
+        }
+        // In a cluster, a partition's leader sends that request on the producer's behalf.
+        if let Event::Transition(it) = event
+            && it.client.is_some()
+            && !(self.is_member && it.cause == Cause::AddPartitionsToTxn)
+        {
+            history.client.clone_from(&it.client);
         }
         let instant = Instant::now();
         let duration = history.start_of(event).map(|start| match start.event {
@@ -195,7 +221,6 @@ impl Histories {
             instant,
             event: event.clone(),
             duration,
-            previous_producer,
         });
         self.size_bytes += entry.size_bytes();
         self.size_bytes -= history.push(entry);
@@ -203,10 +228,35 @@ impl Histories {
         duration
     }
 
+    fn record_change(&mut self, event: &Event, time: Timestamp) {
+        let Event::Cluster(ClusterEvent::Changed(it)) = event else {
+            return;
+        };
+        if let Change::Leader { is_first: true, .. }
+        | Change::Isr {
+            is_election: true, ..
+        } = it.change
+        {
+            return;
+        }
+        self.last_sequence += 1;
+        self.changes.push_back(Arc::new(Entry {
+            sequence: self.last_sequence,
+            transactional_id: Text::default(),
+            time,
+            instant: Instant::now(),
+            event: event.clone(),
+            duration: None,
+        }));
+        if self.changes.len() > CHANGES_MAX {
+            self.changes.pop_front();
+        }
+    }
+
     /// Forgets the quietest id. The last one left loses its entries one by one, its transitions last.
     fn make_room(&mut self) -> Option<()> {
-        if self.by_id.len() == 1 {
-            let it = self.by_id.values_mut().next()?;
+        if self.by_owner.len() == 1 {
+            let it = self.by_owner.values_mut().next()?;
             let queues = [&mut it.traffic, &mut it.details, &mut it.milestones];
             self.size_bytes -= queues
                 .into_iter()
@@ -214,149 +264,19 @@ impl Histories {
                 .size_bytes();
             return Some(());
         }
-        let history = self.by_id.remove(&self.by_recency.pop_first()?.1)?;
-        history.producer.and_then(|it| self.owners.remove(&it.id));
+        let history = self.by_owner.remove(&self.by_recency.pop_first()?.1)?;
+        history.producer.and_then(|it| self.owners.remove(&it));
         let entries = history.queues().into_iter().flatten();
         self.size_bytes -= entries.map(|entry| entry.size_bytes()).sum::<usize>();
         Some(())
     }
 }
 
-impl History {
-    fn queues(&self) -> [&VecDeque<Arc<Entry>>; 3] {
-        [&self.traffic, &self.details, &self.milestones]
-    }
-
-    fn start_of(&self, event: &Event) -> Option<&Arc<Entry>> {
-        let key = |it: &Exchange| (it.correlation_id, it.client.address);
-        match event {
-            Event::Reply { exchange, .. } => self.traffic.iter().rev().find(
-                |entry| matches!(&entry.event, Event::Request(sent) if key(sent) == key(exchange)),
-            ),
-            Event::Marker { .. } => self.markers_sent.as_ref(),
-            _ if enters_state(event) => self.state_entered.as_ref(),
-            _ => None,
-        }
-    }
-
-    /// Returns the size of the entries that had to make room.
-    fn push(&mut self, entry: Arc<Entry>) -> usize {
-        let event = &entry.event;
-        if enters_state(event) {
-            (self.state_entered, self.markers_sent) = (Some(entry.clone()), None);
-        }
-        match event {
-            Event::WriteTxnMarkers { .. } => self.markers_sent = Some(entry.clone()),
-            Event::Transition(it) if it.client.is_some() => self.client.clone_from(&it.client),
-            _ => {}
-        }
-        if let Event::Transition(Transition { added, .. }) | Event::Replayed { added, .. } = event
-            && !added.is_empty()
-        {
-            if enters_state(event) {
-                self.widths = [0, self.widths[0]];
-            }
-            self.widths[0] += added.len();
-        }
-        let width = self.widths[0].max(self.widths[1]).min(WIDTH_MAX);
-        let wide_max = ENTRIES_MAX.max(width * ENTRIES_PER_PARTITION);
-        let (queue, entries_max) = match event {
-            Event::Request(_) | Event::Reply { .. } | Event::Appended { .. } => {
-                (&mut self.traffic, wide_max)
-            }
-            Event::WriteTxnMarkers { .. } => (&mut self.milestones, ENTRIES_MAX),
-            _ if enters_state(event) => (&mut self.milestones, ENTRIES_MAX),
-            _ => (&mut self.details, wide_max),
-        };
-        queue.push_back(entry);
-        let dropped = queue.drain(..queue.len().saturating_sub(entries_max));
-        dropped.map(|it| it.size_bytes()).sum()
-    }
-}
-
-impl Entry {
-    /// Clients choose the length of names and lists, so those are counted.
-    fn size_bytes(&self) -> usize {
-        const OVERHEAD_BYTES: usize = 96;
-        let place = |it: &TopicPartition| size_of::<(TopicPartition, i64)>() + it.topic.len();
-        let places = |all: &[TopicPartition]| all.iter().map(place).sum::<usize>();
-        let held_bytes = match &self.event {
-            Event::Request(exchange) | Event::Reply { exchange, .. } => {
-                exchange.client.id.len() + places(&exchange.partitions)
-            }
-            Event::Transition(it) => {
-                it.client.as_ref().map_or(0, |client| client.id.len()) + places(&it.added)
-            }
-            Event::RequestRefused { client, .. } => client.id.len(),
-            Event::Replayed { added: all, .. }
-            | Event::WriteTxnMarkers {
-                partitions: all, ..
-            } => places(all),
-            Event::OffsetsPending {
-                group_id, offsets, ..
-            }
-            | Event::OffsetsResolved {
-                group_id, offsets, ..
-            } => group_id.len() + offsets.iter().map(|it| place(&it.0)).sum::<usize>(),
-            _ => 0,
-        };
-        size_of::<Self>() + OVERHEAD_BYTES + self.transactional_id.len() + held_bytes
-    }
-}
-
-/// The id that an event names. Partitions and groups know only the producer.
-fn owner_of(event: &Event) -> Option<Result<&Text, &Producer>> {
-    Some(match event {
-        Event::Transition(transition) => Ok(&transition.transactional_id),
-        Event::Request(exchange) | Event::Reply { exchange, .. } => Ok(&exchange.transactional_id),
-        Event::FaultFired(fault) | Event::FaultReleased(fault) => {
-            Ok(fault.transactional_id.as_ref()?)
-        }
-        Event::Replayed {
-            transactional_id, ..
-        }
-        | Event::WriteTxnMarkers {
-            transactional_id, ..
-        }
-        | Event::RequestRefused {
-            transactional_id, ..
-        } => Ok(transactional_id),
-        Event::Appended { producer, .. }
-        | Event::Marker { producer, .. }
-        | Event::OffsetsPending { producer, .. }
-        | Event::OffsetsResolved { producer, .. }
-        | Event::Duplicate { producer, .. }
-        | Event::WriteRefused { producer, .. } => Err(producer),
-    })
-}
-
-fn change_in(event: &Event) -> Option<(Producer, Option<TxnState>, TxnState)> {
-    match event {
-        Event::Transition(it) => Some((it.producer, Some(it.from), it.to)),
-        Event::Replayed {
-            producer, from, to, ..
-        } => Some((*producer, *from, *to)),
-        _ => None,
-    }
-}
-
-fn is_end(event: &Event) -> bool {
-    use TxnState::{CompleteAbort, CompleteCommit};
-    matches!(
-        change_in(event),
-        Some((_, _, CompleteCommit | CompleteAbort))
-    )
-}
-
-/// Adding a partition to an open transaction does not restart its clock.
-fn enters_state(event: &Event) -> bool {
-    change_in(event).is_some_and(|(_, from, to)| from != Some(to) || to != TxnState::Ongoing)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::types::{Offset, ProducerEpoch};
+    use crate::inspect::history::ENTRIES_MAX;
+    use crate::types::{Offset, Producer, ProducerEpoch, TopicPartition, TxnState};
 
     fn open(timeline: &Timeline, id: &str, producer_id: i64) -> Producer {
         let producer = Producer::new(ProducerId(producer_id), ProducerEpoch(0));
@@ -382,6 +302,7 @@ mod tests {
                 producer,
                 first_offset: offset,
                 last_offset: offset,
+                leader_epoch: Default::default(),
             };
             timeline.observe("", &event, Timestamp(1));
         }
@@ -406,6 +327,6 @@ mod tests {
         assert!(!is_known(&id(0)) && is_known(&id(999)) && is_known("busy"));
         let histories = timeline.histories.lock();
         assert!(histories.size_bytes <= MEMORY_MAX_BYTES);
-        assert_eq!(histories.owners.len(), histories.by_id.len());
+        assert_eq!(histories.owners.len(), histories.by_owner.len());
     }
 }

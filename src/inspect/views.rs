@@ -24,6 +24,29 @@ views! {
         pub active_at_ms: Option<i64>,
         pub partitions: Vec<String>,
         pub paused: Option<Pause>,
+        /// In a cluster.
+        pub coordinator: Option<Role>,
+    }
+
+    /// The node that leads a partition, or coordinates by leading one.
+    #[derive(Copy)]
+    pub struct Role {
+        pub node: i32,
+        pub epoch: i32,
+    }
+
+    /// A node that could not be asked, so that an answer may lack its part.
+    pub struct Unreachable {
+        pub node: i32,
+        pub cause: String,
+    }
+
+    /// What the nodes of a cluster saw, in causal order. Each step's `sequence` is its place here.
+    pub struct Story {
+        pub steps: Vec<Step>,
+        /// Asks for what comes after these steps.
+        pub cursor: String,
+        pub unreachable: Vec<Unreachable>,
     }
 
     pub struct Pause {
@@ -43,6 +66,10 @@ views! {
         pub holds: Vec<String>,
         pub epochs: Vec<EpochChange>,
         pub timeline: Vec<Step>,
+        /// In a cluster, as in a `Story`.
+        pub cursor: Option<String>,
+        #[serde(default)]
+        pub unreachable: Vec<Unreachable>,
     }
 
     pub struct EpochChange {
@@ -78,6 +105,9 @@ views! {
         pub request: Option<String>,
         #[serde(default)]
         pub fields: serde_json::Value,
+        /// In a cluster, the node that saw it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub node: Option<i32>,
     }
 
     /// The messages between actors for one transactional id, with its transitions as notes.
@@ -85,6 +115,8 @@ views! {
         /// Whether the broker keeps any.
         pub enabled: bool,
         pub steps: Vec<Step>,
+        /// In a cluster, as in a `Story`.
+        pub cursor: Option<String>,
     }
 
     /// A part of a run, for `--save`.
@@ -95,6 +127,79 @@ views! {
         pub steps: Vec<Step>,
         /// The records around those that the steps wrote.
         pub strips: Vec<Strip>,
+        /// In a cluster, the next excerpt starts after this.
+        pub cursor: Option<String>,
+        pub snapshot: Option<Snapshot>,
+    }
+
+    /// How a cluster stands at the end of an excerpt.
+    pub struct Snapshot {
+        pub cluster: Cluster,
+        pub partitions: Vec<Replicas>,
+        /// What `klamm cluster` says of its nodes and links. Whoever records the run adds it.
+        pub control: Option<serde_json::Value>,
+    }
+
+    pub struct Cluster {
+        pub nodes: Vec<Node>,
+        /// `None` if no node gets an answer from one.
+        pub active_controller: Option<Role>,
+    }
+
+    pub struct Node {
+        pub id: i32,
+        /// As the controller has its broker: `active`, `stopping` or `fenced`. `None` if it has none.
+        pub status: Option<String>,
+        pub address: Option<String>,
+        pub rack: Option<String>,
+        pub is_voter: bool,
+        /// How many partitions of users' topics it leads.
+        pub leads: usize,
+        /// Why it cannot be reached.
+        pub error: Option<String>,
+    }
+
+    /// As the node with the newest metadata has it.
+    pub struct Placement {
+        pub leader: Option<i32>,
+        pub leader_epoch: i32,
+        pub partition_epoch: i32,
+        pub nodes: Vec<i32>,
+        pub isr: Vec<i32>,
+        pub min_isr: usize,
+    }
+
+    pub struct Replicas {
+        pub partition: String,
+        #[serde(flatten)]
+        pub placement: Placement,
+        pub replicas: Vec<Replica>,
+    }
+
+    pub struct Replica {
+        pub node: i32,
+        /// Why the other fields are missing.
+        pub error: Option<String>,
+        /// The epoch in which its own node takes it for the leader.
+        pub leads_in_epoch: Option<i32>,
+        pub log_start_offset: i64,
+        pub last_stable_offset: i64,
+        pub high_watermark: i64,
+        pub log_end_offset: i64,
+        /// The last of its log, committed or not.
+        pub records: Vec<Record>,
+        /// The first of `records` that the leader does not have. It will drop them from there on.
+        pub diverges_at: Option<i64>,
+        /// What it has last cut off its log.
+        pub dropped: Option<Dropped>,
+    }
+
+    pub struct Dropped {
+        pub first_offset: i64,
+        pub last_offset: i64,
+        /// Those below this were committed.
+        pub high_watermark: i64,
+        pub cause: String,
     }
 
     /// Where a Kafka client reaches the broker.
@@ -110,14 +215,17 @@ views! {
         pub topic: String,
         pub group: Option<String>,
         pub partitions: Vec<PartitionWhy>,
-        /// Other brokers coordinate transactions too, and this one does not know of those.
         #[serde(default)]
         pub in_cluster: bool,
+        /// Why the group's offsets are not known, so that lag is counted from the start.
+        pub group_error: Option<String>,
+        #[serde(default)]
+        pub unreachable: Vec<Unreachable>,
     }
 
     pub struct PartitionWhy {
         pub partition: i32,
-        /// `held`, `released`, `free`, `offline`, or `elsewhere` if it has no replica on this broker.
+        /// `held`, `released`, `free`, `offline`, or `elsewhere` if no node with a replica can be reached.
         pub status: String,
         pub error: Option<String>,
         pub log_start_offset: i64,
@@ -131,6 +239,11 @@ views! {
         pub released_by: Option<String>,
         /// Transactions with an offset for the group that is not committed yet.
         pub pending_offsets: Vec<Holder>,
+        #[serde(default)]
+        pub log_end_offset: i64,
+        /// In a cluster, the node whose replica is described: the leader, if that can be reached.
+        pub node: Option<i32>,
+        pub placement: Option<Placement>,
     }
 
     /// The other fields add up to `total`.
@@ -149,8 +262,10 @@ views! {
     pub struct Holder {
         pub producer_id: i64,
         pub offset: i64,
-        /// `None` if this broker coordinates no such transaction. On a lone broker it then hangs.
+        /// `None` if no coordinator that can be reached has such a transaction.
         pub transaction: Option<Transaction>,
+        /// As the partition's node has heard it, which helps while the coordinator is away.
+        pub transactional_id: Option<String>,
     }
 
     pub struct Strip {
@@ -167,6 +282,8 @@ views! {
         pub producer_id: Option<i64>,
         pub key: Option<String>,
         pub value: Option<String>,
+        #[serde(default)]
+        pub leader_epoch: i32,
     }
 
     pub struct Fault {

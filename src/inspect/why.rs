@@ -1,212 +1,244 @@
 //! Why a reader of a topic is where it is: who holds it back, and what its lag is made of.
 
-use std::ops::Range;
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
-use actix_web::web;
+use serde::{Deserialize, Serialize};
 
 use super::problem::{Checked, Problem};
+use super::questions::Question;
+use super::replicas::{Joined, Local};
 use super::transactions::UNFINISHED;
-use super::views::{Holder, PartitionWhy, Strip, Why};
+use super::views::{Holder, PartitionWhy, Transaction, Why};
 use super::{Inspector, fates};
 use crate::broker::Broker;
 use crate::coordinator::group::{GroupOffsets, ReadOffsets};
-use crate::coordinator::transaction::TxnDescription;
 use crate::metadata::Topic;
-use crate::partition::{RecordsView, ViewRecords};
-use crate::storage::StorageError;
-use crate::types::{ErrorCode, Offset, ProducerId, Text, TopicPartition, TxnState, internal};
+use crate::partition::ViewRecords;
+use crate::types::{ErrorCode, Offset, ProducerId, Text, TxnState, internal};
 
 /// How many batch headers one answer reads, shared among the partitions.
 const SCANNED_BATCHES_MAX: usize = 1_000_000;
 
-impl Inspector {
-    pub async fn why(&self, topic: Text, group: Option<Text>) -> Checked<Why> {
-        let topic = self.topic(topic).await?;
-        let offsets = match &group {
-            Some(group) => self.offsets_of(group.clone()).await?,
-            None => GroupOffsets::default(),
-        };
-        let mut partitions = Vec::new();
-        let mut unfinished = self.described(&UNFINISHED).await?;
-        let (node_id, in_cluster) = self
-            .remote
-            .run(async |broker| (broker.config().node_id, broker.member().is_some()))
-            .await;
-        for (index, registration) in (0..).zip(&topic.partitions) {
-            if !registration.replicas.contains(&node_id) {
-                partitions.push(PartitionWhy {
-                    partition: index,
-                    status: "elsewhere".into(),
-                    error: Some(format!(
-                        "ask one of the brokers {:?}",
-                        registration.replicas
-                    )),
-                    ..PartitionWhy::default()
-                });
-                continue;
-            }
-            let explained = self.explain(&topic, index, &offsets, &mut unfinished).await;
-            partitions.push(explained.unwrap_or_else(|problem| PartitionWhy {
-                partition: index,
-                status: "offline".into(),
-                error: Some(problem.to_string()),
-                ..PartitionWhy::default()
-            }));
-        }
-        Ok(Why {
-            topic: topic.name.to_string(),
-            group: group.as_deref().map(Into::into),
-            partitions,
-            in_cluster,
-        })
-    }
+#[derive(Clone, Serialize, Deserialize)]
+pub struct AskOffsets {
+    group_id: Text,
+    topic: Text,
+}
 
-    async fn explain(
-        &self,
-        topic: &Topic,
-        index: i32,
-        offsets: &GroupOffsets,
-        unfinished: &mut Vec<TxnDescription>,
-    ) -> Checked<PartitionWhy> {
-        let name = TopicPartition::new(topic.name.clone(), index);
-        let committed = offsets
-            .committed
-            .get(&name)
-            .map(|it| it.offset)
-            .filter(|it| it.0 >= 0);
-        let view = self
-            .view_records(
-                topic,
-                index,
-                ViewRecords::From(committed.unwrap_or_default()),
-            )
-            .await?;
-        let open: Vec<_> = (view.open.iter())
-            .map(|it| (it.producer_id, it.current_txn_first_offset))
-            .collect();
-        let pending = offsets.pending.get(&name).into_iter().flatten();
-        let pending: Vec<_> = pending.map(|(id, offset)| (*id, *offset)).collect();
+/// A group's offsets in one topic, by partition.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Offsets {
+    /// `None` if there is no coordinator's log, so that no group has committed anything.
+    coordinator_epoch: Option<i32>,
+    committed: BTreeMap<i32, i64>,
+    pending: BTreeMap<i32, Vec<Holder>>,
+}
 
-        // A transaction that began after the list was made must not be taken for one that hangs.
-        let is_listed = |id| unfinished.iter().any(|it| it.producer.id == id);
-        if !open.iter().chain(&pending).all(|(id, _)| is_listed(*id)) {
-            *unfinished = self.described(&TxnState::ALL).await?;
-        }
-        let holder = |&(id, offset): &(ProducerId, Offset)| Holder {
-            producer_id: id.0,
-            offset: offset.0,
-            transaction: (unfinished.iter().find(|it| it.producer.id == id))
-                .map(|it| self.view(it)),
-        };
-        let released_by = unfinished.iter().find(|it| {
-            matches!(it.state, TxnState::PrepareCommit | TxnState::PrepareAbort)
-                && it.partitions.contains(&name)
-                && open.iter().all(|(id, _)| *id != it.producer.id)
-        });
-        let status = match (open.is_empty(), released_by) {
-            (false, _) => "held",
-            (true, Some(_)) => "released",
-            (true, None) => "free",
-        };
-        let position = committed.unwrap_or(view.log_start_offset);
-        let batches_max = SCANNED_BATCHES_MAX / topic.partition_count() as usize;
-        Ok(PartitionWhy {
-            partition: index,
-            status: status.into(),
-            error: None,
-            log_start_offset: view.log_start_offset.0,
-            last_stable_offset: view.last_stable_offset.0,
-            high_watermark: view.offsets.end.0,
-            committed_offset: committed.map(|it| it.0),
-            held_by: open.iter().map(holder).collect(),
-            released_by: released_by.map(|it| it.transactional_id.to_string()),
-            pending_offsets: pending.iter().map(holder).collect(),
-            lag: read(move || fates::split_lag(view, position, batches_max)).await?,
-        })
-    }
+impl Question for AskOffsets {
+    const NAME: &str = "offsets";
+    type Answer = Offsets;
 
-    /// The last `count` offsets of a partition.
-    pub async fn strip(&self, topic: Text, index: i32, count: u16) -> Checked<Strip> {
-        let wanted = ViewRecords::Last(count.into());
-        self.read_strip(topic, index, wanted, None).await
-    }
-
-    pub async fn strip_of(
-        &self,
-        topic: Text,
-        index: i32,
-        offsets: Range<Offset>,
-    ) -> Checked<Strip> {
-        let wanted = ViewRecords::From(offsets.start);
-        (self.read_strip(topic, index, wanted, Some(offsets.end))).await
-    }
-
-    async fn read_strip(
-        &self,
-        topic: Text,
-        index: i32,
-        wanted: ViewRecords,
-        end: Option<Offset>,
-    ) -> Checked<Strip> {
-        let topic = self.topic(topic).await?;
-        let mut view = self.view_records(&topic, index, wanted).await?;
-        let high_watermark = view.offsets.end;
-        view.offsets.end = end.map_or(high_watermark, |end| end.min(high_watermark));
-        Ok(Strip {
-            partition: TopicPartition::new(topic.name.clone(), index).to_string(),
-            log_start_offset: view.log_start_offset.0,
-            last_stable_offset: view.last_stable_offset.0,
-            high_watermark: high_watermark.0,
-            records: read(|| fates::records(view)).await?,
-        })
-    }
-
-    async fn topic(&self, name: Text) -> Checked<Arc<Topic>> {
-        let image = self.remote.run(async |broker| broker.metadata()).await;
-        let unknown = || Problem::not_found(format!("there is no topic {name:?}"));
-        image.topic(&name).cloned().ok_or_else(unknown)
-    }
-
-    async fn view_records(
-        &self,
-        topic: &Topic,
-        index: i32,
-        wanted: ViewRecords,
-    ) -> Checked<RecordsView> {
-        let unknown = || Problem::not_found(format!("{} has no partition {index}", topic.name));
-        let id = topic.partition_id(index).ok_or_else(unknown)?;
-        let view = self
-            .remote
-            .run(async move |broker| broker.ask_partition(id, wanted).await);
-        view.await.map_err(Problem::unavailable)
-    }
-
-    async fn offsets_of(&self, group_id: Text) -> Checked<GroupOffsets> {
+    async fn answer(self, inspector: &Inspector) -> Checked<Offsets> {
         let message = ReadOffsets {
-            group_id,
+            group_id: self.group_id,
             claim: None,
             partitions: None,
         };
-        let read = self.remote.run(async |broker| {
+        let read = inspector.remote.run(async |broker| {
             let image = broker.metadata();
             match image.partition_for(internal::OFFSETS, &message.group_id) {
                 Some(it) if it.leader != broker.config().node_id => {
                     let reason = format!("ask broker {}, which coordinates the group", it.leader);
                     Err(ErrorCode::NOT_COORDINATOR.because(reason))
                 }
-                Some(_) => broker.ask_group_coordinator(message).await,
-                // Without a coordinator's log, no group has committed anything.
-                None => Ok(GroupOffsets::default()),
+                Some(it) => Ok((
+                    Some(it.leader_epoch.0),
+                    broker.ask_group_coordinator(message).await?,
+                )),
+                None => Ok((None, GroupOffsets::default())),
             }
         });
-        read.await.map_err(Problem::unavailable)
+        let (coordinator_epoch, all) = read.await.map_err(Problem::unavailable)?;
+        let committed = all
+            .committed
+            .iter()
+            .filter(|(name, it)| name.topic == self.topic && it.offset.0 >= 0);
+        let pending = all
+            .pending
+            .iter()
+            .filter(|(name, _)| name.topic == self.topic);
+        let holders = |all: &BTreeMap<_, _>| {
+            all.iter()
+                .map(|(id, offset)| inspector.holder(*id, *offset))
+                .collect()
+        };
+        Ok(Offsets {
+            coordinator_epoch,
+            committed: committed
+                .map(|(name, it)| (name.index, it.offset.0))
+                .collect(),
+            pending: pending
+                .map(|(name, it)| (name.index, holders(it)))
+                .collect(),
+        })
     }
 }
 
-async fn read<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, StorageError> + Send + 'static,
-) -> Checked<T> {
-    let outcome = web::block(work).await.map_err(Problem::unavailable)?;
-    outcome.map_err(Problem::unavailable)
+/// What each replica says, which leaves out all that only coordinators know.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct AskLag {
+    topic: Text,
+    committed: BTreeMap<i32, i64>,
+}
+
+impl Question for AskLag {
+    const NAME: &str = "lag";
+    type Answer = Vec<Option<Local<PartitionWhy>>>;
+
+    async fn answer(self, inspector: &Inspector) -> Checked<Self::Answer> {
+        let (topic, mut partitions) = (inspector.topic(self.topic).await?, Vec::new());
+        for index in 0..topic.partition_count() {
+            let explained = inspector.explain(&topic, index, self.committed.get(&index).copied());
+            partitions.push(Local::of(&topic, index, inspector.peers.node_id, explained).await);
+        }
+        Ok(partitions)
+    }
+}
+
+impl Inspector {
+    pub async fn why(&self, topic: Text, group: Option<Text>) -> Checked<Why> {
+        let in_cluster = self.peers.is_member;
+        let (mut offsets, group_error) = match self.offsets_of(group.clone(), &topic).await {
+            Ok(offsets) => (offsets, None),
+            Err(problem) if in_cluster => (Offsets::default(), Some(problem.to_string())),
+            Err(problem) => return Err(problem),
+        };
+        let mut known = self.transactions(&UNFINISHED).await?;
+        let asked = AskLag {
+            topic: topic.clone(),
+            committed: offsets.committed,
+        };
+        let mut answers = self.ask_all(asked).await;
+        let joined = (0..).zip(Joined::each(answers.given()?));
+        let mut partitions = Vec::from_iter(joined.filter_map(|(partition, joined)| {
+            Some(PartitionWhy {
+                partition,
+                pending_offsets: offsets.pending.remove(&partition).unwrap_or_default(),
+                ..best_account(joined?, in_cluster)
+            })
+        }));
+
+        // A transaction that began after the list was made must not be taken for one that hangs.
+        let mut holders = partitions
+            .iter()
+            .flat_map(|it| it.held_by.iter().chain(&it.pending_offsets));
+        if !holders.all(|holder| known.iter().any(|it| it.producer_id == holder.producer_id)) {
+            known = self.transactions(&TxnState::ALL).await?;
+        }
+        (partitions.iter_mut()).for_each(|it| name_holders(it, &topic, &known));
+        Ok(Why {
+            topic: topic.to_string(),
+            group: group.as_deref().map(Into::into),
+            partitions,
+            in_cluster,
+            group_error,
+            unreachable: answers.unreachable,
+        })
+    }
+
+    fn holder(&self, producer: ProducerId, offset: Offset) -> Holder {
+        Holder {
+            producer_id: producer.0,
+            offset: offset.0,
+            transaction: None,
+            transactional_id: self.timeline.id_of(producer).as_deref().map(Into::into),
+        }
+    }
+
+    async fn offsets_of(&self, group: Option<Text>, topic: &Text) -> Checked<Offsets> {
+        let Some(group_id) = group else {
+            return Ok(Offsets::default());
+        };
+        let topic = topic.clone();
+        let given = self.ask_all(AskOffsets { group_id, topic }).await.given()?;
+        let newest = given.into_iter().max_by_key(|(_, it)| it.coordinator_epoch);
+        Ok(newest.map(|(_, it)| it).unwrap_or_default())
+    }
+
+    async fn explain(
+        &self,
+        topic: &Topic,
+        index: i32,
+        committed: Option<i64>,
+    ) -> Checked<PartitionWhy> {
+        let wanted = ViewRecords::From(Offset(committed.unwrap_or(0)));
+        let view = self.view_records(topic, index, wanted).await?;
+        let position = committed.map_or(view.log_start_offset, Offset);
+        let batches_max = SCANNED_BATCHES_MAX / topic.partition_count() as usize;
+        let open = view.open.iter();
+        Ok(PartitionWhy {
+            log_start_offset: view.log_start_offset.0,
+            last_stable_offset: view.last_stable_offset.0,
+            high_watermark: view.high_watermark.0,
+            log_end_offset: view.log_end_offset.0,
+            committed_offset: committed,
+            held_by: open
+                .map(|it| self.holder(it.producer_id, it.current_txn_first_offset))
+                .collect(),
+            lag: fates::read(move || fates::split_lag(view, position, batches_max)).await?,
+            ..PartitionWhy::default()
+        })
+    }
+}
+
+fn best_account(joined: Joined<PartitionWhy>, in_cluster: bool) -> PartitionWhy {
+    let failed = |status: &str, error| PartitionWhy {
+        status: status.into(),
+        error: Some(error),
+        ..PartitionWhy::default()
+    };
+    let (node, account) = match joined.replicas.into_iter().next() {
+        Some((node, _, account)) => (
+            Some(node),
+            account.unwrap_or_else(|it| failed("offline", it)),
+        ),
+        None => {
+            let cure = format!("ask one of the brokers {:?}", joined.placement.nodes);
+            (None, failed("elsewhere", cure))
+        }
+    };
+    PartitionWhy {
+        node: node.filter(|_| in_cluster),
+        placement: in_cluster.then_some(joined.placement),
+        ..account
+    }
+}
+
+fn name_holders(partition: &mut PartitionWhy, topic: &str, known: &[Transaction]) {
+    for holder in partition
+        .held_by
+        .iter_mut()
+        .chain(&mut partition.pending_offsets)
+    {
+        holder.transaction = known
+            .iter()
+            .find(|it| it.producer_id == holder.producer_id)
+            .cloned();
+    }
+    if partition.error.is_some() {
+        return;
+    }
+    let name = format!("{topic}-{}", partition.partition);
+    let released_by = known.iter().find(|it| {
+        it.state.starts_with("Prepare")
+            && it.partitions.contains(&name)
+            && (partition.held_by.iter()).all(|holder| holder.producer_id != it.producer_id)
+    });
+    partition.released_by = released_by.map(|it| it.transactional_id.clone());
+    let status = match (partition.held_by.is_empty(), released_by) {
+        (false, _) => "held",
+        (true, Some(_)) => "released",
+        (true, None) => "free",
+    };
+    partition.status = status.into();
 }

@@ -77,6 +77,8 @@ impl DelayedOperations {
                         result: marker.result,
                         offset,
                         last_stable_offset: log.last_stable_offset(),
+                        leader_epoch: info.assignment.leader_epoch,
+                        coordinator_epoch: marker.coordinator_epoch,
                     };
                     info.report(event, now);
                     reply.ok(());

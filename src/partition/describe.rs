@@ -61,13 +61,17 @@ pub enum ViewRecords {
     From(Offset),
     /// This many offsets before the high watermark.
     Last(i64),
+    /// This many before the log's end, whether they are committed or not.
+    Tail(i64),
 }
 
 #[derive(serde::Serialize)]
 pub struct RecordsView {
     pub log_start_offset: Offset,
     pub last_stable_offset: Offset,
-    /// What was asked for, as far as the log holds it. It ends at the high watermark.
+    pub high_watermark: Offset,
+    pub log_end_offset: Offset,
+    /// What was asked for, as far as the log holds it. All but a tail end at the high watermark.
     pub offsets: Range<Offset>,
     pub cursors: Vec<Cursor>,
     pub aborted: Vec<AbortedTxn>,
@@ -80,10 +84,14 @@ impl Handle<ViewRecords> for Partition {
 
     fn handle(&mut self, view: ViewRecords, reply: Reply<RecordsView>, _now: Timestamp) {
         reply.send(self.with_log(|log, _| {
-            let (start, end) = (log.local.start_offset(), log.high_watermark());
+            let (start, log_end_offset) = (log.local.start_offset(), log.local.end_offset());
+            let end = match view {
+                ViewRecords::Tail(_) => log_end_offset,
+                _ => log.high_watermark(),
+            };
             let first = match view {
                 ViewRecords::From(offset) => offset,
-                ViewRecords::Last(count) => end - count,
+                ViewRecords::Last(count) | ViewRecords::Tail(count) => end - count,
             };
             let offsets = first.max(start).min(end)..end;
             let (cursors, aborted) = match offsets.is_empty() {
@@ -99,6 +107,8 @@ impl Handle<ViewRecords> for Partition {
             Ok(RecordsView {
                 log_start_offset: start,
                 last_stable_offset: log.last_stable_offset(),
+                high_watermark: log.high_watermark(),
+                log_end_offset,
                 offsets,
                 cursors,
                 aborted,

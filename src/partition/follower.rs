@@ -12,6 +12,7 @@ use super::machine::Partition;
 use super::reopening::Reshape;
 use super::role::FetchPosition;
 use super::unified_log::{LogError, UnifiedLog};
+use crate::events::{Change, ClusterEvent, Event, ReplicaChange};
 use crate::record::{Batch, BatchError};
 use crate::types::{ApiResult, ErrorCode, Handle, LeaderEpoch, Offset, Reply, Timestamp};
 
@@ -124,7 +125,7 @@ impl Handle<Truncate> for Partition {
             let (epoch, offset) = (truncate.shared_epoch, truncate.offset);
             let (_, own_end) = log.local.end_of_epoch(epoch)?;
             let cause = format!("the leader's log has epoch {epoch} up to offset {offset}");
-            Ok(Some(cut(offset.min(own_end), &cause, log, info)?))
+            Ok(Some(cut(offset.min(own_end), &cause, log, info, now)?))
         });
     }
 }
@@ -143,7 +144,13 @@ impl Handle<OutOfRange> for Partition {
         self.as_follower(range.leader_epoch, reply, now, |log, info| {
             let (Range { start, end }, own_end) = (range.leader, log.local.end_offset());
             if own_end >= start {
-                return Ok(Some(cut(end, "the leader's log ends there", log, info)?));
+                return Ok(Some(cut(
+                    end,
+                    "the leader's log ends there",
+                    log,
+                    info,
+                    now,
+                )?));
             }
             tracing::info!(
                 actor = info.actor,
@@ -157,24 +164,30 @@ impl Handle<OutOfRange> for Partition {
     }
 }
 
-fn cut(offset: Offset, cause: &str, log: &UnifiedLog, info: &PartitionInfo) -> ApiResult<Reshape> {
+fn cut(
+    offset: Offset,
+    cause: &str,
+    log: &UnifiedLog,
+    info: &PartitionInfo,
+    now: Timestamp,
+) -> ApiResult<Reshape> {
     let (end, committed) = (log.local.end_offset(), log.high_watermark());
     // A refusal makes the fetcher pause before it asks the same again.
     if !(Offset(0)..end).contains(&offset) {
         let reason = format!("a log that ends at {end} cannot be cut at {offset}, though {cause}");
         return Err(ErrorCode::OFFSET_OUT_OF_RANGE.because(reason));
     }
-    let (actor, event) = (&info.actor, "log.truncated");
-    let line = format!("truncates its log from offset {end} to {offset}: {cause}");
-    match offset < committed {
-        false => tracing::info!(actor, event, offset = offset.0, "{line}"),
-        true => tracing::warn!(
-            actor,
-            event,
-            offset = offset.0,
-            "{line}. It was committed up to offset {committed}, so the leader has lost records"
-        ),
-    }
+    let truncation = ReplicaChange {
+        partition: info.name(),
+        leader_epoch: info.assignment.leader_epoch,
+        change: Change::Truncation {
+            offset,
+            log_end_offset: end,
+            high_watermark: committed,
+        },
+        cause: cause.into(),
+    };
+    info.report(Event::Cluster(ClusterEvent::Changed(truncation)), now);
     Ok(match offset < log.local.start_offset() {
         true => Reshape::StartAt(offset),
         false => Reshape::Truncate(offset),

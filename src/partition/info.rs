@@ -6,7 +6,7 @@ use crate::config::{Config, TopicConfig};
 use crate::events::{Event, Events};
 use crate::metadata::{PartitionRegistration, Topic};
 use crate::types::{
-    ApiError, ErrorCode, LeaderEpoch, PartitionId, Producer, Timestamp, TopicPartition,
+    ApiError, ErrorCode, LeaderEpoch, Marker, PartitionId, Producer, Timestamp, TopicPartition,
 };
 
 /// What the metadata says of a partition.
@@ -73,9 +73,24 @@ impl PartitionInfo {
     }
 
     pub fn refuse(&self, producer: Producer, refusal: ApiError, now: Timestamp) -> ApiError {
+        self.report_refusal(producer, None, refusal, now)
+    }
+
+    pub fn refuse_marker(&self, marker: Marker, refusal: ApiError, now: Timestamp) -> ApiError {
+        self.report_refusal(marker.producer, Some(marker), refusal, now)
+    }
+
+    fn report_refusal(
+        &self,
+        producer: Producer,
+        marker: Option<Marker>,
+        refusal: ApiError,
+        now: Timestamp,
+    ) -> ApiError {
         let event = Event::WriteRefused {
             partition: self.name(),
             producer,
+            marker,
             refusal: refusal.clone(),
         };
         self.report(event, now);

@@ -149,6 +149,7 @@ impl Leader {
                         producer: stored.producer,
                         first_offset: stored.base_offset,
                         last_offset: stored.last_offset(),
+                        leader_epoch: stored.leader_epoch,
                     };
                     info.report(event, now);
                 }

@@ -25,7 +25,7 @@ pub(super) fn validate(
         AppendSource::Records { origin, guard, .. } => (*origin, *guard),
         AppendSource::Marker(marker, _) => {
             let checked = log.producers.check_marker(marker);
-            checked.map_err(|refusal| info.refuse(marker.producer, refusal, now))?;
+            checked.map_err(|refusal| info.refuse_marker(*marker, refusal, now))?;
             log.producers.void_guard(marker);
             return Ok(None);
         }

@@ -16,7 +16,7 @@ use crate::broker::{Broker, Process, RecoveryError};
 use crate::config::Config;
 use crate::events::{ALWAYS, Events, Observer, set_thread_node, thread_node};
 use crate::faults::{Faults, Links};
-use crate::inspect::{HttpListener, ListenError, NodeView};
+use crate::inspect::{HttpListener, ListenError, NodeView, Timelines};
 use crate::network::ConnectionLimits;
 use crate::protocol::messages::create_topics::CreatableTopic;
 use crate::security::TlsError;
@@ -32,9 +32,10 @@ pub struct Host {
     pub crash: Box<dyn Fn()>,
     pub observer: Option<Arc<dyn Observer>>,
     pub open_logs_max: usize,
-    /// The nodes of a cluster in one process share these two.
+    /// The nodes of a cluster in one process share these three.
     pub faults: Option<Arc<Faults>>,
     pub links: Option<Arc<Links>>,
+    pub timelines: Option<Arc<Timelines>>,
 }
 
 /// A broker whose actors run on the current actix system.
@@ -125,7 +126,7 @@ impl Server {
             bind(&config.listeners)?,
             bind(&config.controller_listeners)?,
         );
-        let http = HttpListener::bind(&config)?;
+        let http = HttpListener::bind(&config, host.timelines.clone())?;
 
         let descriptors = Descriptors::share_out(host.open_logs_max);
         let disk = Disk::new(Arc::new(OsFileSystem), descriptors.for_logs);

@@ -1,16 +1,17 @@
 //! A run that is being recorded, and the one HTML file that replays it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, OpenOptions};
 use std::io::{self, BufReader};
 use std::path::Path;
 use std::time::Duration;
 
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::inspect::saved_page;
-use crate::inspect::views::{Excerpt, Record, Step};
+use crate::inspect::views::{Excerpt, Record, Snapshot, Step};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -23,6 +24,37 @@ pub struct Recording {
     /// The sequence up to which the running broker's steps are here.
     #[serde(skip)]
     after: u64,
+    /// The same, for a cluster.
+    #[serde(skip)]
+    cursor: Option<String>,
+    #[serde(skip)]
+    transitions: LastTransitions,
+    /// How a cluster stood after so many steps.
+    snapshots: Vec<(usize, Snapshot)>,
+}
+
+/// The last transition that a reader has of each id. Once the node that made it is gone, a cluster
+/// tells all the transitions again, from the next coordinator's log.
+#[derive(Default)]
+pub struct LastTransitions(HashMap<String, (Option<String>, Value)>);
+
+impl LastTransitions {
+    pub fn drop_repeats(&mut self, steps: &mut Vec<Step>) {
+        let record = |it: &Step| (it.state.clone(), it.fields["updated_ms"].clone());
+        let is_known = |it: &&Step| {
+            it.kind == "replayed" && self.0.get(&it.transactional_id) == Some(&record(it))
+        };
+        let known = steps
+            .iter()
+            .filter(is_known)
+            .map(|it| (it.transactional_id.clone(), it.sequence));
+        let known = HashMap::<_, _>::from_iter(known);
+        steps.retain(|it| {
+            it.kind != "replayed" || known.get(&it.transactional_id) < Some(&it.sequence)
+        });
+        let transitions = steps.iter().filter(|it| it.state.is_some());
+        (self.0).extend(transitions.map(|it| (it.transactional_id.clone(), record(it))));
+    }
 }
 
 #[derive(Serialize)]
@@ -67,18 +99,39 @@ impl Recording {
 
     /// Asks a broker's HTTP listener for what is new. This blocks.
     pub fn capture(&mut self, address: &str, token: Option<&str>) -> io::Result<()> {
-        fetch(address, token, self.after).map(|it| self.add(it))
+        let query = match (&self.cursor, self.after) {
+            (Some(cursor), _) => format!("cursor={cursor}"),
+            (None, 0) => String::new(),
+            (None, after) => format!("after={after}"),
+        };
+        let mut excerpt: Excerpt = fetch(address, token, &format!("excerpt?{query}"))?;
+        if let Some(snapshot) = &mut excerpt.snapshot {
+            snapshot.control = fetch(address, token, "control").ok();
+        }
+        self.add(excerpt);
+        Ok(())
     }
 
     /// Leaves out what the broker has seen so far.
     pub fn skip_past(&mut self, address: &str, token: Option<&str>) -> io::Result<()> {
-        fetch(address, token, u64::MAX).map(|it| self.after = it.sequence)
+        let excerpt: Excerpt = fetch(address, token, &format!("excerpt?after={}", u64::MAX))?;
+        (self.after, self.cursor) = (excerpt.sequence, excerpt.cursor);
+        Ok(())
     }
 
-    pub fn add(&mut self, excerpt: Excerpt) {
-        let after = self.after;
-        (self.steps).extend(excerpt.steps.into_iter().filter(|it| it.sequence > after));
-        self.after = after.max(excerpt.sequence);
+    pub fn add(&mut self, mut excerpt: Excerpt) {
+        if let Some(snapshot) = excerpt.snapshot {
+            self.transitions.drop_repeats(&mut excerpt.steps);
+            let numbered = (self.steps.len() as u64 + 1..).zip(excerpt.steps);
+            (self.steps).extend(numbered.map(|(sequence, step)| Step { sequence, ..step }));
+            self.snapshots.pop_if(|(at, _)| *at == self.steps.len());
+            self.snapshots.push((self.steps.len(), snapshot));
+            self.cursor = excerpt.cursor;
+        } else {
+            let after = self.after;
+            (self.steps).extend(excerpt.steps.into_iter().filter(|it| it.sequence > after));
+            self.after = after.max(excerpt.sequence);
+        }
         for strip in excerpt.strips {
             let known = self.partitions.entry(strip.partition).or_default();
             known.last_stable_offset = strip.last_stable_offset;
@@ -114,11 +167,11 @@ impl Recording {
     }
 }
 
-fn fetch(address: &str, token: Option<&str>, after: u64) -> io::Result<Excerpt> {
+fn fetch<T: DeserializeOwned>(address: &str, token: Option<&str>, path: &str) -> io::Result<T> {
     let config = ureq::Agent::config_builder().proxy(None).max_redirects(0);
     let agent = ureq::Agent::from(config.timeout_global(Some(PATIENCE)).build());
     let host = address.trim_start_matches("http://").trim_end_matches('/');
-    let mut request = agent.get(format!("http://{host}/api/excerpt?after={after}"));
+    let mut request = agent.get(format!("http://{host}/api/{path}"));
     if let Some(token) = token {
         request = request.header("authorization", format!("Bearer {token}"));
     }

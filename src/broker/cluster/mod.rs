@@ -3,6 +3,7 @@
 //! `join` registers it with the controller. From then on a task follows the metadata log, one sends
 //! heartbeats, and one for each other broker fetches the partitions that it leads.
 
+mod call_reports;
 mod calls;
 mod connection;
 mod controller_channels;
@@ -15,11 +16,13 @@ mod member;
 mod metadata_fetcher;
 mod network;
 mod queue;
+mod quorum_state;
 mod replica_fetcher;
 mod story;
 mod transaction_channels;
 
-pub(super) use connection::{NodeConnection, Outage, Route};
+pub use connection::Route;
+pub(super) use connection::{NodeConnection, Outage};
 pub(super) use controller_channels::{
     allocate_producer_ids, assign_directories, propose_isr, report_offline,
 };
@@ -30,6 +33,7 @@ pub use join::Joining;
 pub use lifecycle::{leave_cluster, take_part};
 pub use member::Member;
 pub use network::{Network, Peer};
+pub use quorum_state::describe_quorum;
 pub(super) use replica_fetcher::follow_leader;
 pub(super) use story::tell_of_change;
 pub(super) use transaction_channels::{send_markers, verify_at};

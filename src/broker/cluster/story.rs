@@ -1,44 +1,50 @@
-//! Tells in the log how a replica's role and ISR change. The controller records no cause, but the
-//! state of the brokers shows it.
+//! Reports how a replica's role and ISR change. The controller records no cause, but the state of
+//! the brokers shows it.
 
+use crate::broker::node::Broker;
+use crate::events::{Change, ClusterEvent, Event, ReplicaChange, node_list};
 use crate::metadata::records::NO_LEADER;
 use crate::metadata::{MetadataImage, PartitionRegistration};
 use crate::types::TopicPartition;
 
 /// `old` is `None` for a replica that is new on this node.
 pub fn tell_of_change(
+    broker: &impl Broker,
     name: &TopicPartition,
     old: Option<&PartitionRegistration>,
     new: &PartitionRegistration,
     image: &MetadataImage,
-    node_id: i32,
 ) {
-    let actor = format!("partition/{name}");
-    let (topic, partition) = (&*name.topic, name.index);
-    let (leader, leader_epoch) = (new.leader, new.leader_epoch.0);
+    let (actor, node_id) = (format!("partition/{name}"), broker.config().node_id);
     if !new.replicas.contains(&node_id) {
         let line = format!(
             "is removed here: a reassignment has moved it to {}",
-            list(&new.replicas)
+            node_list(&new.replicas)
         );
+        let (topic, partition) = (&*name.topic, name.index);
         return tracing::info!(actor, event = "replica.removed", topic, partition, "{line}");
     }
-    if old.is_none_or(|it| it.leader != leader) {
-        let role = match leader {
-            NO_LEADER => "has no leader".into(),
-            _ if leader == node_id => "leads".into(),
-            _ => format!("follows broker {leader}"),
+    let report = |change, cause| {
+        let event = ClusterEvent::Changed(ReplicaChange {
+            partition: name.clone(),
+            leader_epoch: new.leader_epoch,
+            change,
+            cause,
+        });
+        (broker.environment().events).report(&actor, Event::Cluster(event), broker.now());
+    };
+    let leader = new.leader;
+    let is_election = old.is_none_or(|it| it.leader != leader);
+    if is_election {
+        let change = Change::Leader {
+            leader: (leader != NO_LEADER).then_some(leader),
+            is_this_node: leader == node_id,
+            is_unclean: old.is_some_and(|old| is_unclean(old, leader)),
+            is_first: old.is_none(),
+            previous_leader: old.map(|it| it.leader).filter(|it| *it != NO_LEADER),
+            previous_isr: old.map(|it| it.isr.clone()).unwrap_or_default(),
         };
-        tracing::info!(
-            actor,
-            event = "replica.role",
-            topic,
-            partition,
-            leader,
-            leader_epoch,
-            "{role} in leader epoch {leader_epoch}: {}",
-            cause_of_election(old, new, image),
-        );
+        report(change, cause_of_election(old, new, image));
     }
     let Some(old) = old else { return };
     let left = old.isr.iter().filter(|it| !new.isr.contains(it));
@@ -51,17 +57,18 @@ pub fn tell_of_change(
     });
     let causes = Vec::from_iter(left.chain(joined)).join(", ");
     if !causes.is_empty() {
-        let (from, isr) = (list(&old.isr), list(&new.isr));
-        let event = "isr.changed";
-        tracing::info!(
-            actor,
-            event,
-            topic,
-            partition,
-            isr,
-            "ISR {from} → {isr}: {causes}"
-        );
+        let change = Change::Isr {
+            partition_epoch: new.partition_epoch,
+            from: old.isr.clone(),
+            to: new.isr.clone(),
+            is_election,
+        };
+        report(change, causes);
     }
+}
+
+fn is_unclean(old: &PartitionRegistration, leader: i32) -> bool {
+    leader != NO_LEADER && old.electable().all(|it| it != leader)
 }
 
 fn cause_of_election(
@@ -73,7 +80,7 @@ fn cause_of_election(
     match old {
         None if new.adding_replicas.is_empty() && new.leader_epoch.0 == 0 => "it is new".into(),
         None => "a reassignment has brought it here".into(),
-        Some(old) if leader != NO_LEADER && old.electable().all(|it| it != leader) => format!(
+        Some(old) if is_unclean(old, leader) => format!(
             "broker {leader} was elected without being in sync, so committed records may be lost"
         ),
         Some(old) if old.leader == NO_LEADER => format!("broker {leader} is back"),
@@ -97,11 +104,4 @@ fn absence(id: i32, partition: &PartitionRegistration, image: &MetadataImage) ->
         None => "was unregistered",
     };
     Some(format!("broker {id} {state}"))
-}
-
-fn list(ids: &[i32]) -> String {
-    format!(
-        "[{}]",
-        Vec::from_iter(ids.iter().map(i32::to_string)).join(",")
-    )
 }

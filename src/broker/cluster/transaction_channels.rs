@@ -4,12 +4,14 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use super::call_reports::{report_markers, report_verification};
 use super::calls::{by_topic, call_broker, member};
 use super::connection::Outage;
 use super::member::{RemoteMarker, RemoteVerification};
 use super::network::Peer;
 use super::queue::Queue;
 use crate::broker::node::Broker;
+use crate::events::Verification;
 use crate::network::ClientError;
 use crate::protocol::messages::add_partitions_to_txn::*;
 use crate::protocol::messages::write_txn_markers::*;
@@ -35,6 +37,7 @@ pub fn send_markers(
     partitions: Vec<TopicPartition>,
 ) -> Answer<Vec<ErrorCode>> {
     let (reply, answer) = Reply::channel(NO_ANSWER);
+    let answer = report_markers(broker, leader, marker, &partitions, answer);
     let item = RemoteMarker {
         marker,
         partitions,
@@ -136,6 +139,14 @@ pub fn verify_at(
         topics: topics_of(&partitions).map(topic).collect(),
     };
     let (reply, answer) = Reply::channel(NO_ANSWER);
+    let verification = Verification {
+        coordinator,
+        transactional_id: transaction.transactional_id.clone(),
+        producer,
+        protocol,
+        partitions: partitions.clone(),
+    };
+    let answer = report_verification(broker, verification, answer);
     let item = RemoteVerification {
         transaction,
         partitions,

@@ -51,6 +51,7 @@ impl TxnShard {
             producer: entry.metadata.producer,
             result: result_of(&entry.metadata),
             partitions: entry.markers.partitions.clone(),
+            coordinator_epoch: context.id.epoch.0,
             resumed,
         };
         context.events.report(ACTOR, event, context.now);

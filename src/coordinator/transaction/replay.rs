@@ -4,9 +4,9 @@ use super::metadata::TransactionMetadata;
 use super::record;
 use super::state::{ACTOR, Entry, TxnContext, TxnShard};
 use crate::coordinator::runtime::ReplayError;
-use crate::events::{Cause, Event};
+use crate::events::{Cause, ClusterEvent, Event};
 use crate::record::Batch;
-use crate::types::{Text, TxnState};
+use crate::types::{Text, TopicPartition, TxnState, internal};
 
 impl TxnShard {
     pub(super) fn replay_batch(&mut self, batch: &Batch) -> Result<(), ReplayError> {
@@ -25,6 +25,7 @@ impl TxnShard {
     /// Ends the replay. Transactions that were prepared go on to phase two.
     pub(super) fn resume_transactions(&mut self, context: &mut TxnContext) {
         for id in Vec::from_iter(self.entries.keys().cloned()) {
+            report_takeover(&id, context);
             match self.entry(&id).metadata.prepared() {
                 Some(_) => self.resume_phase_two(&id, context),
                 None => self.start_timer(&id, context),
@@ -48,6 +49,17 @@ impl TxnShard {
             added: next.partitions.iter().filter(is_new).cloned().collect(),
         };
         observer.observe(ACTOR, &event, next.updated);
+    }
+}
+
+fn report_takeover(id: &Text, context: &TxnContext) {
+    if let (Some(observer), Some(_)) = (context.events.observer(), &context.config.cluster) {
+        let event = ClusterEvent::TakenOver {
+            transactional_id: id.clone(),
+            partition: TopicPartition::new(internal::TRANSACTIONS, context.id.partition.index),
+            coordinator_epoch: context.id.epoch.0,
+        };
+        observer.observe(ACTOR, &Event::Cluster(event), context.now);
     }
 }
 

@@ -121,6 +121,7 @@ impl TxnShard {
             client: transition.client,
             added: transition.added,
             timeout_ms: next.timeout_ms,
+            updated: next.updated,
         });
         context.events.report(ACTOR, event, context.now);
         (entry.metadata, entry.has_pending_transition) = (next, false);

@@ -170,7 +170,8 @@ impl Cluster {
 
     /// What has happened to a transactional id on all nodes, oldest first, even on those that are down.
     pub fn timeline(&self, transactional_id: &str) -> Vec<Step> {
-        self.witness.steps(transactional_id)
+        let story = self.running.timelines.story(transactional_id);
+        story.into_iter().map(Step::new).collect()
     }
 
     fn act(&self, node: i32, action: NodeAction) -> Result<(), Error> {

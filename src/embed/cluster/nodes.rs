@@ -123,6 +123,8 @@ impl Control for Nodes {
             // Each such order would otherwise add a thread that waits for the one before it.
             NodeAction::Restart if state == NodeState::Starting && !run.is_ending() => {}
             NodeAction::Restart => {
+                // It may drop a tail before it is running.
+                self.surroundings.note(&format!("node {id} restarts"));
                 run.restart(node.planned.config.clone(), self.surroundings.clone());
             }
         }
@@ -143,6 +145,7 @@ impl Control for Nodes {
         for link in &links {
             let status = LinkStatus::new(link.0, fault);
             tracing::info!(actor = "cluster", event = "link.changed", "{status}");
+            self.surroundings.note(&status.to_string());
         }
         self.links.set(&links, fault);
         Ok(())

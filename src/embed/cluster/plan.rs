@@ -16,8 +16,10 @@ const NODES_MAX: usize = 9;
 const PORT_STEP: usize = 100;
 const CONTROLLER: &str = "CONTROLLER";
 const HTTP_LISTENER: &str = "klamm.http.listener";
+const HTTP_NODES: &str = "klamm.http.nodes";
 /// These differ from node to node, or follow from what does.
-const CHOSEN_HERE: [&str; 7] = [
+const CHOSEN_HERE: [&str; 8] = [
+    HTTP_NODES,
     "node.id",
     "process.roles",
     "controller.listener.names",
@@ -148,8 +150,10 @@ impl Plan {
         };
         let ids = || (1..).zip(&of_nodes);
         let voters = joined(ids().map(|(id, it)| format!("{id}@{}", it.controller)));
+        let http_nodes = joined(ids().filter_map(|(id, it)| Some(format!("{id}@{}", it.http?))));
         let node = |(id, ports): (i32, &NodePorts)| {
-            let own = settings_of(id, ports, &given.log_dirs, &voters);
+            let mut own = settings_of(id, ports, &given.log_dirs, &voters);
+            own.push((HTTP_NODES, http_nodes.clone()));
             let own = own.iter().map(|(key, value)| (*key, &**value));
             let named = |(it, address): &(Listener, _)| (it.name.clone(), reachable(*address));
             Ok(PlannedNode {

@@ -10,7 +10,7 @@ use crate::embed::run::{Ending, Surroundings};
 use crate::embed::witness::Witness;
 use crate::faults::control::{ClusterStatus, NodeState, NodeStatus};
 use crate::faults::{Faults, Links, SettingError};
-use crate::inspect::{Control, Front, HttpListener, ListenError};
+use crate::inspect::{Control, Front, HttpListener, ListenError, Timelines};
 use crate::server::Addresses;
 
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +28,7 @@ pub enum ClusterStartError {
 /// Dropping it kills every node.
 pub struct RunningCluster {
     pub(super) nodes: Arc<Nodes>,
+    pub(super) timelines: Arc<Timelines>,
     front: Option<Front>,
     _ports: Ports,
 }
@@ -45,15 +46,17 @@ impl RunningCluster {
     ) -> Result<Self, ClusterStartError> {
         let (mut common, faults) = (plan.common.clone(), Faults::new(&plan.common)?);
         // As a broker that is started beside another, it leaves the page's usual port to that one.
-        let listener = match HttpListener::bind(&common) {
+        let listener = match HttpListener::bind(&common, None) {
             Err(ListenError::Bind { .. }) if common.is_built_in("klamm.http.listener") => {
                 common.http_listener = Some("127.0.0.1:0".into());
-                HttpListener::bind(&common)?
+                HttpListener::bind(&common, None)?
             }
             bound => bound?,
         };
+        let timelines = Arc::<Timelines>::default();
         let surroundings = Surroundings {
             witness,
+            timelines: Some(timelines.clone()),
             open_logs_max: (open_logs_max / plan.nodes.len()).max(4),
             ..Surroundings::default()
         };
@@ -63,6 +66,7 @@ impl RunningCluster {
         Ok(Self {
             front: listener.map(front).transpose()?,
             nodes,
+            timelines,
             _ports: plan.ports,
         })
     }

@@ -236,6 +236,7 @@ async fn start(
         Host {
             crash: Box::new(move || kill_this_process(directory.as_deref())),
             observer: None,
+            timelines: None,
             open_logs_max: OPEN_LOGS_MAX,
             faults: None,
             links: None,

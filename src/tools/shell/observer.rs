@@ -213,7 +213,7 @@ pub fn step_lines(steps: Vec<Step>) -> Vec<Cause> {
     for step in steps {
         let is_shown = match &*step.kind {
             "replayed" => last_replayed[&step.transactional_id] == step.sequence,
-            "reply" if step.error.is_none() => false,
+            "reply" | "verification-reply" if step.error.is_none() => false,
             "reply" | "request" | "refusal" => seen.insert((
                 step.transactional_id.clone(),
                 step.label.clone(),
@@ -229,7 +229,7 @@ pub fn step_lines(steps: Vec<Step>) -> Vec<Cause> {
                 .push(step);
         }
     }
-    let has_many_ids = by_id.len() > 1;
+    let has_many_ids = by_id.keys().filter(|it| !it.is_empty()).count() > 1;
     let mut steps = Vec::from_iter(by_id.into_values().flat_map(fold));
     steps.sort_by_key(|it| it.sequence);
     let lanes = |names: &[String]| match names {
@@ -238,10 +238,11 @@ pub fn step_lines(steps: Vec<Step>) -> Vec<Cause> {
     };
     let word = |step: &Step| {
         let place = match step.to.is_empty() {
+            true if step.from.is_empty() => "cluster".into(),
             true => lanes(&step.from),
             false => format!("{} → {}", lanes(&step.from), lanes(&step.to)),
         };
-        let id = if has_many_ids {
+        let id = if has_many_ids && !step.transactional_id.is_empty() {
             format!("{}: ", step.transactional_id)
         } else {
             String::new()
@@ -250,7 +251,10 @@ pub fn step_lines(steps: Vec<Step>) -> Vec<Cause> {
             ("request" | "fault" | "release", _) | (_, "") => format!("{id}{}", step.label),
             (_, detail) => format!("{id}{}: {detail}", step.label),
         };
-        line(&place, &what)
+        match step.node {
+            Some(node) => line(&format!("[node {node}] {place}"), &what),
+            None => line(&place, &what),
+        }
     };
     steps.iter().map(word).collect()
 }

@@ -116,14 +116,21 @@ fn arrow(row: &mut [char], from: usize, to: usize, step: &Step) {
 }
 
 pub fn is_reply(step: &Step) -> bool {
-    matches!(&*step.kind, "reply" | "answer" | "marker")
+    matches!(
+        &*step.kind,
+        "reply" | "answer" | "marker" | "marker-reply" | "verification-reply"
+    )
 }
 
-/// The label, and how long the step took.
+/// The label, with the node that saw the step and how long it took.
 pub fn title(step: &Step) -> String {
+    let node = step
+        .node
+        .map(|it| format!("[node {it}] "))
+        .unwrap_or_default();
     match step.duration_ms {
-        Some(ms) => format!("{} ({})", step.label, print::duration(ms)),
-        None => step.label.clone(),
+        Some(ms) => format!("{node}{} ({})", step.label, print::duration(ms)),
+        None => format!("{node}{}", step.label),
     }
 }
 

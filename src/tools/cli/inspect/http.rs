@@ -148,8 +148,11 @@ impl Http {
             status => {
                 let body: Value =
                     serde_json::from_reader(response.into_body().into_reader()).unwrap_or_default();
-                Err((body["error"].as_str())
-                    .map_or_else(|| self.stranger(status), |it| Failure::Refused(it.into())))
+                Err(match (body["error"].as_str(), status) {
+                    (None, _) => self.stranger(status),
+                    (Some(it), StatusCode::SERVICE_UNAVAILABLE) => Failure::Unavailable(it.into()),
+                    (Some(it), _) => Failure::Refused(it.into()),
+                })
             }
         }
     }

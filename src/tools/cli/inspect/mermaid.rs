@@ -19,6 +19,9 @@ pub fn diagram(steps: &[Step]) -> Vec<String> {
             (false, _) => "->>",
         };
         let [senders, receivers] = ends_of(step);
+        if let ([], Some(last)) = (&senders[..], lanes.len().checked_sub(1)) {
+            lines.push(format!("    Note over L0,L{last}: {label}"));
+        }
         for from in senders.into_iter().map(key) {
             if receivers.is_empty() {
                 lines.push(format!("    Note over {from}: {label}"));

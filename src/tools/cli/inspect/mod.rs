@@ -91,6 +91,9 @@ pub enum Failure {
     /// In the broker's words.
     #[error("{0}")]
     Refused(String),
+    /// The same, for what may pass.
+    #[error("{0}")]
+    Unavailable(String),
     #[error(
         "this broker keeps no messages between actors; start it with klamm.messages.keep=true, \
          or with klamm.log.messages=true to log them too"

@@ -4,6 +4,7 @@ use std::io::{ErrorKind, Write};
 use std::time::{Duration, SystemTime};
 
 use crate::events::escape;
+use crate::inspect::views::Unreachable;
 
 pub fn lines(lines: impl IntoIterator<Item = impl AsRef<str>>) {
     let mut out = std::io::stdout().lock();
@@ -20,6 +21,15 @@ pub fn lines(lines: impl IntoIterator<Item = impl AsRef<str>>) {
     }
 }
 
+pub fn absence(it: &Unreachable) -> String {
+    format!("node {} cannot be reached: {}", it.node, it.cause)
+}
+
+/// On standard error, where the output has no place for it.
+pub fn warn_of(absent: &[Unreachable]) {
+    (absent.iter()).for_each(|it| eprintln!("klamm: {}", escape(absence(it))));
+}
+
 pub fn json(text: serde_json::Result<String>) {
     lines(text.expect("a view is plain data").lines());
 }
@@ -29,7 +39,11 @@ pub fn table(header: &str, rows: impl IntoIterator<Item = Vec<String>>) -> Vec<S
     let header = header.split('|').map(Into::into).collect();
     let escaped = |row: Vec<String>| row.iter().map(escape).collect();
     let rows: Vec<Vec<String>> = std::iter::once(header).chain(rows).map(escaped).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let width = |column: usize| {
+        rows.iter()
+            .filter_map(|row| Some(row.get(column)?.chars().count()))
+            .max()
+    };
     let widths: Vec<_> = (0..rows[0].len()).filter_map(width).collect();
     let align = |row: &Vec<String>| {
         let padding = |cell: &String, width| " ".repeat(width + 2 - cell.chars().count());

@@ -2,6 +2,7 @@
 
 use super::print::{self, or_dash, table, whole_duration};
 use super::{Failure, Http, fault};
+use crate::events::node_list;
 use crate::inspect::views::{Holder, Lag, PartitionWhy, Why};
 
 type Part = (&'static str, fn(&Lag) -> i64);
@@ -50,6 +51,11 @@ fn figures(why: &Why) -> Vec<String> {
         [name(why, it), it.status.clone()]
             .into_iter()
             .chain(numbers)
+            .chain(
+                it.placement
+                    .iter()
+                    .flat_map(|it| [or_dash(it.leader), node_list(&it.isr)]),
+            )
             .collect()
     };
     let position = if why.group.is_some() {
@@ -57,7 +63,13 @@ fn figures(why: &Why) -> Vec<String> {
     } else {
         "START"
     };
-    let names: Vec<_> = parts.iter().map(|(name, _)| *name).collect();
+    let mut names: Vec<_> = parts.iter().map(|(name, _)| *name).collect();
+    names.extend(
+        why.partitions
+            .iter()
+            .any(|it| it.placement.is_some())
+            .then_some("LEADER|ISR"),
+    );
     let header = format!(
         "PARTITION|STATUS|{position}|LAST STABLE|HIGH WATERMARK|{}",
         names.join("|")
@@ -70,7 +82,7 @@ fn name(why: &Why, partition: &PartitionWhy) -> String {
 }
 
 fn explanation(why: &Why) -> Vec<String> {
-    let mut lines = Vec::new();
+    let mut lines = Vec::from_iter(why.unreachable.iter().map(print::absence));
     let mut holders: Vec<&Holder> = Vec::new();
     for partition in &why.partitions {
         let name = name(why, partition);
@@ -78,6 +90,7 @@ fn explanation(why: &Why) -> Vec<String> {
             (partition.error.iter())
                 .map(|error| format!("{name} is {}: {error}", partition.status)),
         );
+        lines.extend(about_replicas(&name, partition));
         lines.extend(
             (partition.released_by.iter())
                 .map(|id| format!("{name} is released by {id}: its marker is written.")),
@@ -111,26 +124,55 @@ fn explanation(why: &Why) -> Vec<String> {
     lines.extend(
         holders
             .into_iter()
-            .flat_map(|it| prospects(it, why.in_cluster)),
+            .flat_map(|it| prospects(it, !why.unreachable.is_empty())),
     );
     lines.extend(about_lag(why));
     lines
 }
 
+fn about_replicas(name: &str, it: &PartitionWhy) -> Option<String> {
+    let (placement, node) = (
+        it.placement.as_ref()?,
+        it.node.filter(|_| it.error.is_none())?,
+    );
+    let (isr, waiting) = (
+        node_list(&placement.isr),
+        it.log_end_offset - it.high_watermark,
+    );
+    Some(match placement.leader {
+        None => format!(
+            "{name} has no leader, so nobody can read it. The figures are those of node {node}."
+        ),
+        Some(leader) if leader != node => {
+            format!(
+                "{name} is led by node {leader}. The figures are those of node {node}, which may be behind."
+            )
+        }
+        _ if placement.isr.len() < placement.min_isr => format!(
+            "{name} has the ISR {isr}, fewer than min.insync.replicas ({}), so its high watermark stands still.",
+            placement.min_isr
+        ),
+        _ if waiting > 0 => format!(
+            "{name} ends at offset {}: what lies above the high watermark waits for the ISR {isr}.",
+            it.log_end_offset
+        ),
+        _ => return None,
+    })
+}
+
 fn owner(holder: &Holder) -> String {
-    match &holder.transaction {
-        Some(transaction) => transaction.transactional_id.clone(),
-        None => format!("producer {}", holder.producer_id),
-    }
+    let coordinated = holder.transaction.as_ref().map(|it| &it.transactional_id);
+    let id = coordinated.or(holder.transactional_id.as_ref()).cloned();
+    id.unwrap_or_else(|| format!("producer {}", holder.producer_id))
 }
 
 /// Who owns a transaction, and how it will end.
-fn prospects(holder: &Holder, in_cluster: bool) -> Vec<String> {
+fn prospects(holder: &Holder, lacks_nodes: bool) -> Vec<String> {
     let id = owner(holder);
-    if in_cluster && holder.transaction.is_none() {
+    if lacks_nodes && holder.transaction.is_none() {
         return vec![
             String::new(),
-            format!("This broker coordinates no transaction of {id}, so another probably does:"),
+            format!("No node that can be reached coordinates {id}, so another probably does:"),
             "  `kafka-transactions.sh list` shows which, and `find-hanging` whether none does."
                 .into(),
         ];
@@ -151,10 +193,14 @@ fn prospects(holder: &Holder, in_cluster: bool) -> Vec<String> {
         .unwrap_or_default();
     let age = whole_duration(it.age_ms.unwrap_or_default());
     let (state, producer, epoch) = (&it.state, it.producer_id, it.producer_epoch);
+    let place = it
+        .coordinator
+        .map(|it| format!(" on node {}", it.node))
+        .unwrap_or_default();
     let mut lines = vec![
         String::new(),
         format!(
-            "{id} began {age} ago and is in {state} (producer {producer}, epoch {epoch}{client})."
+            "{id} began {age} ago and is in {state}{place} (producer {producer}, epoch {epoch}{client})."
         ),
         match it.time_left_ms.map(whole_duration) {
             Some(left) => format!("  It times out in {left}; `klamm txn abort` ends it sooner."),
@@ -173,6 +219,11 @@ fn prospects(holder: &Holder, in_cluster: bool) -> Vec<String> {
 
 fn about_lag(why: &Why) -> Option<String> {
     let group = why.group.as_ref()?;
+    if let Some(error) = &why.group_error {
+        return Some(format!(
+            "The offsets of {group} are not known, so its lag is counted from the start: {error}"
+        ));
+    }
     if why
         .partitions
         .iter()
