@@ -2,14 +2,17 @@
 
 /**
  * @typedef {{rule: number, point: string, api: ?string, partition: ?string, transactional_id: ?string}} Pause
+ * @typedef {{node: number, epoch: ?number}} Role
  * @typedef {{transactional_id: string, state: string, producer_id: ?number, producer_epoch: ?number,
- *   client: ?string, time_left_ms: ?number, active_at_ms: ?number, partitions: string[], paused: ?Pause}} Transaction
+ *   client: ?string, time_left_ms: ?number, active_at_ms: ?number, partitions: string[], paused: ?Pause,
+ *   coordinator: ?Role}} Transaction
  * @typedef {{sequence: number, time_ms: number, transactional_id: string, kind: string, from: string[], to: string[],
  *   label: string, detail: string, duration_ms: ?number, error: ?string, result: ?string, previous_state: ?string,
- *   state: ?string, added: string[], request: ?string, fields: ?Record<string, any>}} Step
+ *   state: ?string, added: string[], request: ?string, fields: ?Record<string, any>, node?: number}} Step
  * @typedef {Transaction & {holds: string[], timeline: Step[]}} Detail
  * @typedef {{enabled: boolean, steps: Step[]}} Messages
- * @typedef {{offset: number, fate: string, producer_id: ?number, key: ?string, value: ?string}} LogRecord
+ * @typedef {{offset: number, fate: string, producer_id: ?number, key: ?string, value: ?string,
+ *   leader_epoch?: number}} LogRecord
  * @typedef {{partition: string, last_stable_offset: number, high_watermark: number, records: LogRecord[]}} Strip
  * @typedef {{id: number, rule: string, point: string, action: string, transactional_id: ?string, holds: Pause[],
  *   cleared_for: string[]}} Fault
@@ -17,7 +20,20 @@
  * @typedef {{states: string[], transitions: Transition[]}} Machine
  * @typedef {{name: string, partitions: number}} Topic
  * @typedef {{host: ?string, port: number, is_secured: boolean}} Bootstrap
- * @typedef {{faults_enabled: boolean, sequence: number, bootstrap: ?Bootstrap, topics: Topic[]}} Broker
+ * @typedef {{faults_enabled: boolean, node_id: number, in_cluster: boolean, sequence: number,
+ *   bootstrap: ?Bootstrap, topics: Topic[]}} Broker
+ * @typedef {{id: number, status: ?string, address: ?string, rack: ?string, is_voter: boolean, leads: number,
+ *   error: ?string}} ClusterNode
+ * @typedef {{nodes: ClusterNode[], active_controller: ?Role}} Cluster
+ * @typedef {{first_offset: number, last_offset: number, high_watermark: number, cause: string}} Dropped
+ * @typedef {{node: number, error: ?string, leads_in_epoch: ?number, last_stable_offset: number,
+ *   high_watermark: number, log_end_offset: number, records: LogRecord[], diverges_at: ?number,
+ *   dropped: ?Dropped}} Replica
+ * @typedef {{partition: string, leader: ?number, leader_epoch: number, isr: number[], min_isr: number,
+ *   replicas: Replica[]}} Replicas
+ * @typedef {{nodes: number[], state: string, delay_ms: number}} Link
+ * @typedef {{nodes: {id: number, state: string, problem: ?string}[], links: Link[]}} Control
+ * @typedef {{cluster: Cluster, partitions: Replicas[], control: ?Control}} Snapshot
  * @typedef {Record<string, string | number>} Query
  */
 

@@ -1,6 +1,6 @@
 // Works out from a saved run how things stood after any of its steps.
 
-/** @import { Detail, LogRecord, Step, Strip, Topic } from "./api.js" */
+/** @import { Detail, LogRecord, Snapshot, Step, Strip, Topic } from "./api.js" */
 
 /**
  * As `recording.rs` writes it.
@@ -9,6 +9,7 @@
  * @property {Step[]} steps
  * @property {{at: number, kind: string, text: string}[]} captions
  * @property {Record<string, {last_stable_offset: number, by_offset: Record<number, LogRecord>}>} partitions
+ * @property {[number, Snapshot][]} snapshots How a cluster stood after so many steps.
  */
 
 /**
@@ -30,6 +31,12 @@ const CAPTION = {
 
 /** @param {Step} step */
 export const isCaption = (step) => step.from.length === 0;
+
+/**
+ * What happens to a replica belongs to no one transaction, and neither does a caption.
+ * @param {Step} step
+ */
+export const isShared = (step) => isCaption(step) || step.transactional_id === "";
 
 /** @param {Step} step */
 export const isMessage = (step) => step.kind === "message" || step.kind === "answer";
@@ -87,6 +94,21 @@ export function topicsOf(logs) {
 
 /**
  * A transaction's record is open until the next marker of its producer.
+ * @param {LogRecord[]} records
+ */
+export function withFates(records) {
+  /** @type {Map<?number, string>} */
+  const outcomes = new Map();
+  const newestFirst = records.toReversed().map((it) => {
+    if (it.fate.endsWith("marker")) outcomes.set(it.producer_id, it.fate === "abort-marker" ? "aborted" : "committed");
+    return it.fate === "plain" || it.fate.endsWith("marker")
+      ? it
+      : { ...it, fate: outcomes.get(it.producer_id) ?? "open" };
+  });
+  return newestFirst.reverse();
+}
+
+/**
  * @param {string} partition
  * @param {Log} log
  * @param {number} now The sequence of the last step that has happened.
@@ -96,30 +118,20 @@ export function stripAt(partition, { records: all, writes, stable }, now) {
   const done = writes.filter((step) => step.sequence <= now);
   const start = writes[0]?.fields?.first_offset ?? (all.at(-1)?.offset ?? -1) + 1;
   const end = done.reduce((end, step) => Math.max(end, step.fields?.last_offset + 1), start);
-  /** @type {Map<?number, string>} */
-  const outcomes = new Map();
-  const newestFirst = all
-    .filter((it) => it.offset < end)
-    .reverse()
-    .map((it) => {
-      if (it.fate.endsWith("marker"))
-        outcomes.set(it.producer_id, it.fate === "abort-marker" ? "aborted" : "committed");
-      return it.fate === "plain" || it.fate.endsWith("marker")
-        ? it
-        : { ...it, fate: outcomes.get(it.producer_id) ?? "open" };
-    });
+  const records = withFates(all.filter((it) => it.offset < end));
   // It only ever rises, so a later one shows a transaction that began before the saved records.
   const later = writes.find((step) => step.result && step.fields?.last_offset >= end - 1)?.fields?.last_stable_offset;
-  const oldestOpen = newestFirst.findLast((it) => it.fate === "open")?.offset ?? end;
+  const oldestOpen = records.find((it) => it.fate === "open")?.offset ?? end;
   const last_stable_offset = Math.min(oldestOpen, later ?? (done.at(-1)?.result ? Infinity : stable));
-  return { partition, last_stable_offset, high_watermark: end, records: newestFirst.reverse() };
+  return { partition, last_stable_offset, high_watermark: end, records };
 }
 
 /**
  * @param {Detail} it
  * @param {Step} step
  */
-function apply(it, { kind, state, previous_state: previous, added, fields }) {
+function apply(it, { kind, state, previous_state: previous, added, fields, node }) {
+  if (node !== undefined && (kind === "transition" || kind === "takeover")) it.coordinator = { node, epoch: null };
   if (state) {
     const goesOn = previous === "Ongoing" || state.startsWith("Prepare");
     it.partitions = goesOn ? [...it.partitions, ...added] : added;
@@ -130,7 +142,7 @@ function apply(it, { kind, state, previous_state: previous, added, fields }) {
     const { rule, point, partition } = fields;
     it.paused = { rule, point, partition, api: null, transactional_id: it.transactional_id };
   }
-  if (kind === "release" || kind === "crash") it.paused = null;
+  if (kind === "release" || kind === "crash" || kind === "takeover") it.paused = null;
 }
 
 /**
@@ -141,9 +153,9 @@ function apply(it, { kind, state, previous_state: previous, added, fields }) {
  */
 export function transactionsAt(steps, now) {
   const past = steps.slice(0, now + 1);
-  const captions = past.filter(isCaption);
+  const captions = past.filter(isShared);
   const byId = Map.groupBy(
-    past.filter((step) => !isCaption(step)),
+    past.filter((step) => !isShared(step)),
     (step) => step.transactional_id,
   );
   const all = [...byId].map(([id, own]) => {
@@ -152,7 +164,7 @@ export function transactionsAt(steps, now) {
     /** @type {Detail} */
     const it = {
       ...{ transactional_id: id, state: first?.previous_state ?? "Empty", producer_id: null, producer_epoch: null },
-      ...{ client: null, time_left_ms: null, paused: null, partitions: [], holds: [] },
+      ...{ client: null, time_left_ms: null, paused: null, coordinator: null, partitions: [], holds: [] },
       active_at_ms: own[own.length - 1].sequence,
       timeline: timeline.sort((a, b) => a.sequence - b.sequence),
     };

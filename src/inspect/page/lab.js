@@ -69,17 +69,21 @@ const CONTROLS = {
 /**
  * @param {Fault[] | undefined} faults Without any, faults are off.
  * @param {Detail | undefined} detail
+ * @param {number | undefined} coordinator Its node, if that has other rules than this one.
  */
-export function drawLab(faults, detail) {
+export function drawLab(faults, detail, coordinator) {
   const [id, isPaused] = [chosenId() || (detail?.transactional_id ?? ""), Boolean(detail?.paused)];
   const isArmed = stops(faults ?? [], id).length > 0;
   byId("lab", HTMLElement).hidden = false;
-  setAvailable("pause", Boolean(faults) && !isArmed && !isPaused);
-  setAvailable("step", isPaused);
-  setAvailable("resume", isArmed || isPaused);
-  const hint = faults
-    ? [isArmed && !isPaused && "Waiting for a commit or an abort…"]
-    : ["To pause, start the broker with ", html("code", {}, "klamm.faults.enable=true")];
+  const isHere = coordinator === undefined;
+  setAvailable("pause", isHere && Boolean(faults) && !isArmed && !isPaused);
+  setAvailable("step", isHere && isPaused);
+  setAvailable("resume", isArmed || (isHere && isPaused));
+  const hint = !faults
+    ? ["To pause, start the broker with ", html("code", {}, "klamm.faults.enable=true")]
+    : isHere
+      ? [isArmed && !isPaused && "Waiting for a commit or an abort…"]
+      : [`To pause or step, open the page of node ${coordinator}`];
   redraw(byId("lab-hint", HTMLElement), ...hint);
 }
 

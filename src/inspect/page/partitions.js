@@ -16,6 +16,9 @@ let first = 0;
 /** What `first` counts within. */
 let scope = "";
 
+/** @param {Topic} topic */
+const namesOf = ({ name, partitions }) => Array.from({ length: partitions }, (_, index) => `${name}-${index}`);
+
 /**
  * Those of the id's last transaction that had any.
  * @param {Detail | undefined} detail
@@ -41,11 +44,13 @@ export function statusIn(detail) {
 /**
  * @param {Topic[]} topics
  * @param {Detail | undefined} detail
+ * @param {boolean} inCluster Its replicas are worth a look also while no transaction has any partition.
  * @returns {Page}
  */
-export function pageOfPartitions(topics, detail) {
+export function pageOfPartitions(topics, detail, inCluster) {
   const topic = topics.find((it) => it.name === topicChooser.value);
-  const all = topic ? Array.from({ length: topic.partitions }, (_, it) => `${topic.name}-${it}`) : partitionsOf(detail);
+  const own = topic ? namesOf(topic) : partitionsOf(detail);
+  const all = inCluster && own.length === 0 ? topics.filter((it) => !it.name.startsWith("__")).flatMap(namesOf) : own;
   const [text, statusOf] = [all.length > PAGE_LENGTH ? search.value.trim().toLowerCase() : "", statusIn(detail)];
   const found = all.filter((it) => it.toLowerCase().includes(text) || statusOf(it) === text);
   const newScope = topic ? `topic ${topic.name}` : `id ${detail?.transactional_id}`;
@@ -61,9 +66,10 @@ export function pageOfPartitions(topics, detail) {
  * @param {Detail | undefined} detail
  */
 export function drawPartitions(topics, { all, found, first, shown }, detail) {
+  const isOfAll = !topicChooser.value && all.length > 0 && partitionsOf(detail).length === 0;
+  const usual = isOfAll ? "of all topics" : "of this transaction";
   /** @param {string} name */
-  const option = (name) =>
-    html("option", { value: name, "data-key": name }, shortened(name, 60) || "of this transaction");
+  const option = (name) => html("option", { value: name, "data-key": name }, shortened(name, 60) || usual);
   redraw(topicChooser, ...["", ...topics.map((it) => it.name).sort(inNaturalOrder)].map(option));
   byId("pager", HTMLElement).hidden = all.length <= PAGE_LENGTH;
   if (all.length <= PAGE_LENGTH) return;

@@ -1,13 +1,17 @@
 // Plays a saved run, which is in the page itself, one step at a time.
 
 import { byId, html, onKey, redraw, setAvailable, visible } from "./dom.js";
-import { isCaption, isMessage, logsOf, stepsOf, stripAt, topicsOf, transactionsAt } from "./history.js";
+import { isCaption, isMessage, isShared, logsOf, stepsOf, stripAt, topicsOf, transactionsAt } from "./history.js";
+import { drawNodes } from "./nodes.js";
 import { pageOfPartitions } from "./partitions.js";
+import { bestOf } from "./replicas.js";
+import { nodesAt, replicasAt } from "./rewind.js";
 import { inWords, scrollToNewest } from "./sequence.js";
 import { RECORDS_SHOWN } from "./strips.js";
 import { chosenId, draw, showsActors, watchView } from "./view.js";
 
 /** @import { Detail, Machine, Step } from "./api.js" */
+/** @import { Loaded } from "./strips.js" */
 /** @import { Run } from "./history.js" */
 
 const STEP_MS = 700;
@@ -22,7 +26,14 @@ const slider = byId("position", HTMLInputElement);
 function open(run) {
   const steps = stepsOf(run);
   const logs = logsOf(run, steps);
-  return { steps, logs, topics: topicsOf(logs), hasMessages: steps.some(isMessage) };
+  return {
+    saved: run,
+    inCluster: run.snapshots.length > 0,
+    steps,
+    logs,
+    topics: topicsOf(logs),
+    hasMessages: steps.some(isMessage),
+  };
 }
 
 let run = open(runs[0]);
@@ -36,32 +47,53 @@ let timer;
  * @param {Step} step
  */
 const isAmongActors = (step) =>
-  isMessage(step) || isCaption(step) || /^(transition|replayed|fault|release)$/.test(step.kind);
+  isMessage(step) || isCaption(step) || /^(transition|replayed|takeover|fault|release)$/.test(step.kind);
 
 /** The steps that the buttons stop at: those that are drawn. */
 function stops() {
   const [id, isOfActors] = [chosenId(), showsActors() && run.hasMessages];
   const drawn = run.steps.filter((step) => (isOfActors ? isAmongActors(step) : !isMessage(step)));
-  return drawn.filter((step) => !id || isCaption(step) || step.transactional_id === id);
+  return drawn.filter((step) => !id || isShared(step) || step.transactional_id === id);
+}
+
+/** How many of the run's own steps have happened, which leaves out the captions that were put among them. */
+const doneCount = () =>
+  run.steps.slice(0, now + 1).filter((step) => step.kind === "control" || !isCaption(step)).length;
+
+/** @param {string} partition */
+function wholeStrip(partition) {
+  const log = run.logs.get(partition);
+  return (run.inCluster && replicasAt(run.saved, doneCount(), partition)) || (log && stripAt(partition, log, now));
 }
 
 /** @param {Detail} detail */
 function withHolds(detail) {
   const holds = detail.partitions.filter((name) => {
-    const log = run.logs.get(name);
-    return (
-      log && stripAt(name, log, now).records.some((it) => it.fate === "open" && it.producer_id === detail.producer_id)
-    );
+    const whole = wholeStrip(name);
+    const log = whole && "replicas" in whole ? bestOf(whole) : whole;
+    return log?.records.some((it) => it.fate === "open" && it.producer_id === detail.producer_id);
   });
   return { ...detail, holds, timeline: detail.timeline.filter((step) => !isMessage(step)) };
 }
 
 /** @param {string} partition */
 function strip(partition) {
-  const log = run.logs.get(partition);
-  if (!log) return { partition, error: "The run has none of its records." };
-  const whole = stripAt(partition, log, now);
-  return { ...whole, records: whole.records.slice(-RECORDS_SHOWN) };
+  const whole = wholeStrip(partition);
+  if (!whole) return { partition, error: "The run has none of its records." };
+  return "replicas" in whole ? whole : { ...whole, records: whole.records.slice(-RECORDS_SHOWN) };
+}
+
+/**
+ * @param {Detail | undefined} detail
+ * @param {Loaded[]} strips
+ */
+function showNodes(detail, strips) {
+  const [at, { cluster, control }] = nodesAt(run.saved, doneCount());
+  const partitions = strips.filter((it) => "replicas" in it);
+  // The snapshot has counted them at another step.
+  const nodes = cluster.nodes.map((it) => ({ ...it, leads: 0 }));
+  drawNodes({ cluster: { ...cluster, nodes }, control: control ?? undefined, detail, partitions, hasButtons: false });
+  redraw(byId("nodes-age", HTMLElement), at > doneCount() && "as they stood some steps later");
 }
 
 function drawPlayer() {
@@ -92,12 +124,14 @@ function show() {
   const [all, id] = [transactionsAt(run.steps, now), chosenId()];
   const found = id ? all.find((it) => it.transactional_id === id) : all.at(0);
   const detail = found && withHolds(found);
-  const page = pageOfPartitions(run.topics, detail);
+  const page = pageOfPartitions(run.topics, detail, run.inCluster);
+  const strips = page.shown.map(strip);
+  if (run.inCluster) showNodes(detail, strips);
   /** @param {Step} step */
   const onActorsLane = (step) => (isMessage(step) || isCaption(step) ? step : { ...step, from: ["txn-coordinator"] });
   const steps = found?.timeline.filter(isAmongActors).map(onActorsLane) ?? [];
   const messages = showsActors() ? { enabled: run.hasMessages, steps } : undefined;
-  draw({ machine, topics: run.topics, bootstrap: null, all, detail, messages, page, strips: page.shown.map(strip) });
+  draw({ machine, topics: run.topics, bootstrap: null, all, detail, messages, page, strips });
   drawPlayer();
 }
 

@@ -1,6 +1,7 @@
 // The sequence diagram, of a transaction's requests or of the messages between actors.
 
 import { byId, counted, duration, html, inNaturalOrder, inPartitionOrder, redraw, shortened, visible } from "./dom.js";
+import { badge } from "./nodes.js";
 
 /** @import { Messages, Step } from "./api.js" */
 /** @typedef {{names: string[], indexOf: (lane: string) => number}} Lanes */
@@ -66,10 +67,12 @@ function placed(element, from, to) {
  * How long an answer took, what a transaction gains, or who is behind an abort.
  * @param {Step} step
  */
-function remarkOn({ state, previous_state: previous, added, fields, duration_ms: took }) {
+function remarkOn({ kind, detail, state, previous_state: previous, added, fields, duration_ms: took }) {
   if (state && state === previous && added.length > 0) {
     return `adds ${added.length > 1 ? counted(added.length, "partition") : shortened(added[0], 24)}`;
   }
+  if (kind === "send-markers") return detail.replace(/, in coordinator epoch.*/, "");
+  if (kind === "leader" && fields?.is_unclean) return "unclean";
   if (state) return state === "PrepareAbort" && fields?.cause;
   return took !== null && duration(took);
 }
@@ -78,7 +81,7 @@ function remarkOn({ state, previous_state: previous, added, fields, duration_ms:
  * All that is known of a step, in words.
  * @param {Step} step
  */
-export function inWords({ from, to, label, detail, request, time_ms: time }) {
+export function inWords({ from, to, label, detail, request, node, time_ms: time }) {
   /** @param {string[]} lanes */
   const listed = (lanes) => (lanes.length > 3 ? `${lanes[0]} and ${lanes.length - 1} more` : lanes.join(", "));
   const clock = new Date(time).toLocaleTimeString("en-GB", {
@@ -88,7 +91,8 @@ export function inWords({ from, to, label, detail, request, time_ms: time }) {
     fractionalSecondDigits: 3,
   });
   const route = [from, to].map(listed).filter(Boolean).join(" → ");
-  return visible(`${route}: ${[label, detail, request && `request ${request}`, clock].filter(Boolean).join(" · ")}`);
+  const facts = [label, detail, request && `request ${request}`, node !== undefined && `on node ${node}`, clock];
+  return visible(`${route}: ${facts.filter(Boolean).join(" · ")}`);
 }
 
 /**
@@ -105,8 +109,10 @@ function row(step, { names, indexOf }) {
       .map((to) => placed(html("span", { class: to > from ? "arrow right" : "arrow left" }), from, to)),
   );
   const remark = remarkOn(step);
+  // These are not the doing of the node that saw them.
+  const node = /^(replayed|leader|isr)$/.test(step.kind) ? undefined : step.node;
   const text = `${targets.length > 0 && arrows.length === 0 ? "↻ " : ""}${visible(step.label)}`;
-  const label = html("span", { class: "label" }, text, remark && " ", remark && html("small", {}, remark));
+  const label = html("span", { class: "label" }, badge(node), text, remark && " ", remark && html("small", {}, remark));
   let [left, right] = [Math.min(...sources, ...targets), Math.max(...sources, ...targets)];
   if (left === right) {
     // A note may reach over the lanes beside its own, but not out of the diagram.

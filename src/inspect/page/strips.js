@@ -1,11 +1,11 @@
 // Each partition as a strip of its last records, coloured by fate. Other producers' records stand apart.
 
 import { byId, html, redraw, shortened, visible } from "./dom.js";
-import { statusIn } from "./partitions.js";
 
-/** @import { Detail, LogRecord, Strip, Transaction } from "./api.js" */
+/** @import { Detail, LogRecord, Replicas, Strip, Transaction } from "./api.js" */
 /** @import { Child } from "./dom.js" */
-/** @typedef {Strip | {partition: string, error: string}} Loaded */
+/** @typedef {Strip | Replicas | {partition: string, error: string}} Loaded */
+/** @typedef {Omit<Strip, "partition">} Log */
 /** @typedef {(record: LogRecord) => {name: string, isOther: boolean}} Author */
 
 export const RECORDS_SHOWN = 40;
@@ -19,7 +19,7 @@ const IN_SIGHT_RECORDS = 8;
  * @param {Detail | undefined} detail
  * @returns {Author}
  */
-function authors(all, detail) {
+export function authors(all, detail) {
   const ids = new Map(all.map((it) => [it.producer_id, it.transactional_id]));
   // An id gets a new producer id when its epochs run out.
   if (detail)
@@ -33,11 +33,11 @@ function authors(all, detail) {
 
 /**
  * @param {LogRecord} record
- * @param {Strip} strip
+ * @param {Log} strip
  * @param {Author} authorOf
  * @param {HTMLElement | false} byline
  */
-function cell(record, strip, authorOf, byline) {
+export function cell(record, strip, authorOf, byline) {
   const isHeld = record.offset >= strip.last_stable_offset && ["plain", "committed"].includes(record.fate);
   const sign = { "commit-marker": "✓", "abort-marker": "✕" }[record.fate];
   const isBinary = /[\0\ufffd]/.test(record.value ?? "");
@@ -80,29 +80,52 @@ const bylines = (records, authorOf) => (index) => {
 };
 
 /**
- * @param {Loaded} strip
+ * A partition's name, and who holds it.
+ * @param {string} partition
+ * @param {Log | undefined} log
  * @param {string} own What the shown transaction does to the partition.
  * @param {Author} authorOf
  */
-function row(strip, own, authorOf) {
-  /** @type {(tags: string[][], ...track: Child[]) => HTMLElement} */
-  const frame = (tags, ...track) =>
+export function heading(partition, log, own, authorOf) {
+  const oldestOpen = log?.records.find((it) => it.offset === log.last_stable_offset);
+  const holder = oldestOpen && authorOf(oldestOpen);
+  const isHeld = log && log.last_stable_offset < log.high_watermark;
+  const isHeldByOther = isHeld && (holder ? holder.isOther || own === "free" : own !== "held");
+  const tags = [
+    ...(own === "free" && isHeldByOther ? [] : [[log ? own : "unavailable"]]),
+    ...(isHeldByOther ? [["other", `held by ${shortened(holder?.name ?? "another", 24)}`]] : []),
+  ];
+  return html(
+    "div",
+    { class: "name" },
+    html("b", {}, partition),
+    ...tags.map(([status, text]) => html("span", { class: "tag", "data-status": status }, text ?? status)),
+  );
+}
+
+/** @type {(partition: string, ...parts: Child[]) => HTMLElement} */
+export const track = (partition, ...parts) =>
+  html(
+    "div",
+    { class: "track", tabindex: 0, role: "group", "aria-label": partition, "data-cursor": "row" },
+    html("div", {}, ...parts),
+  );
+
+/**
+ * @param {Exclude<Loaded, Replicas>} strip
+ * @param {string} own
+ * @param {Author} authorOf
+ */
+export function stripRow(strip, own, authorOf) {
+  /** @type {(...parts: Child[]) => HTMLElement} */
+  const frame = (...parts) =>
     html(
       "div",
       { class: strip.partition.length > BESIDE_MAX_LENGTH ? "strip long" : "strip", "data-key": strip.partition },
-      html(
-        "div",
-        { class: "name" },
-        html("b", {}, strip.partition),
-        ...tags.map(([status, text]) => html("span", { class: "tag", "data-status": status }, text ?? status)),
-      ),
-      html(
-        "div",
-        { class: "track", tabindex: 0, role: "group", "aria-label": strip.partition, "data-cursor": "row" },
-        html("div", {}, ...track),
-      ),
+      heading(strip.partition, "error" in strip ? undefined : strip, own, authorOf),
+      track(strip.partition, ...parts),
     );
-  if ("error" in strip) return frame([["unavailable"]], html("span", { class: "hint" }, visible(strip.error)));
+  if ("error" in strip) return frame(html("span", { class: "hint" }, visible(strip.error)));
 
   const { records, last_stable_offset: stable, high_watermark: end } = strip;
   const bylineAt = bylines(records, authorOf);
@@ -110,15 +133,7 @@ function row(strip, own, authorOf) {
   const readable = records.filter((it) => it.offset < stable).length;
   const isBefore = stable < (records[0]?.offset ?? stable);
   const isFar = isBefore || records.length - readable > IN_SIGHT_RECORDS;
-  const oldestOpen = records.find((it) => it.offset === stable);
-  const holder = oldestOpen && authorOf(oldestOpen);
-  const isHeldByOther = stable < end && (holder ? holder.isOther || own === "free" : own !== "held");
-  const tags = [
-    ...(own === "free" && isHeldByOther ? [] : [[own]]),
-    ...(isHeldByOther ? [["other", `held by ${shortened(holder?.name ?? "another", 24)}`]] : []),
-  ];
   return frame(
-    tags,
     ...cells.slice(0, readable),
     !isBefore &&
       html("div", { class: "flag stable", "data-key": `stable ${stable}` }, html("span", {}, `last stable ${stable}`)),
@@ -132,14 +147,8 @@ function row(strip, own, authorOf) {
   );
 }
 
-/**
- * @param {Loaded[]} strips
- * @param {Transaction[]} all
- * @param {Detail | undefined} detail
- */
-export function drawStrips(strips, all, detail) {
-  const [statusOf, authorOf] = [statusIn(detail), authors(all, detail)];
-  const rows = strips.map((strip) => row(strip, statusOf(strip.partition), authorOf));
+/** @param {HTMLElement[]} rows */
+export function drawStrips(rows) {
   const isSearching = !byId("pager", HTMLElement).hidden;
   const hint = isSearching ? "No partition matches." : "The partitions that a transaction writes to appear here.";
   redraw(byId("strips", HTMLElement), ...rows, rows.length === 0 && html("p", { class: "hint" }, hint));

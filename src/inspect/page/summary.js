@@ -12,10 +12,11 @@ const STORIES = {
     "Committed. Every partition has its marker, so read_committed consumers get the records when they reach them.",
   CompleteAbort: "The records stay in the log, and read_committed consumers skip them.",
   Dead: "The id was unused for transactional.id.expiration.ms, and is forgotten.",
+  Unknown: "Only its coordinator knows its state, and that cannot be reached.",
 };
 
 /** @param {Detail} detail */
-function story({ state, paused, partitions, holds, producer_id: producer, timeline }) {
+function story({ state, paused, partitions, holds, producer_id: producer, coordinator, timeline }) {
   const newest = timeline.findLast((step) => step.kind !== "say" && step.kind !== "note");
   if (newest?.kind === "crash") return "The broker is gone. Only what is in its logs is left.";
   if (paused?.point === "before-prepare") {
@@ -25,8 +26,14 @@ function story({ state, paused, partitions, holds, producer_id: producer, timeli
   if (state in STORIES) return STORIES[state];
   const [done, total] = [partitions.length - holds.length, partitions.length];
   const progress = ` and ${done} of ${counted(total, "partition")} ${done === 1 || total === 1 ? "is" : "are"} released`;
+  const inCluster = timeline.some((step) => step.node !== undefined);
+  const future = !inCluster
+    ? "After a crash here, the restart would finish it."
+    : coordinator
+      ? `If node ${coordinator.node} died here, the next coordinator would finish it.`
+      : "The next coordinator will finish it.";
   const outcome = state === "PrepareCommit" ? "commit" : "abort";
-  return `The ${outcome} is decided${total > 0 ? progress : ""}. After a crash here, the restart would finish it.`;
+  return `The ${outcome} is decided${total > 0 ? progress : ""}. ${future}`;
 }
 
 /** @param {Step | undefined} abort The change to PrepareAbort, if the timeline still has it. */
@@ -43,7 +50,7 @@ function causeOf(abort) {
   return (
     causes[cause] ??
     (isLost
-      ? "the broker has restarted since, and its log does not say who asked."
+      ? `${abort.node === undefined ? "the broker has restarted" : "its coordinator has changed"} since, and its log does not say who asked.`
       : "the timeline no longer says why.")
   );
 }
@@ -79,11 +86,14 @@ function troubles({ state, timeline }) {
 
 /** @param {Detail} detail */
 export function portrait(detail) {
-  const { paused, time_left_ms: left } = detail;
+  const { paused, coordinator, time_left_ms: left } = detail;
+  const isOrphan =
+    !coordinator && detail.timeline.some((step) => /transition|takeover/.test(step.kind) && step.node !== undefined);
   const place = paused?.partition ?? paused?.api;
   const facts = [
-    ["producer", detail.producer_id?.toString()],
-    ["epoch", detail.producer_epoch?.toString()],
+    ["coordinator", isOrphan ? "none answers" : coordinator && `node ${coordinator.node}`],
+    ["producer", detail.producer_id !== -1 && detail.producer_id?.toString()],
+    ["epoch", detail.producer_id !== -1 && detail.producer_epoch?.toString()],
     ["times out in", left !== null && duration(Math.ceil(left / 1000) * 1000)],
     ["client", detail.client && visible(detail.client)],
   ];

@@ -3,10 +3,11 @@
 import { watchCursors } from "./cursor.js";
 import { byId, html, inNaturalOrder, redraw, shortened } from "./dom.js";
 import { drawFinder, watchFinder } from "./finder.js";
-import { drawPartitions, watchPartitions } from "./partitions.js";
+import { drawPartitions, statusIn, watchPartitions } from "./partitions.js";
+import { replicaRows } from "./replicas.js";
 import { drawSequence, watchSequence } from "./sequence.js";
 import { drawStates } from "./states.js";
-import { drawStrips } from "./strips.js";
+import { authors, drawStrips, stripRow } from "./strips.js";
 import { portrait } from "./summary.js";
 import { unknownId, watchWelcome, welcome } from "./welcome.js";
 
@@ -21,7 +22,7 @@ import { unknownId, watchWelcome, welcome } from "./welcome.js";
  * @property {?Bootstrap} bootstrap A saved run has none.
  * @property {Transaction[]} all The newest first.
  * @property {Detail | undefined} detail
- * @property {Messages | undefined} messages While the actors are shown.
+ * @property {Messages | undefined} messages In place of its timeline, as while the actors are shown.
  * @property {Page} page
  * @property {Loaded[]} strips
  */
@@ -69,7 +70,13 @@ export function draw({ machine, topics, bootstrap, all, detail, messages, page, 
   fitStates = () => drawStates(machine, detail);
   fitStates();
   drawPartitions(topics, page, detail);
-  drawStrips(strips, all, detail);
+  const [statusOf, authorOf] = [statusIn(detail), authors(all, detail)];
+  /** @param {Loaded} it */
+  const row = (it) =>
+    "replicas" in it
+      ? replicaRows(it, statusOf(it.partition), authorOf)
+      : stripRow(it, statusOf(it.partition), authorOf);
+  drawStrips(strips.map(row));
   drawSequence(messages ?? { enabled: true, steps: detail?.timeline ?? [] }, page.shown);
 }
 
