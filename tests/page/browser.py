@@ -1,9 +1,12 @@
 """What the tests of the live page and of a saved run both look for."""
 
+import os
+from pathlib import Path
 from urllib.parse import urlencode
 
 from playwright.sync_api import Page, expect
 
+from harness.process import run
 from page.lab import Lab
 
 MARKUP = "</script><!--<i id=x>&amp;/..?#</i>"
@@ -44,12 +47,23 @@ def visit(page: Page, lab: Lab, transactional_id: str = "") -> None:
     page.goto(f"http://{lab.address}/#{urlencode({'id': transactional_id})}")
 
 
+def play(page: Page, path: Path, scenario: str) -> None:
+    run([os.environ["KLAMM_BIN"], "experiment", "--scenario", scenario, "--save", path])
+    page.goto(path.as_uri())
+
+
+def step_until(page: Page, selector: str, text: str) -> None:
+    while not page.locator(selector, has_text=text).count():
+        assert page.locator("#on").is_enabled(), f"no step shows {text}"
+        page.keyboard.press("ArrowRight")
+
+
 def expect_state(page: Page, state: str) -> None:
     expect(page.locator("#states .lit")).to_have_text([state])
 
 
 def expect_strips(page: Page, *statuses: str) -> None:
-    expect(page.locator(".strip .name span")).to_have_text(list(statuses))
+    expect(page.locator(".strip .name [data-status]")).to_have_text(list(statuses))
 
 
 def expect_readable_at_any_size(page: Page) -> None:

@@ -12,12 +12,19 @@ from harness import install
 from harness.brokers import Klamm, Settings
 from harness.process import PATIENCE_SECONDS
 from page.lab import SETTINGS, Lab
+from page.nodes import LocalCluster
 
 
 @pytest.fixture
 def start_lab(tmp_path: Path) -> Iterator[Callable[[Settings], Lab]]:
     with ExitStack() as stack:
         yield lambda settings: Lab(stack.enter_context(Klamm(tmp_path / "lab", SETTINGS | settings)))
+
+
+@pytest.fixture
+def start_cluster(tmp_path: Path) -> Iterator[Callable[[Settings], Lab]]:
+    with ExitStack() as stack:
+        yield lambda settings: Lab(stack.enter_context(LocalCluster(tmp_path / "cluster", SETTINGS | settings)))
 
 
 @pytest.fixture
@@ -49,3 +56,14 @@ def context(browser: Browser) -> Iterator[BrowserContext]:
 @pytest.fixture
 def page(context: BrowserContext) -> Page:
     return context.new_page()
+
+
+@pytest.fixture
+def saved(tmp_path: Path, page: Page) -> Iterator[Path]:
+    """The file to save to. The page may load nothing else."""
+    path = tmp_path / "run.html"
+    urls: list[str] = []
+    page.context.set_offline(True)
+    page.on("request", lambda request: urls.append(request.url))
+    yield path
+    assert [url for url in urls if not url.startswith(("data:", path.as_uri()))] == []

@@ -56,6 +56,10 @@ class Lab:
         producer.init_transactions(PATIENCE_SECONDS)
         return producer
 
+    def plain_producer(self) -> Producer:
+        """Its writes are answered by the leader alone."""
+        return Producer(client_settings(self.broker) | {"acks": 1})
+
     def await_state(self, transactional_id: str, state: str) -> None:
         wait_for(state, lambda: self.json("txn", "show", transactional_id)["state"] == state)
 

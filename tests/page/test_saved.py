@@ -7,31 +7,10 @@ import pytest
 from playwright.sync_api import expect
 
 from harness.process import run
-from page.browser import MARKUP, expect_readable_at_any_size, expect_state, expect_strips
+from page.browser import MARKUP, expect_readable_at_any_size, expect_state, expect_strips, play, step_until
 from page.lab import begin
 
 pytestmark = pytest.mark.klamm_only
-
-
-@pytest.fixture
-def saved(tmp_path, page):
-    """The file to save to. The page may load nothing else."""
-    path, urls = tmp_path / "run.html", []
-    page.context.set_offline(True)
-    page.on("request", lambda request: urls.append(request.url))
-    yield path
-    assert [url for url in urls if not url.startswith(("data:", path.as_uri()))] == []
-
-
-def play(page, path, scenario):
-    run([os.environ["KLAMM_BIN"], "experiment", "--scenario", scenario, "--save", path])
-    page.goto(path.as_uri())
-
-
-def step_until(page, selector, text):
-    while not page.locator(selector, has_text=text).count():
-        assert page.locator("#on").is_enabled(), f"no step shows {text}"
-        page.keyboard.press("ArrowRight")
 
 
 def test_a_transaction_is_replayed_step_by_step_and_markup_stays_text(lab, page, saved):
