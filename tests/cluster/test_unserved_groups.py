@@ -26,7 +26,9 @@ SETTINGS = {
 
 @pytest.fixture
 def cluster(controller, tmp_path):
-    with Cluster(tmp_path, ["kafka"], SETTINGS, controller=controller) as running:
+    # Left to itself, Klamm's controller starts with the features of these groups off.
+    release = ["--release-version", "4.4"]
+    with Cluster(tmp_path, ["kafka"], SETTINGS, controller=controller, format_options=release) as running:
         yield running
 
 

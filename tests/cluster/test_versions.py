@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from cluster.admin import OFFSETS, TRANSACTIONS, Admin, ask
+from cluster.admin import OFFSETS, TRANSACTIONS, Admin, ask, call
 from cluster.producer import Producer
 from differential.pair import request
 from harness.brokers import CLUSTER_ID, KAFKA_VERSION
@@ -14,7 +14,7 @@ from tools.commands import Tools
 
 pytestmark = [pytest.mark.klamm_only, pytest.mark.full]
 
-# A controller does not tell it below metadata.version 3.7.
+# Kafka's controller does not tell it below metadata.version 3.7.
 WITH_ID = {"klamm.cluster.id": CLUSTER_ID}
 KINDS = ["klamm", "kafka", "klamm"]
 
@@ -52,8 +52,15 @@ def test_an_upgrade_of_the_features_takes_effect_without_a_restart(controller, t
     with Cluster(tmp_path, KINDS, WITH_ID, controller=controller, format_options=release) as cluster:
         with cluster.newcomer(tmp_path / "newcomer", 4) as newcomer:
             del newcomer.settings["klamm.cluster.id"]
-            newcomer.settings["initial.broker.registration.timeout.ms"] = "2000"
-            assert "set klamm.cluster.id" in newcomer.refusal()
+            # At this level, only Klamm's controller tells the cluster's id.
+            if controller == "kafka":
+                newcomer.settings["initial.broker.registration.timeout.ms"] = "2000"
+                assert "set klamm.cluster.id" in newcomer.refusal()
+            else:
+                newcomer.start()
+                newcomer.stop()
+                assert CLUSTER_ID in (newcomer.data / "meta.properties").read_text()
+                call(Admin(cluster).any_broker, request("UnregisterBroker", 0, BrokerId=newcomer.id))
 
         admin = Admin(cluster)
         admin.create_internal_topics()

@@ -23,7 +23,7 @@ from harness.brokers import (
     kafka_classpath,
     write_properties,
 )
-from harness.process import wait_for
+from harness.process import PATIENCE_SECONDS, wait_for
 
 Kind = Literal["klamm", "kafka"]
 Controller = Literal["klamm", "kafka", "combined"]
@@ -114,7 +114,11 @@ class Node(Broker):
         role = "controller" if self.settings.get("process.roles") == "controller" else "broker"
         sign = f'"{role}.ready"' if self.kind == "klamm" else "Kafka Server started"
         line = wait_for(
-            f"{self} to start", lambda: next((it for it in self.process.lines() if sign in it), None), self.process
+            f"{self} to start",
+            lambda: next((it for it in self.process.lines() if sign in it), None),
+            self.process,
+            # A JVM on busy cores can take a minute.
+            seconds=PATIENCE_SECONDS * (3 if self.kind == "kafka" else 1),
         )
         self.http = json.loads(line).get("http", "") if self.kind == "klamm" else ""
         self._started = True
@@ -196,8 +200,7 @@ class Cluster:
 
         Combined, the first brokers are the voters.
 
-        In a dynamic quorum the other nodes know the voters only by their addresses. Kafka's has one voter, as in its
-        quick start.
+        In a dynamic quorum all know the voters only by their addresses. Kafka's has one voter, as in its quick start.
         """
         self.directory, self.controller = directory, controller
         self._listeners = listeners
@@ -219,10 +222,9 @@ class Cluster:
 
         self._quorum = (bootstrap_setting if dynamic_quorum else voters_setting)(self.controllers)
         for node in self.nodes:
+            node.settings |= self._quorum
             if node in self.controllers and node.kind == "klamm":
-                node.settings |= voters_setting(self.controllers) | {"klamm.cluster.id": CLUSTER_ID}
-            else:
-                node.settings |= self._quorum
+                node.settings["klamm.cluster.id"] = CLUSTER_ID
         if controller == "combined" and voters == 1:
             self.controllers[0].settings |= _NOT_ALONE
 
