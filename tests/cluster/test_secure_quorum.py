@@ -25,7 +25,8 @@ def secure_cluster(directory, protocol):
         "super.users": "User:ANONYMOUS;User:node;User:CN=node",
     }
     if "SSL" in protocol:
-        settings |= key_store(directory, "node") | trust(directory, "node") | {"ssl.client.auth": "required"}
+        settings |= key_store(directory, "node") | trust(directory, "node")
+        settings["listener.name.controller.ssl.client.auth"] = "required"
     if "SASL" in protocol:
         mechanisms = ("sasl.enabled.mechanisms", "sasl.mechanism.controller.protocol")
         settings |= dict.fromkeys(mechanisms, "PLAIN") | {CONTROLLER_LOGIN: plain_login("node")}
@@ -92,7 +93,7 @@ def test_a_user_of_the_controller_listener_needs_permissions(tmp_path, name):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("fault", ["certificate", "password", "ClusterAction"])
+@pytest.mark.parametrize("fault", ["certificate", "password", "CLUSTER_AUTHORIZATION_FAILED"])
 def test_a_controller_that_is_not_admitted_says_why_and_gets_nothing(tmp_path, name, fault):
     with secure_cluster(tmp_path, "SASL_SSL") as cluster:
         admin = Admin(cluster)
@@ -101,7 +102,7 @@ def test_a_controller_that_is_not_admitted_says_why_and_gets_nothing(tmp_path, n
         stranger.settings |= {"controller.quorum.auto.join.enable": "true"} | {
             "certificate": key_store(tmp_path, "stranger"),
             "password": {CONTROLLER_LOGIN: plain_login("node", "wrong")},
-            "ClusterAction": {CONTROLLER_LOGIN: plain_login("alice")},
+            "CLUSTER_AUTHORIZATION_FAILED": {CONTROLLER_LOGIN: plain_login("alice")},
         }[fault]
         stranger.spawn()
         outputs = (stranger.process.stdout, stranger.process.stderr)
