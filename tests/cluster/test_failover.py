@@ -217,6 +217,8 @@ def test_without_a_majority_every_kind_of_change_gets_an_answer(start_cluster, n
     cluster = admin.cluster
     survivor = active_controller(cluster)
     topic = admin.create_topic(name, [[survivor.id]])
+    # A broker asks the controller for a block of producer ids when it first needs one.
+    call(lambda: survivor, build.init_producer(5, None))
     for node in standbys(cluster):
         node.kill()
     moves = [{"Name": name, "Partitions": [{"PartitionIndex": 0, "Replicas": [1, 2]}]}]
