@@ -51,7 +51,8 @@ pub enum QuorumError {
     NodeIdInUse(Text),
     #[error(
         "no controller became active within initial.broker.registration.timeout.ms. A new quorum needs \
-         every listed controller running, and an existing one a majority of its voters"
+         every listed controller running, an existing one a majority of its voters, and each must reach \
+         the others at their advertised addresses"
     )]
     NoLeader,
     #[error("the controller cannot go on: {0}")]

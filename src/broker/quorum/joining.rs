@@ -22,6 +22,7 @@ pub(super) async fn stay_a_replica(node: impl Broker) {
         wants_vote: config.controller_quorum_auto_join_enable
             || quorum.peers.settings.voters.contains_key(&config.node_id),
     };
+    let mut unheard = Outage::default();
     loop {
         let (started, mut retry_ms, mut outage) = (node.now(), RETRY_MIN_MS, Outage::default());
         while let Err(error) = join(quorum, &request).await {
@@ -40,13 +41,26 @@ pub(super) async fn stay_a_replica(node: impl Broker) {
         outage.end(ACTOR, WORK);
         // A voter that an operator removes stays on as an observer, until it restarts.
         request.wants_vote = false;
-        loop {
+        node.sleep_ms(config.quorum_timeout_ms() / 2).await;
+        tell_whether_called(quorum, &mut unheard);
+        while quorum.leader().is_some() {
             node.sleep_ms(config.quorum_timeout_ms() / 2).await;
-            if quorum.leader().is_none() {
-                break;
-            }
         }
     }
+}
+
+/// For one that a leader has just taken in.
+fn tell_whether_called(quorum: &Quorum<impl Network>, outage: &mut Outage) {
+    const WORK: &str = "follow the active controller";
+    if quorum.leader().is_some() {
+        return outage.end(ACTOR, WORK);
+    }
+    let address = quorum.peers.address_of(&quorum.own);
+    let problem = format!(
+        "it answers, but has not called this controller at {address}; if it cannot reach that \
+         address, name another in advertised.listeners"
+    );
+    outage.begin(ACTOR, WORK, &problem);
 }
 
 /// Asks each controller that it knows of, and the leader that any of them names.

@@ -12,6 +12,8 @@ struct Candidate {
     replicas: usize,
     /// The partitions whose preferred leader it is.
     firsts: usize,
+    /// Those of them that are of the topic being placed.
+    firsts_in_topic: usize,
 }
 
 impl Placement {
@@ -34,12 +36,23 @@ impl Placement {
         self.0.len()
     }
 
+    /// A topic's partitions are busy together, so its own leaders are shared out first.
+    pub fn begin_topic<'a>(&mut self, assignments: impl IntoIterator<Item = &'a [i32]>) {
+        self.0.values_mut().for_each(|it| it.firsts_in_topic = 0);
+        for first in assignments.into_iter().filter_map(<[i32]>::first) {
+            self.0
+                .entry(*first)
+                .and_modify(|it| it.firsts_in_topic += 1);
+        }
+    }
+
     fn count(&mut self, replicas: &[i32], step: isize) {
         for (place, id) in replicas.iter().enumerate() {
             if let Some(broker) = self.0.get_mut(id) {
                 broker.replicas = broker.replicas.saturating_add_signed(step);
-                broker.firsts =
-                    (broker.firsts).saturating_add_signed(step * isize::from(place == 0));
+                for firsts in [&mut broker.firsts, &mut broker.firsts_in_topic] {
+                    *firsts = firsts.saturating_add_signed(step * isize::from(place == 0));
+                }
             }
         }
     }
@@ -61,7 +74,8 @@ impl Placement {
         }
         new.sort_by_key(|id| old.iter().position(|it| it == id).unwrap_or(old.len()));
         if spreads || new != old {
-            let first = (0..new.len()).min_by_key(|place| self.0[&new[*place]].firsts);
+            let load = |it: &Candidate| (it.firsts_in_topic, it.firsts);
+            let first = (0..new.len()).min_by_key(|place| load(&self.0[&new[*place]]));
             new.rotate_left(first.unwrap_or(0));
         }
         self.count(&new, 1);
@@ -79,6 +93,7 @@ mod tests {
             .chars()
             .map(|it| (it != '-').then(|| it.to_string().into()));
         let mut placement = Placement::new((1..).zip(racks), old.iter().copied());
+        placement.begin_topic(old.iter().copied());
         (old.iter().map(|it| placement.place(it, factor, spreads))).collect()
     }
 
@@ -86,6 +101,17 @@ mod tests {
     fn a_lone_brokers_partitions_grow_and_share_their_leaders_out() {
         let new = placed("---", &[&[1], &[1], &[1]], 3, false);
         assert_eq!(new, [[2, 3, 1], [3, 1, 2], [1, 2, 3]]);
+    }
+
+    #[test]
+    fn each_topic_has_its_own_leaders_shared_out() {
+        let mut placement = Placement::new((1..=3).map(|id| (id, None)), [&[1][..]; 33]);
+        for count in [30, 3] {
+            placement.begin_topic(vec![&[1][..]; count]);
+            let firsts = Vec::from_iter((0..count).map(|_| placement.place(&[1], 3, false)[0]));
+            let of = |id| firsts.iter().filter(|it| **it == id).count();
+            assert_eq!([1, 2, 3].map(of), [count / 3; 3]);
+        }
     }
 
     #[test]

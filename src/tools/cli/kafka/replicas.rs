@@ -178,8 +178,13 @@ async fn plan(
         brokers.into_iter().map(|it| (it.broker_id, it.rack)),
         all.values().map(|it| &it.replica_nodes[..]),
     );
-    let mut moves = Vec::new();
+    let (mut moves, mut topic) = (Vec::new(), None);
     for (name, partition) in chosen {
+        if topic.replace(&name.topic) != Some(&name.topic) {
+            let rest = all.range(TopicPartition::new(name.topic.clone(), 0)..);
+            let of_topic = rest.take_while(|(it, _)| it.topic == name.topic);
+            placement.begin_topic(of_topic.map(|(_, it)| &it.replica_nodes[..]));
+        }
         let (old, usable) = (&partition.replica_nodes, placement.broker_count());
         let new = match how.replication_factor.map_or(old.len(), usize::from) {
             _ if !how.to.is_empty() => how.to.clone(),
