@@ -121,7 +121,11 @@ impl Nemesis {
     pub async fn cause_faults(self: &Rc<Self>) {
         let (world, mut ongoing) = (&self.world, Vec::new());
         // The founding of the quorum has its share of them.
-        world.sleep(0..=world.pick(&[5, 100, 100])).await;
+        if world.chance(85) {
+            while world.history.borrow().acks.len() < 10 {
+                world.sleep(1..5).await;
+            }
+        }
         for _ in 0..FAULTS_PER_RUN {
             let (fault, index) = (world.pick(&FAULTS), world.below(self.nodes.len()));
             let loses_data = world.config.durability == Durability::Process;

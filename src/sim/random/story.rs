@@ -11,8 +11,10 @@ use super::world::World;
 use super::{admin, lone_faults, model, producer, reader, registers, transactions};
 use crate::broker::Broker;
 use crate::config::Durability;
+use crate::metadata::MetadataImage;
 use crate::partition::DescribePartition;
 use crate::sim::scheduler::Pace;
+use crate::types::internal;
 
 pub async fn tell(world: Rc<World>) {
     let nemesis = (!world.is_lone()).then(|| Nemesis::start(&world));
@@ -87,6 +89,12 @@ async fn work_under_faults(world: &Rc<World>, nemesis: Option<&Rc<Nemesis>>) {
 
 /// Waits for every transaction to end, then reads all that the broker holds.
 async fn audit(world: &Rc<World>) {
+    // In a cluster the first request for a group has its topic created, and is refused.
+    let lacks_offsets = |image: &MetadataImage| image.topic(internal::OFFSETS).is_none();
+    while (world.invariants.borrow().image.as_ref()).is_some_and(lacks_offsets) {
+        registers::look_up_offsets(world, false).await;
+        world.sleep(1..5).await;
+    }
     await_settled(world, async || any_problem(world).await).await;
     for place in PLACES {
         reader::scan(world, place).await;
