@@ -79,6 +79,15 @@ pub fn warnings(config: &Config, entries: &Entries) -> Vec<String> {
                        controller.listener.names names";
         warnings.push(warning.into());
     }
+    if let [server] = &config.controller_quorum_bootstrap_servers[..]
+        && !config.is_member()
+        && !is_own_address(server, config)
+    {
+        warnings.push(format!(
+            "controller.quorum.bootstrap.servers names {server}, but Klamm runs alone; to join that \
+             controller, set klamm.controller.listener.enable=true and start with an empty directory"
+        ));
+    }
     if config.is_member()
         && !config.runs_quorum()
         && entries.given("klamm.scram.initial.users").is_some()
@@ -112,4 +121,14 @@ pub fn describe_unknown(key: &str) -> String {
         Some(meant) => format!("{key:?} (did you mean {}?)", meant.escape_debug()),
         None => format!("{key:?}"),
     }
+}
+
+/// As far as the settings tell, without asking DNS.
+fn is_own_address(address: &str, config: &Config) -> bool {
+    let given = ["listeners", "advertised.listeners"].map(|key| config.given.get(key));
+    let is_named = |part: &str| given.iter().flatten().any(|it| it.contains(part));
+    let address = address.rsplit("://").next().unwrap_or_default();
+    let (host, port) = address.rsplit_once(':').unwrap_or_default();
+    let is_here = ["localhost", "127.0.0.1", "[::1]"].contains(&host);
+    is_named(&format!(":{port}")) && (is_here || is_named(&format!("//{host}:")))
 }

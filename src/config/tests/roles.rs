@@ -49,6 +49,26 @@ fn only_a_file_that_asks_for_a_quorum_opens_a_controllers_listener() {
 }
 
 #[test]
+fn a_node_that_names_one_other_controller_is_told_that_it_runs_alone() {
+    for (server, warns) in [
+        ("localhost:9093", false),
+        ("a:9093", false),
+        ("b:9093", true),
+        ("a:9193", true),
+    ] {
+        let own = "advertised.listeners=PLAINTEXT://a:9092";
+        let text =
+            format!("{NAMES}\n{LISTENERS}\n{own}\ncontroller.quorum.bootstrap.servers={server}");
+        let (_, warnings) = load(&text, &[]).unwrap();
+        assert_eq!(
+            warnings.iter().any(|it| it.contains("runs alone")),
+            warns,
+            "{server}"
+        );
+    }
+}
+
+#[test]
 fn a_controller_that_could_not_work_is_refused_with_the_setting_at_fault() {
     let voters = "controller.quorum.voters=1@a:9093";
     for (text, named) in [
