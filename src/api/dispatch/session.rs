@@ -26,6 +26,10 @@ pub struct Session {
     pub sasl: Option<Box<Sasl>>,
 }
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a box would cost every request an allocation"
+)]
 pub enum Arrival {
     Request(Incoming),
     /// A step of SASL, which has been taken already.

@@ -51,7 +51,9 @@ impl<'a, N: Network> Turn<'a, N> {
         if quorum.membership().get_joint_config().len() > 1 {
             turn.set_voters(turn.voter_keys()).await?;
         }
-        Ok(turn)
+        // One that has removed itself still leads for a moment, but must change nothing more.
+        let is_voter = turn.voter_keys().contains(&quorum.own.key);
+        is_voter.then_some(turn).ok_or_else(not_leader)
     }
 
     fn voter_keys(&self) -> BTreeSet<ReplicaKey> {

@@ -5,6 +5,7 @@ use crate::broker::Broker;
 use crate::protocol::messages::add_raft_voter::AddRaftVoterRequest;
 use crate::protocol::messages::remove_raft_voter::RemoveRaftVoterRequest;
 use crate::sim::host::Layout;
+use crate::sim::platform::CONTROLLER_PORT;
 use crate::types::{ErrorCode, Uuid};
 
 fn directory_of(nodes: &Nodes, id: i32) -> Uuid {
@@ -81,6 +82,17 @@ fn the_active_controller_can_be_removed() {
     assert_eq!(
         remove(&nodes, active, directory_of(&nodes, active)),
         ErrorCode::NONE
+    );
+    // It leads for a moment longer.
+    let (voter_id, at) = (nodes.others(active)[0], (active, CONTROLLER_PORT));
+    let next = RemoveRaftVoterRequest {
+        cluster_id: None,
+        voter_id,
+        voter_directory_id: directory_of(&nodes, voter_id),
+    };
+    assert_eq!(
+        nodes.call(at, 0, next).error_code,
+        ErrorCode::NOT_LEADER_OR_FOLLOWER
     );
     nodes.until(|| nodes.active().is_some_and(|it| it.1 != active));
     nodes.create("a", &[active]);
