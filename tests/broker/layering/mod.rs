@@ -96,7 +96,7 @@ fn sources() -> impl Iterator<Item = Source> {
             .strip_suffix(".rs")?;
         let name = relative.trim_end_matches("/mod").replace('/', "::");
         let is_exempt =
-            ["lib", "main"].contains(&relative) || relative.split('/').any(|it| it == "tests");
+            relative.split('/').any(|it| ["lib", "main", "tests"].contains(&it));
         let text = fs::read_to_string(&path).unwrap();
         let code = text.split("\nmod tests {").next()?.to_owned();
         (!is_exempt).then_some(Source { name, code })
