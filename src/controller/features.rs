@@ -38,7 +38,8 @@ impl Handle<UpdateFeatures> for Controller {
                     let reason = format!("{name} cannot be set to {level}: {problem}");
                     ErrorCode::INVALID_UPDATE_VERSION.because(reason)
                 })?;
-                if *level != current_level(&proposed, name) {
+                // The quorum keeps its own level, in control records.
+                if *level != current_level(&proposed, name) && &**name != feature::KRAFT {
                     let record = feature_record(name, *level);
                     proposed.apply(&record).expect("any level can follow any");
                     records.push(record);
@@ -92,7 +93,7 @@ enum Problem {
     FormatChanged(i16),
     #[error("it needs metadata.version {}", feature::ELIGIBLE_LEADERS_LEVEL)]
     Dependency,
-    #[error("Klamm's quorum does not go by it")]
+    #[error("the log has named the voters, and cannot stop doing so")]
     Quorum,
 }
 
@@ -124,7 +125,7 @@ fn check_update(image: &MetadataImage, update: &FeatureUpdate) -> Result<(), Pro
         _ if level > current && is_downgrade => Err(Problem::Higher(current)),
         (feature::METADATA, Some(passed)) => Err(Problem::FormatChanged(passed)),
         (feature::ELIGIBLE_LEADERS, _) if level > 0 && is_old => Err(Problem::Dependency),
-        (feature::KRAFT, _) if level != current => Err(Problem::Quorum),
+        (feature::KRAFT, _) if level < current => Err(Problem::Quorum),
         _ => Ok(()),
     }
 }

@@ -5,7 +5,9 @@ use std::ops::RangeInclusive;
 use super::common::{error_fields, take_repeated};
 use crate::api::{Api, Context, Listeners};
 use crate::broker::Broker;
+use crate::broker::quorum::name_voters;
 use crate::controller::{FeatureUpdate, UpdateFeatures};
+use crate::metadata::feature;
 use crate::protocol::messages::update_features::*;
 use crate::security::Target;
 use crate::types::{ApiResult, ErrorCode, Operation};
@@ -41,7 +43,13 @@ impl Api for UpdateFeaturesRequest {
             updates: updates.collect(),
             validate_only: self.validate_only,
         };
-        response(&self, broker.ask_controller(request).await)
+        let raises_kraft = |it: &FeatureUpdate| &*it.name == feature::KRAFT && it.level > 0;
+        let names_voters = !request.validate_only && request.updates.iter().any(raises_kraft);
+        let outcome = match broker.ask_controller(request).await {
+            Ok(()) if names_voters => name_voters(broker).await,
+            outcome => outcome,
+        };
+        response(&self, outcome)
     }
 
     fn timeout_ms(&self) -> Option<i32> {

@@ -197,6 +197,10 @@ async fn until_voters_change(node: &impl Broker, quorum: &Quorum<impl Network>, 
     while voters_record(quorum, &node.metadata(), node.now()).is_none() {
         let id_of = |it: &Metrics| *it.committed_membership_config.log_id();
         let known = quorum.metrics(id_of).flatten();
-        until(raft, |it| id_of(it) != known).await;
+        tokio::select! {
+            biased;
+            _ = until(raft, |it| id_of(it) != known) => {}
+            () = quorum.changed.notified() => {}
+        }
     }
 }

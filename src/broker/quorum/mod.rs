@@ -33,4 +33,4 @@ pub(super) use start::{
     await_quorum, controller_machines, run_alone, start_quorum, stop_quorum, unless_failed,
 };
 pub use state::{Caller, Quorum};
-pub use voters::{add_voter, admit, remove_voter};
+pub use voters::{add_voter, admit, name_voters, remove_voter};

@@ -35,13 +35,15 @@ pub struct Quorum<N: Network> {
     active: RefCell<Option<Active>>,
     /// When a leader last called. `None` once that leader is known to be gone.
     pub(super) heard_at: Cell<Option<Instant>>,
-    /// Tells of a change to either of those two.
+    /// Tells of a change to either of those two, or to `is_to_name_voters`.
     pub changed: Notify,
     /// By connection.
     pub(super) callers: RefCell<BTreeMap<SocketAddr, Caller>>,
     pub(super) leader_disconnected: Notify,
     /// By broker id: how far it has fetched, and when.
     pub(super) fetchers: RefCell<BTreeMap<i32, (Offset, Timestamp)>>,
+    /// An administrator has asked for `kraft.version` 1.
+    pub(super) is_to_name_voters: Cell<bool>,
     /// Held while the replicas change.
     pub(super) changing: Arc<Mutex<()>>,
     failure: RefCell<Option<QuorumError>>,
@@ -80,6 +82,7 @@ impl<N: Network> Quorum<N> {
             callers: RefCell::default(),
             leader_disconnected: Notify::new(),
             fetchers: RefCell::default(),
+            is_to_name_voters: Cell::default(),
             changing: Arc::default(),
             failure: RefCell::default(),
             has_failed: CancellationToken::new(),

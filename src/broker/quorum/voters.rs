@@ -308,6 +308,16 @@ pub(super) async fn tend_replicas(node: &impl Broker, quorum: &Quorum<impl Netwo
     }
 }
 
+/// Raises `kraft.version` to 1, at which the log names the voters.
+pub async fn name_voters(node: &impl Broker) -> ApiResult<()> {
+    let quorum = node.quorum().ok_or(ErrorCode::NOT_CONTROLLER)?;
+    quorum.is_to_name_voters.set(true);
+    quorum.changed.notify_waiters();
+    let named = node.await_metadata(MetadataImage::has_voters);
+    // The sender then asks whoever leads by now.
+    (node.within(JOIN_WAIT_MS, named).await).ok_or(ErrorCode::NOT_CONTROLLER.into())
+}
+
 /// The batch that tells Kafka's brokers of the present voters, if they need it. As in Kafka, a
 /// quorum of listed voters has none, until it gains a voter that is not listed.
 pub(super) fn voters_record(
@@ -316,7 +326,8 @@ pub(super) fn voters_record(
     now: Timestamp,
 ) -> Option<Batch> {
     let (voters, listed) = (quorum.voters(), &quorum.peers.settings.voters);
-    if !image.has_voters() && voters.iter().all(|it| listed.contains_key(&it.key.node_id)) {
+    let is_wanted = image.has_voters() || quorum.is_to_name_voters.get();
+    if !is_wanted && voters.iter().all(|it| listed.contains_key(&it.key.node_id)) {
         return None;
     }
     let voters = voters.into_iter().map(|it| Voter {

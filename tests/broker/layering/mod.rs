@@ -95,8 +95,9 @@ fn sources() -> impl Iterator<Item = Source> {
             .to_str()?
             .strip_suffix(".rs")?;
         let name = relative.trim_end_matches("/mod").replace('/', "::");
-        let is_exempt =
-            relative.split('/').any(|it| ["lib", "main", "tests"].contains(&it));
+        let is_exempt = relative
+            .split('/')
+            .any(|it| ["lib", "main", "tests"].contains(&it));
         let text = fs::read_to_string(&path).unwrap();
         let code = text.split("\nmod tests {").next()?.to_owned();
         (!is_exempt).then_some(Source { name, code })

@@ -112,3 +112,23 @@ fn a_change_that_cannot_be_made_is_refused_with_kafkas_code() {
     assert_eq!(remove(&nodes, dies.0, dies.1), ErrorCode::NONE);
     nodes.create("a", &[stays.0]);
 }
+
+#[test]
+fn kraft_version_1_has_the_log_name_voters_that_were_only_listed() {
+    use crate::protocol::messages::update_features::*;
+    let nodes = Nodes::started(&combined(3), &[]);
+    let named = || nodes[1].broker().unwrap().metadata().voters().len();
+    let update = |max_version_level, upgrade_type| {
+        let mut request = UpdateFeaturesRequest::default();
+        request.feature_updates.resize_with(1, Default::default);
+        let update = &mut request.feature_updates[0];
+        update.feature = "kraft.version".into();
+        (update.max_version_level, update.upgrade_type) = (max_version_level, upgrade_type);
+        nodes.call_active(2, request).error_code
+    };
+    assert_eq!(named(), 0);
+    assert_eq!(update(1, 1), ErrorCode::NONE);
+    nodes.until(|| named() == 3);
+    assert_eq!(update(0, 2), ErrorCode::INVALID_UPDATE_VERSION);
+    nodes.create("a", &[1, 2, 3]);
+}
