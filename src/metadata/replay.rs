@@ -203,6 +203,7 @@ impl Replay {
         if matches!(kind, control::KRAFT_VERSION | control::VOTERS) {
             let value = Bytes::copy_from_slice(value);
             self.image.quorum_records.insert(kind, value);
+            self.has_changed = true;
         }
         Ok(())
     }

@@ -52,7 +52,8 @@ pub(super) async fn stay_a_replica(node: impl Broker) {
 /// For one that a leader has just taken in.
 fn tell_whether_called(quorum: &Quorum<impl Network>, outage: &mut Outage) {
     const WORK: &str = "follow the active controller";
-    if quorum.leader().is_some() {
+    // One that has lost its majority has only taken itself in.
+    if quorum.leader().is_some() || quorum.status().is_leader {
         return outage.end(ACTOR, WORK);
     }
     let address = quorum.peers.address_of(&quorum.own);

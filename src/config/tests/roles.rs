@@ -16,7 +16,7 @@ fn only_a_file_that_asks_for_a_quorum_opens_a_controllers_listener() {
         ),
         (
             "broker,controller",
-            "controller.quorum.bootstrap.servers=a:9093",
+            "controller.quorum.bootstrap.servers=localhost:9093",
             (false, false),
         ),
         (
