@@ -97,7 +97,7 @@ impl Recovery<'_> {
         let mut bases = self.offsets_of(names::LOG);
         if bases.is_empty() {
             let start = self.log.progress.log_start.get();
-            self.log.progress.recovery_point.set(start);
+            self.log.progress.recovery_point.set(Offset(0));
             self.log.disk.write(&self.path(start, names::LOG), &[])?;
             bases.push(start);
         }
@@ -369,7 +369,8 @@ impl Recovery<'_> {
         }
         log.synced_snapshot_offset = log.snapshots.last().copied().unwrap_or_default();
         log.durable_offset = synced;
-        if end > resume_at {
+        // An empty log that begins after 0 is synced too, since a follower reports its end as stored.
+        if end > resume_at.min(synced) {
             let job = log.sync_job();
             job.run()?;
             log.synced(&job);

@@ -89,6 +89,22 @@ fn a_replica_that_is_moved_away_and_back_gets_nothing_old_from_the_journal() {
 }
 
 #[test]
+fn a_replica_that_starts_over_with_no_records_keeps_its_offset_through_a_power_cut() {
+    for seed in 0..8 {
+        let mut cluster = depose_with_a_tail(seed);
+        leave_behind(&cluster, 1);
+        for value in ["b", "c", "d"] {
+            cluster[2].produce_values(A, &[value]);
+        }
+        assert_eq!(super::cleanup::delete_records(&cluster, 2, 4), Ok(4));
+        cluster.links.heal_all();
+        cluster.settle();
+        assert_eq!(log_after_power_cut(&mut cluster), [""; 0]);
+        assert_eq!(cluster.describe(1, A).log_end_offset.0, 4, "seed {seed}");
+    }
+}
+
+#[test]
 fn a_replica_that_starts_over_gets_nothing_old_from_the_journal() {
     let mut cluster = depose_with_a_tail(0);
     leave_behind(&cluster, 1);
