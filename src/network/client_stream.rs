@@ -32,6 +32,9 @@ impl ClientStream {
     ) -> Result<Self, ClientError> {
         let connect = async {
             let socket = TcpStream::connect(address).await?;
+            // The kernel would go on sending a request that was given up on, even after this process's
+            // death. Under V1 a marker that comes so late ends the producer's next transaction.
+            socket.set_zero_linger()?;
             socket.set_nodelay(true).map(|()| socket)
         };
         let socket = within(limit, address, connect).await?;
