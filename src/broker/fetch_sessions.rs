@@ -221,6 +221,8 @@ impl Session {
         }
         let offsets = (data.high_watermark, data.log_start_offset);
         let has_moved = cached.reported.replace(offsets) != Some(offsets);
+        // A follower that has to truncate takes no offsets from that reply.
+        cached.reported.take_if(|_| data.diverging_epoch.epoch >= 0);
         let is_trouble = data.error_code.is_error()
             || data.diverging_epoch.epoch >= 0
             || data.preferred_read_replica >= 0;
