@@ -74,6 +74,7 @@ pub struct Host {
     pub watcher: RefCell<Option<Watcher>>,
     /// Why its process has ended by itself, or is about to.
     pub failure: RefCell<Option<String>>,
+    pub start_count: Cell<u32>,
     links: Rc<Links>,
     is_running: Cell<bool>,
     /// It is there before the process is ready.
@@ -90,6 +91,7 @@ impl Host {
             disk: MemoryFileSystem::new().into(),
             watcher: RefCell::default(),
             failure: RefCell::default(),
+            start_count: Cell::default(),
             links: links.clone(),
             is_running: Cell::default(),
             controller: RefCell::default(),
@@ -117,6 +119,7 @@ impl Host {
     pub fn start(self: &Rc<Self>) -> impl Future<Output = bool> + use<> {
         assert!(!self.is_running.replace(true), "node {} runs", self.id);
         self.failure.take();
+        self.start_count.update(|it| it + 1);
         self.links.set_power(self.id, true);
         let host = self.clone();
         let started = self.scheduler.spawn(async move {

@@ -225,10 +225,13 @@ impl Nemesis {
             DiskFault::FullDisk { percent },
             DiskFault::NoDescriptors { percent },
         ];
+        let process = || host.is_ready().then(|| host.start_count.get());
+        let before = process();
         world.inject(host, world.pick(&faults));
         self.duration().await;
-        // Service must return by itself after a shortage. Other failures call for a restart.
-        if host.disk.borrow().heal() {
+        // Service must return by itself after a shortage, unless a start met it. Other failures call
+        // for a restart.
+        if host.disk.borrow().heal() || before.is_none() || process() != before {
             world.kill(host);
         }
     }
@@ -318,7 +321,8 @@ impl Nemesis {
             world.cut_power(host);
             if fault == MissingDisk {
                 let (disk, directory) = (host.disk.borrow(), world.pick(&world.config.log_dirs));
-                disk.remove_directory(&directory).unwrap();
+                // A mere controller need not have made it.
+                let _ = disk.remove_directory(&directory);
                 disk.open(Path::new("/"), Access::Read)
                     .unwrap()
                     .sync()

@@ -160,6 +160,7 @@ pub struct Lookup {
 
 #[derive(Default)]
 pub struct History {
+    pub is_of_cluster: bool,
     /// The topics that are known to exist, and that nobody has asked to delete.
     pub live: BTreeMap<Topic, TopicId>,
     /// For each life of a topic, a turn at which it had not begun.

@@ -29,7 +29,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use tracing::field::Field;
 use tracing_subscriber::Layer;
-use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::{Context, SubscriberExt};
 
 use self::world::{Trace, World};
@@ -121,7 +121,10 @@ fn chosen_seeds(quick: Range<u64>) -> Range<u64> {
 fn check_seeds(nodes: Nodes, seeds: Range<u64>) {
     let trace = (seeds.end - seeds.start == 1).then(Trace::default);
     let layers = coverage::LogEvents.and_then(trace.clone().map(NodeLog));
-    let subscriber = tracing_subscriber::registry().with(layers.with_filter(LevelFilter::INFO));
+    let own = Targets::new()
+        .with_default(LevelFilter::INFO)
+        .with_target("openraft", LevelFilter::OFF);
+    let subscriber = tracing_subscriber::registry().with(layers.with_filter(own));
     let _guard = tracing::subscriber::set_default(subscriber);
     let fails = |seed: &u64| {
         let passed = passes(nodes, *seed, trace.clone());

@@ -84,17 +84,23 @@ impl Model<'_> {
             let producer = history.records[id].producer;
             let before = latest.insert((log, producer.id, producer.epoch), id);
             require!(
-                before < Some(id),
+                before < Some(id) || self.may_forget_producers(log),
                 "record {id} is out of order at {offset} of {log:?}"
             );
         }
         Ok(())
     }
 
+    /// As in Kafka, a replica learns of producers from their batches. One that starts after retention
+    /// has deleted them all takes a late copy for a new batch.
+    fn may_forget_producers(&self, log: Log) -> bool {
+        self.history.is_of_cluster && matches!(log.0.0, Topic::Expiring | Topic::Passing)
+    }
+
     fn place(&mut self, log: Log, id: RecordId, offset: i64) -> Verdict {
         let known = *self.offsets.entry((log, id)).or_insert(offset);
         require!(
-            known == offset,
+            known == offset || self.may_forget_producers(log),
             "record {id} is at both {known} and {offset} of {log:?}"
         );
         let known = *self.records.entry((log, offset)).or_insert(id);

@@ -73,6 +73,7 @@ impl World {
             latest_time: Cell::new(START),
             trace,
         });
+        world.history.borrow_mut().is_of_cluster = !world.is_lone();
         let weak = Rc::downgrade(&world);
         world.links.mishaps.replace(Some(weak.clone()));
         for host in &world.hosts {
