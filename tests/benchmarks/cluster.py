@@ -57,8 +57,11 @@ def first_start(cluster: Cluster) -> Figures:
         waiter.finish()
         seconds = float(list(waiter.lines())[-1]) - min(it.process.began for it in cluster.nodes)
     await_rest(cluster.nodes)
-    memory = sum(memory_mb(it, "VmRSS") for it in cluster.nodes)
-    return {("Start", "until all three serve, ms"): seconds * 1000, ("Memory of all three", "idle, MB"): memory}
+    return {
+        ("Start", "until all three serve, ms"): seconds * 1000,
+        ("Idle memory of all three", "RSS, MB"): sum(memory_mb(it, "VmRSS") for it in cluster.nodes),
+        ("Idle memory of all three", "PSS, MB"): sum(memory_mb(it, "Pss", "smaps_rollup") for it in cluster.nodes),
+    }
 
 
 def pause_after(moment: float, writer: Process) -> float:

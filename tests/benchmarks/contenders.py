@@ -108,6 +108,6 @@ def await_rest(brokers: Collection[Broker]) -> None:
     wait_for("the brokers to come to rest", is_at_rest)
 
 
-def memory_mb(broker: Broker, field: str) -> float:
-    status = Path(f"/proc/{broker.process.pid}/status").read_text()
+def memory_mb(broker: Broker, field: str, file: str = "status") -> float:
+    status = Path(f"/proc/{broker.process.pid}/{file}").read_text()
     return int(status.partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
