@@ -2,13 +2,14 @@
 
 import os
 import signal
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.brokers import Settings
+from harness.brokers import Settings, kafka_classpath
 from harness.cluster import Cluster, Controller, Kind, Node
-from nemesis.network import Network
+from nemesis.network import Network, private_network
 
 # Short enough that a fault of a few seconds moves leaders and shrinks ISRs.
 _SETTINGS = {
@@ -77,3 +78,11 @@ class HostedCluster(Cluster):
 
     def crashed(self) -> list[Node]:
         return [it for it in self.nodes if it.is_up and it not in self._signalled and not it.process.running]
+
+
+@contextmanager
+def hosted_cluster(directory: Path, layout: Layout) -> Iterator[HostedCluster]:
+    # Nothing can be installed from inside the network. `Admin` reads the layouts of messages from Kafka's jars.
+    kafka_classpath()
+    with private_network(directory / "network") as network, HostedCluster(directory, layout, network) as cluster:
+        yield cluster

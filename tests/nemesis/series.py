@@ -9,13 +9,11 @@ from pathlib import Path
 from random import Random
 
 from cluster.admin import Admin
-from harness.brokers import kafka_classpath
 from harness.process import Processes, wait_for
 from nemesis import workload
 from nemesis.faults import Fault, Faults
 from nemesis.history import History
-from nemesis.hosted import HostedCluster, Layout
-from nemesis.network import private_network
+from nemesis.hosted import HostedCluster, Layout, hosted_cluster
 from nemesis.workload import GROUP, INPUT, OUTPUT, PARTITIONS, WRITING_ROLES
 
 # Clients back off, and a transaction that one has given up holds readers until it times out.
@@ -129,11 +127,9 @@ class Series:
 @contextmanager
 def series(directory: Path, layout: Layout, seed: int) -> Iterator[Series]:
     """A cluster under load. Any failure also shows what the checker makes of the history so far."""
-    # Nothing can be installed from inside the network. `Admin` reads the layouts of messages from Kafka's jars.
     workload.commands()
-    kafka_classpath()
     history = History(directory / "history.jsonl")
-    with private_network(directory / "network") as network, HostedCluster(directory, layout, network) as cluster:
+    with hosted_cluster(directory, layout) as cluster:
         try:
             with Processes(directory) as processes:
                 yield Series(cluster, processes, history, seed)
