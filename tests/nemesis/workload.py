@@ -3,7 +3,7 @@
 A program takes the bootstrap servers, the history's path, a seed and a group protocol. Each role is a thread:
 
 - `writer0` and `writer1` write to `input` in transactions. They abort some, and abandon some for a new producer.
-- `plain` writes to `input` with an idempotent producer.
+- `plain` writes to `input` with an idempotent producer, one record at a time.
 - `copier` copies `input` to the same partition of `output`, exactly once, in one group with the other program's.
 - `reader` follows both topics under `read_committed`.
 

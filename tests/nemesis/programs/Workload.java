@@ -196,8 +196,9 @@ public final class Workload {
         try (Writer writer = new Writer(name, Map.of("delivery.timeout.ms", Integer.MAX_VALUE))) {
             for (; !writersMustEnd; pause(random.nextInt(200))) {
                 writer.send("input", random.nextInt(PARTITIONS), null, null);
+                // Otherwise five later batches can overtake a retry, which the broker then no longer recognises.
+                writer.producer.flush();
             }
-            writer.producer.flush();
         }
     }
 

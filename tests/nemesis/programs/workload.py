@@ -118,8 +118,8 @@ def write_plain(name: str, random: Random) -> None:
     writer = Writer(name, {"message.timeout.ms": 0})
     for _ in turns(random):
         writer.send("input", random.randrange(PARTITIONS))
-        writer.producer.poll(0)
-    writer.producer.flush()
+        # With several batches in flight as the leader moves, librdkafka may raise its epoch and send them all again.
+        writer.producer.flush()
 
 
 def consumer_with(settings: dict[str, Any]) -> Consumer:
