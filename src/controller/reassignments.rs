@@ -93,6 +93,7 @@ impl MetadataShard {
         let Some(target) = &wanted.replicas else {
             return self.cancel_reassignment(id, old.clone());
         };
+        self.check_replicas(target)?;
         let factor = old.replicas.len() - old.removing_replicas.len();
         if !may_resize && target.len() != factor {
             return Err(ErrorCode::INVALID_REPLICATION_FACTOR.because(format!(
@@ -100,7 +101,6 @@ impl MetadataShard {
                 target.len()
             )));
         }
-        self.check_replicas(target)?;
         if *target == old.replicas && !old.is_reassigning() {
             return Ok(());
         }
