@@ -187,7 +187,10 @@ pub async fn zombie_coordinator(stage: &mut Stage) -> Played {
          seen a higher coordinator epoch.",
     ))?;
     stage.broker.release_faults()?;
-    let is_answer = |line: &Value| line["error"].is_string() || line["event"] == "txn.marker";
+    let is_answer = |line: &Value| {
+        line["actor"] == format!("partition/{ORDERS}-0")
+            && (line["event"] == "produce.refused" || line["event"] == "txn.marker")
+    };
     let answer = stage.log_until_line("the old marker", is_answer).await?;
     let fenced = ErrorCode::TRANSACTION_COORDINATOR_FENCED.to_string();
     let claim = format!("the old marker is refused with {fenced}");
