@@ -25,6 +25,9 @@ use crate::types::ApiResult;
 
 /// The pool runs syncs side by side, and a disk gains little from more than this.
 const POOL_THREADS_MAX: usize = 16;
+/// A broker that has handed over goes on answering for this long, so that clients are told where to
+/// go. librdkafka can hang if a group's coordinator is gone before it has said so.
+const REDIRECT_MS: i64 = 1000;
 
 /// What differs between a broker that has a process to itself and one that is a guest in another's.
 pub struct Host {
@@ -209,6 +212,12 @@ impl Server {
     /// The first half of a stop. It may be cut short, or left out if the whole cluster stops.
     pub async fn hand_over(&self) {
         self.process.hand_over().await;
+        let (node, image) = (self.process.node(), self.process.node().metadata());
+        let is_active = |id: &i32| image.brokers.get(id).is_some_and(|it| it.is_active());
+        let is_replaced = !is_active(&node.config().node_id) && image.brokers.keys().any(is_active);
+        if node.member().is_some() && is_replaced {
+            node.sleep_ms(REDIRECT_MS).await;
+        }
     }
 
     pub async fn close(self) {
