@@ -6,6 +6,7 @@ pub mod config_describer;
 mod coordinator_effects;
 mod environment;
 mod fault_points;
+mod fetch_session;
 mod fetch_sessions;
 mod housekeeping;
 pub mod lookup;
@@ -26,7 +27,8 @@ pub mod verification;
 
 pub use environment::{Environment, Machines};
 pub use fault_points::{Interruption, run_fault_rules};
-pub use fetch_sessions::{RequestedPartition, listed};
+pub use fetch_session::{Due, RequestedPartition, Served, listed};
+pub use fetch_sessions::FetchContext;
 pub use marker_channel::write_marker;
 pub use metadata_publisher::change_metadata;
 pub use node::{Broker, Driven, Message, Node};

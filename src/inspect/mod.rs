@@ -56,6 +56,12 @@ pub use self::steps::step;
 pub use self::timeline::Timeline;
 pub use self::timelines::Timelines;
 use self::views::Bootstrap;
+#[cfg(any(test, fuzzing))]
+pub use self::{
+    history::{Entry, owner_of},
+    nodes::brokers_in,
+    replicas::placement_of,
+};
 use crate::actors::ActorBroker;
 use crate::broker::Broker;
 use crate::config::{Config, resolve};

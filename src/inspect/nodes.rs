@@ -60,7 +60,7 @@ impl Question for AskNodes {
     }
 }
 
-fn brokers_in(image: &MetadataImage) -> Vec<Node> {
+pub fn brokers_in(image: &MetadataImage) -> Vec<Node> {
     let mut led = BTreeMap::<i32, usize>::new();
     let topics = image.topics().filter(|it| !internal::is_internal(&it.name));
     (topics.flat_map(|it| &it.partitions)).for_each(|it| *led.entry(it.leader).or_default() += 1);

@@ -12,10 +12,21 @@ use super::views::{Dropped, Placement, Replica, Replicas, Strip};
 use super::{Inspector, fates};
 use crate::broker::Broker;
 use crate::events::{Change, ClusterEvent, Event};
-use crate::metadata::Topic;
 use crate::metadata::records::NO_LEADER;
+use crate::metadata::{PartitionRegistration, Topic};
 use crate::partition::ViewRecords;
 use crate::types::TopicPartition;
+
+pub fn placement_of(topic: &Topic, partition: &PartitionRegistration) -> Placement {
+    Placement {
+        leader: (partition.leader != NO_LEADER).then_some(partition.leader),
+        leader_epoch: partition.leader_epoch.0,
+        partition_epoch: partition.partition_epoch,
+        nodes: partition.replicas.clone(),
+        isr: partition.isr.clone(),
+        min_isr: partition.min_isr(topic.config.min_insync_replicas),
+    }
+}
 
 /// What one node says of a partition.
 #[derive(Serialize, Deserialize)]
@@ -33,14 +44,7 @@ impl<T> Local<T> {
         read: impl Future<Output = Checked<T>>,
     ) -> Option<Self> {
         let it = topic.partition(index)?;
-        let placement = Placement {
-            leader: (it.leader != NO_LEADER).then_some(it.leader),
-            leader_epoch: it.leader_epoch.0,
-            partition_epoch: it.partition_epoch,
-            nodes: it.replicas.clone(),
-            isr: it.isr.clone(),
-            min_isr: it.min_isr(topic.config.min_insync_replicas),
-        };
+        let placement = placement_of(topic, it);
         let replica = match it.replicas.contains(&node) {
             true => Some(read.await.map_err(|it| it.to_string())),
             false => None,

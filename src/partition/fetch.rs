@@ -2,8 +2,7 @@
 
 use std::sync::Weak;
 
-use tokio::sync::Notify;
-
+use super::fetch_waiters::Waiter;
 use super::info::PartitionInfo;
 use super::isr::Isr;
 use super::list_offsets::end_of_epoch;
@@ -25,15 +24,16 @@ pub struct Fetch {
     pub last_fetched_epoch: LeaderEpoch,
     /// Notified when this reader may see more.
     #[serde(skip)]
-    pub waiter: Option<Weak<Notify>>,
+    pub waiter: Option<Weak<Waiter>>,
     /// For a reader that is held: the `position` of its first read.
     #[serde(skip)]
     pub held_at: Option<Position>,
 }
 
 /// Which replica a consumer may read from (KIP-392).
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub enum ReadFrom {
+    #[default]
     Leader,
     /// Any. The leader sends it on to the best of these followers, which are in its rack.
     Nearest(Vec<i32>),
@@ -87,6 +87,9 @@ pub struct Fetched {
     pub backlog: Backlog,
     /// The records were deleted while the reader was held. As in Kafka, that does not end its wait.
     pub is_out_of_range: bool,
+    /// The reader has the whole log, and the same fetch gets the same answer until its waiter is woken.
+    #[serde(skip)]
+    pub is_caught_up: bool,
 }
 
 impl Fetched {
@@ -102,7 +105,14 @@ impl Fetched {
             position: Position::of(fetch.offset, &log.local),
             backlog: Backlog::Bytes(0),
             is_out_of_range: fetch.offset < start,
+            is_caught_up: false,
         }
+    }
+
+    /// Whether every offset of the answer waits for an append.
+    pub(super) fn is_at_end(&self, fetch: &Fetch, log: &UnifiedLog) -> bool {
+        let end = log.local.end_offset();
+        self.diverged.is_none() && fetch.offset == end && self.last_stable_offset == end
     }
 }
 
@@ -123,10 +133,19 @@ impl Handle<Fetch> for Partition {
                 (fetched.backlog, fetched.is_out_of_range) = (Backlog::AtReplica(id), false);
                 return Ok(fetched);
             }
+            let mut fetched = read(&fetch, log, info)?;
+            // Which follower it is sent to depends on more than the log.
+            let may_move = matches!(&fetch.source, ReadFrom::Nearest(nearby) if !nearby.is_empty());
+            fetched.is_caught_up = !may_move && fetched.is_at_end(&fetch, log);
             if let Some(waiter) = fetch.waiter.take() {
-                log.fetch_waiters.add(fetch.isolation, waiter);
+                // A session must also learn of a high watermark that moves alone.
+                let isolation = match fetched.is_caught_up {
+                    true => Isolation::ReadUncommitted,
+                    false => fetch.isolation,
+                };
+                log.fetch_waiters.add(isolation, waiter);
             }
-            read(&fetch, log, info)
+            Ok(fetched)
         }));
     }
 }

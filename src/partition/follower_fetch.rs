@@ -1,5 +1,7 @@
 //! The leader's side of replication. A follower's fetch both asks for more and reports what it has.
 
+use std::sync::Weak;
+
 use super::fetch::{Backlog, Fetch, Fetched, check_position};
 use super::info::PartitionInfo;
 use super::isr::Isr;
@@ -86,9 +88,6 @@ fn read(
     log: &mut UnifiedLog,
 ) -> Result<(), LogError> {
     let (fetch, wants_high_watermark) = (&mut request.fetch, request.wants_high_watermark);
-    if let Some(waiter) = fetch.waiter.take() {
-        log.fetch_waiters.add_follower(wants_high_watermark, waiter);
-    }
     if !fetched.is_out_of_range {
         fetched.slice = log.local.read_for_replica(fetch.offset, fetch.max_bytes)?;
     }
@@ -96,8 +95,15 @@ fn read(
         fetched.log_start_offset,
         wants_high_watermark.then_some(fetched.high_watermark),
     );
-    let replica = isr.follower(request.follower.id);
-    let told = replica.and_then(|it| it.told.replace(offsets));
+    fetched.is_caught_up = isr.contains(request.follower.id) && fetched.is_at_end(fetch, log);
+    let told = isr.follower(request.follower.id).and_then(|replica| {
+        let waiter = fetch.waiter.as_ref().and_then(Weak::upgrade);
+        replica.idle_in = (waiter.filter(|_| fetched.is_caught_up)).map(|it| it.watch.clone());
+        replica.told.replace(offsets)
+    });
+    if let Some(waiter) = fetch.waiter.take() {
+        log.fetch_waiters.add_follower(wants_high_watermark, waiter);
+    }
     fetched.backlog = match told == Some(offsets) {
         true => Backlog::Bytes(fetched.slice.as_ref().map_or(0, |it| it.range.size)),
         false => Backlog::MovedOffsets,

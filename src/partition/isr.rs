@@ -133,6 +133,7 @@ impl Isr {
         now: Timestamp,
     ) {
         self.retry_at.take_if(|it| *it <= now);
+        (self.followers.iter_mut()).for_each(|it| it.note_leader_end(log_end));
         let lag_ms = info.broker_config.replica_lag_time_max_ms;
         if self.proposal.is_none() && self.retry_at.is_none() {
             self.propose(log_end, high_watermark.max(self.epoch_start), info, now);

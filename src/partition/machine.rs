@@ -231,6 +231,7 @@ impl Partition {
         let Ok(log) = &mut self.log else {
             return;
         };
+        log.note_start();
         let end = log.local.end_offset();
         let target = self
             .role
@@ -410,10 +411,10 @@ impl Handle<Reconfigure> for Partition {
         if is_new_epoch {
             self.take_role(now);
             (self.reopening).cancel_request(ErrorCode::FENCED_LEADER_EPOCH.into());
-            (self.log.iter_mut()).for_each(|it| it.fetch_waiters.wake_all());
         } else if let Role::Leader(leader) = &mut self.role {
             leader.isr.follow_metadata(&self.info, now);
         }
+        (self.log.iter_mut()).for_each(|it| it.fetch_waiters.wake_all());
         self.advance(now);
         reply.ok(());
     }
@@ -423,8 +424,10 @@ impl Handle<PartitionAltered> for Partition {
     type Output = ();
 
     fn handle(&mut self, altered: PartitionAltered, reply: Reply<()>, now: Timestamp) {
-        reply.send(self.as_leader(now, |leader, _, _| {
+        reply.send(self.as_leader(now, |leader, log, _| {
             leader.isr.take_answer(altered, now);
+            // One that has left the ISR must be seen to fetch again.
+            log.fetch_waiters.wake_followers();
             Ok(())
         }));
     }
@@ -485,6 +488,7 @@ impl Handle<TaskStepped> for Partition {
             Err(LogTaskError::PartlyDone(error)) => self.go_offline(&error),
             Ok(()) | Err(LogTaskError::Unreadable(..) | LogTaskError::Cancelled) => {}
         }
+        self.log.iter_mut().for_each(UnifiedLog::note_start);
         self.finish_close();
         reply.ok(());
     }

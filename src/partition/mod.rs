@@ -38,6 +38,7 @@ pub use describe::{
     DescribePartition, DescribeProducers, PartitionDescription, RecordsView, ViewRecords,
 };
 pub use fetch::{Backlog, Fetch, Fetched, Position, ReadFrom, ReportFailure};
+pub use fetch_waiters::{Waiter, Watch};
 pub use follower::{AppendAsFollower, GetFetchPosition, OutOfRange, Truncate};
 pub use follower_fetch::{FollowerFetch, FollowerIdentity};
 pub use info::Assignment;

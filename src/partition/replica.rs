@@ -1,5 +1,8 @@
 //! What a leader knows of one follower, all of it from that follower's fetches.
 
+use std::sync::Arc;
+
+use super::fetch_waiters::Watch;
 use crate::types::{Offset, Timestamp};
 
 pub(super) struct Replica {
@@ -17,6 +20,8 @@ pub(super) struct Replica {
     last_fetch: Option<(Timestamp, Offset)>,
     /// The log start, and perhaps the high watermark, that its last fetch was answered with.
     pub told: Option<(Offset, Option<Offset>)>,
+    /// Its fetch session, while that passes over this partition because it has all of it.
+    pub idle_in: Option<Arc<Watch>>,
 }
 
 impl Replica {
@@ -30,6 +35,7 @@ impl Replica {
             caught_up_at,
             last_fetch: None,
             told: None,
+            idle_in: None,
         }
     }
 
@@ -40,6 +46,13 @@ impl Replica {
             _ if offset >= leader_end => self.caught_up_at = now,
             Some((time, end)) if offset >= end => self.caught_up_at = self.caught_up_at.max(time),
             _ => {}
+        }
+    }
+
+    /// Once the leader's log has grown, the last fetch that passed over it counts as caught up.
+    pub fn note_leader_end(&mut self, leader_end: Offset) {
+        if let Some(session) = self.idle_in.take_if(|_| self.log_end != leader_end) {
+            self.caught_up_at = self.caught_up_at.max(session.fetched_at());
         }
     }
 

@@ -24,8 +24,6 @@ impl Handle<DeleteRecords> for Partition {
                 return Err(ErrorCode::OFFSET_OUT_OF_RANGE.into());
             }
             log.local.move_start(before);
-            // Their offsets may now be out of range, and the last stable offset may have moved.
-            log.fetch_waiters.wake_all();
             Ok(log.local.start_offset())
         }));
     }

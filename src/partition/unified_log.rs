@@ -78,10 +78,13 @@ impl UnifiedLog {
         })
     }
 
-    /// The fetches that wait learn why it is no longer served.
-    pub fn close(mut self) -> Log {
-        self.fetch_waiters.wake_all();
+    pub fn close(self) -> Log {
         self.local
+    }
+
+    /// Follows whatever may have moved the log's start.
+    pub fn note_start(&mut self) {
+        self.fetch_waiters.note_log_start(self.local.start_offset());
     }
 
     pub fn high_watermark(&self) -> Offset {

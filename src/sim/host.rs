@@ -72,6 +72,7 @@ pub struct Host {
     pub disk: RefCell<Arc<MemoryFileSystem>>,
     pub scheduler: Rc<Scheduler>,
     pub watcher: RefCell<Option<Watcher>>,
+    pub events: RefCell<Events>,
     /// Why its process has ended by itself, or is about to.
     pub failure: RefCell<Option<String>>,
     pub start_count: Cell<u32>,
@@ -90,6 +91,7 @@ impl Host {
             config: Arc::new(config).into(),
             disk: MemoryFileSystem::new().into(),
             watcher: RefCell::default(),
+            events: RefCell::default(),
             failure: RefCell::default(),
             start_count: Cell::default(),
             links: links.clone(),
@@ -148,8 +150,8 @@ impl Host {
             }),
         };
         let disk = Disk::new(platform.file_system.clone(), [2, 8, 100][rng.usize(..3)]);
-        let config = self.config.borrow().clone();
-        let started = Process::start(&mut platform, config, disk, Events::default(), rng).await;
+        let (config, events) = (self.config.borrow().clone(), self.events.borrow().clone());
+        let started = Process::start(&mut platform, config, disk, events, rng).await;
         let process = Rc::new(started.map_err(|it| it.to_string())?);
         if let Some(broker) = &process.broker {
             self.listen(BROKER_PORT, broker);

@@ -11,28 +11,49 @@ pub(super) struct FetchSession {
     id: i32,
     /// Of the next request. 0 asks for a new session, and closes the old.
     epoch: i32,
-    /// What the last request was about.
+    /// What the next request is about.
     partitions: BTreeMap<PartitionId, FetchPartition>,
+    /// Those that have been touched since the last request, each as the leader knows it.
+    touched: BTreeMap<PartitionId, Option<FetchPartition>>,
     full_fetches: usize,
 }
 
 impl FetchSession {
-    /// A request for `wanted` that lists only what the leader does not know.
-    pub fn request(&mut self, wanted: BTreeMap<PartitionId, FetchPartition>) -> FetchRequest {
-        let known = std::mem::replace(&mut self.partitions, wanted);
-        let listed = self
-            .partitions
-            .iter()
-            .filter(|(id, it)| known.get(id) != Some(it));
-        let mut listed = Vec::from_iter(listed.map(|(id, it)| (id.topic, it.clone())));
+    /// `None` leaves a partition out.
+    pub fn set(&mut self, id: PartitionId, wanted: Option<FetchPartition>) {
+        let known = match wanted {
+            Some(wanted) => self.partitions.insert(id, wanted),
+            None => self.partitions.remove(&id),
+        };
+        self.touched.entry(id).or_insert(known);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.partitions.is_empty()
+    }
+
+    /// It lists only what the leader does not know.
+    pub fn request(&mut self) -> FetchRequest {
+        let (mut listed, mut forgotten) = (Vec::new(), Vec::new());
+        for (id, known) in std::mem::take(&mut self.touched) {
+            match self.partitions.get(&id) {
+                wanted if wanted == known.as_ref() || self.epoch == 0 => {}
+                Some(wanted) => listed.push((id.topic, wanted.clone())),
+                None => forgotten.push((id.topic, id.index)),
+            }
+        }
         if self.epoch == 0 {
+            listed.extend(
+                self.partitions
+                    .iter()
+                    .map(|(id, it)| (id.topic, it.clone())),
+            );
             // A reply has a limit, so the same partitions must not always come first.
             let first = self.full_fetches % listed.len().max(1);
             listed.rotate_left(first);
             self.full_fetches += 1;
         }
-        let forgotten = known.keys().filter(|id| !self.partitions.contains_key(id));
-        let forgotten = by_topic(forgotten.map(|id| (id.topic, id.index))).into_iter();
+        let forgotten = by_topic(forgotten).into_iter();
         let topics = by_topic(listed)
             .into_iter()
             .map(|(topic_id, partitions)| FetchTopic {
@@ -64,6 +85,5 @@ impl FetchSession {
 
     pub fn start_over(&mut self) {
         self.epoch = 0;
-        self.partitions.clear();
     }
 }

@@ -1,7 +1,7 @@
 //! Fetches from one leader for all the partitions that follow it here. What an answer means for a
 //! log is the partition's to decide, in `partition/follower.rs`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -62,14 +62,14 @@ struct ReplicaFetcher<'a, B: Broker> {
     connection: NodeConnection<B::Network>,
     session: FetchSession,
     partitions: BTreeMap<PartitionId, Followed>,
+    /// Those that the session leaves out: each is paused, or has yet to store an answer.
+    left_out: BTreeSet<PartitionId>,
     outage: Outage,
 }
 
 struct Followed {
     name: TopicPartition,
     leader_epoch: LeaderEpoch,
-    /// `None` after an answer, until the partition has stored it.
-    position: Option<FetchPosition>,
     /// It is left out of the fetches until then.
     paused_until: Timestamp,
     /// The last pause, or 0 if its last fetch succeeded.
@@ -85,6 +85,7 @@ async fn run<B: Broker>(broker: B, leader: i32, changes: Rc<Queue<Change>>) {
         connection: member(&broker).connection(Peer::Broker),
         session: FetchSession::default(),
         partitions: BTreeMap::new(),
+        left_out: BTreeSet::new(),
         outage: Outage::default(),
     };
     let fetch_for_ever = async {
@@ -109,17 +110,18 @@ async fn run<B: Broker>(broker: B, leader: i32, changes: Rc<Queue<Change>>) {
 
 impl<B: Broker> ReplicaFetcher<'_, B> {
     fn take(&mut self, (id, assignment): Change) {
+        self.leave_out(id);
         let Some(Assignment {
             name, leader_epoch, ..
         }) = assignment
         else {
             self.partitions.remove(&id);
+            self.left_out.remove(&id);
             return;
         };
         let followed = Followed {
             name,
             leader_epoch,
-            position: None,
             paused_until: Timestamp(0),
             pause_ms: 0,
             outage: Outage::default(),
@@ -127,10 +129,35 @@ impl<B: Broker> ReplicaFetcher<'_, B> {
         self.partitions.insert(id, followed);
     }
 
+    /// False if it was left out already.
+    fn leave_out(&mut self, id: PartitionId) -> bool {
+        self.session.set(id, None);
+        self.left_out.insert(id)
+    }
+
+    fn fetch_from(&mut self, id: PartitionId, position: FetchPosition) {
+        let partition = FetchPartition {
+            partition: id.index,
+            current_leader_epoch: self.partitions[&id].leader_epoch,
+            fetch_offset: position.offset,
+            last_fetched_epoch: position.last_epoch.0,
+            log_start_offset: position.log_start_offset,
+            partition_max_bytes: self.broker.config().replica_fetch_max_bytes,
+            // To be told of each move costs a round trip, and helps only its own consumers.
+            high_watermark: match member(self.broker).settings.is_rack_aware {
+                true => position.high_watermark,
+                false => Offset(i64::MAX),
+            },
+            ..Default::default()
+        };
+        self.session.set(id, Some(partition));
+        self.left_out.remove(&id);
+    }
+
     async fn find_positions(&mut self) {
         let (broker, now) = (self.broker, self.broker.now());
-        let due = (self.partitions.iter())
-            .filter(|(_, it)| it.position.is_none() && it.paused_until <= now);
+        let due = (self.left_out.iter().map(|id| (id, &self.partitions[id])))
+            .filter(|(_, it)| it.paused_until <= now);
         let ask = |(id, it): (&PartitionId, &Followed)| {
             (
                 *id,
@@ -142,10 +169,9 @@ impl<B: Broker> ReplicaFetcher<'_, B> {
                 .within(now + SYNC_WAIT_MS - broker.now(), answer)
                 .await;
             let slow = || Err(ErrorCode::REQUEST_TIMED_OUT.because("its sync is slow"));
-            match (position.unwrap_or_else(slow), self.partitions.get_mut(&id)) {
-                (Ok(position), Some(followed)) => followed.position = Some(position),
-                (Ok(_), None) => {}
-                (Err(error), _) => self.pause(id, &error),
+            match position.unwrap_or_else(slow) {
+                Ok(position) => self.fetch_from(id, position),
+                Err(error) => self.pause(id, &error),
             }
         }
     }
@@ -153,9 +179,9 @@ impl<B: Broker> ReplicaFetcher<'_, B> {
     /// Returns how long to wait before the next fetch, or `None` if there is nothing to fetch.
     async fn fetch(&mut self) -> Option<i64> {
         let (broker, now) = (self.broker, self.broker.now());
-        let paused = self.partitions.values().filter(|it| it.position.is_none());
+        let paused = self.left_out.iter().map(|id| &self.partitions[id]);
         let resume_ms = paused.map(|it| (it.paused_until - now).max(1)).min();
-        if self.partitions.values().all(|it| it.position.is_none()) {
+        if self.session.is_empty() {
             return resume_ms;
         }
         let request = self.request(resume_ms);
@@ -197,24 +223,6 @@ impl<B: Broker> ReplicaFetcher<'_, B> {
 
     fn request(&mut self, resume_ms: Option<i64>) -> FetchRequest {
         let (config, member) = (self.broker.config(), member(self.broker));
-        let wanted = self.partitions.iter().filter_map(|(id, followed)| {
-            let position = followed.position?;
-            let partition = FetchPartition {
-                partition: id.index,
-                current_leader_epoch: followed.leader_epoch,
-                fetch_offset: position.offset,
-                last_fetched_epoch: position.last_epoch.0,
-                log_start_offset: position.log_start_offset,
-                partition_max_bytes: config.replica_fetch_max_bytes,
-                // To be told of each move costs a round trip, and helps only its own consumers.
-                high_watermark: match member.settings.is_rack_aware {
-                    true => position.high_watermark,
-                    false => Offset(i64::MAX),
-                },
-                ..Default::default()
-            };
-            Some((*id, partition))
-        });
         let wait_ms = i64::from(config.replica_fetch_wait_max_ms);
         FetchRequest {
             replica_id: config.node_id,
@@ -225,14 +233,16 @@ impl<B: Broker> ReplicaFetcher<'_, B> {
             max_wait_ms: resume_ms.unwrap_or(wait_ms).min(wait_ms) as i32,
             min_bytes: config.replica_fetch_min_bytes,
             max_bytes: config.replica_fetch_response_max_bytes,
-            ..self.session.request(wanted.collect())
+            ..self.session.request()
         }
     }
 
     /// `None` for a partition that was not asked for, or that is refused and paused.
     async fn deliver(&mut self, id: PartitionId, data: PartitionData) -> Option<Answer<()>> {
-        let followed = self.partitions.get_mut(&id)?;
-        followed.position.take()?;
+        if !self.partitions.contains_key(&id) || !self.leave_out(id) {
+            return None;
+        }
+        let followed = &self.partitions[&id];
         let (broker, leader_epoch, name) =
             (self.broker, followed.leader_epoch, followed.name.clone());
         let answer = match data.error_code {
@@ -332,8 +342,7 @@ impl<B: Broker> ReplicaFetcher<'_, B> {
                 followed.outage.begin(&self.actor, &work, error);
             }
             followed.pause_ms = (2 * followed.pause_ms).clamp(FIRST_PAUSE_MS, longest_ms);
-            (followed.position, followed.paused_until) =
-                (None, self.broker.now() + followed.pause_ms);
+            followed.paused_until = self.broker.now() + followed.pause_ms;
         }
     }
 }

@@ -159,7 +159,7 @@ impl Nemesis {
     }
 
     fn announce(&self, fault: Fault, node: &Node) {
-        (self.world).note(format_args!("{fault:?} at node {}", node.host.id));
+        (self.world).announce(format_args!("{fault:?} at node {}", node.host.id));
         coverage::count(format_args!("{fault:?}"));
     }
 

@@ -59,6 +59,12 @@ impl Invariants {
         }
     }
 
+    /// A replica's high watermark and log end, as it was last seen in service.
+    pub fn offsets_of(&self, id: PartitionId, node_id: i32) -> Option<(Offset, Offset)> {
+        let replica = self.logs.get(&id)?.replicas.get(&node_id)?;
+        Some((replica.checked, replica.log_end))
+    }
+
     fn check_leader(&mut self, id: PartitionId, epoch: LeaderEpoch, node_id: i32) {
         let leader = *self.leaders.entry((id, epoch)).or_insert(node_id);
         assert_eq!(leader, node_id, "both lead {id:?} in epoch {epoch}");

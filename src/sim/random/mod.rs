@@ -15,6 +15,7 @@ mod model;
 mod network;
 mod producer;
 mod reader;
+mod recording;
 mod registers;
 mod routing;
 mod settings;
@@ -26,6 +27,7 @@ mod world;
 use std::fmt::{self, Write};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
 
 use tracing::field::Field;
 use tracing_subscriber::Layer;
@@ -38,6 +40,8 @@ use crate::events::thread_node;
 
 /// One seed, whose trace is then printed, or a range such as `0..100000`.
 const SEEDS_VARIABLE: &str = "KLAMM_SIM_SEEDS";
+/// The HTML file in which that one seed is saved.
+const SAVE_VARIABLE: &str = "KLAMM_SIM_SAVE";
 const FAILURES_SHOWN_MAX: usize = 20;
 /// So many runs of clusters must reach every fault, and each of `RARE_PATHS`.
 const COVERING_SEED_COUNT: u64 = 1000;
@@ -77,10 +81,22 @@ const RARE_PATHS: [&str; 30] = [
 type Nodes = fn(&mut fastrand::Rng) -> Vec<Config>;
 
 /// A broken promise is a panic, like a broken invariant of the broker's own.
-fn passes(nodes: Nodes, seed: u64, trace: Option<Trace>) -> bool {
+fn passes(nodes: Nodes, seed: u64, trace: Option<Trace>, page: Option<&Path>) -> bool {
     let mut rng = fastrand::Rng::with_seed(seed);
     let world = World::new(nodes(&mut rng), rng, trace);
+    let recording = page.map(|path| (path, world.record()));
     let outcome = catch_unwind(AssertUnwindSafe(|| world.run(story::tell(world.clone()))));
+    if let Some((path, recorder)) = recording {
+        let ending = match &outcome {
+            Ok(()) => "no promise is broken",
+            Err(panic) => (panic.downcast_ref::<String>().map(|it| &**it))
+                .or(panic.downcast_ref().copied())
+                .unwrap_or("the run fails"),
+        };
+        recorder.note(&world, ending.into());
+        let written = std::fs::write(path, recorder.page(&format!("Seed {seed}")));
+        written.unwrap_or_else(|error| panic!("cannot write {}: {error}", path.display()));
+    }
     world.end();
     outcome.is_ok()
 }
@@ -120,6 +136,11 @@ fn chosen_seeds(quick: Range<u64>) -> Range<u64> {
 
 fn check_seeds(nodes: Nodes, seeds: Range<u64>) {
     let trace = (seeds.end - seeds.start == 1).then(Trace::default);
+    let page = std::env::var_os(SAVE_VARIABLE).map(PathBuf::from);
+    assert!(
+        page.is_none() || trace.is_some(),
+        "{SAVE_VARIABLE} needs one seed in {SEEDS_VARIABLE}"
+    );
     let layers = coverage::LogEvents.and_then(trace.clone().map(NodeLog));
     let own = Targets::new()
         .with_default(LevelFilter::INFO)
@@ -127,7 +148,7 @@ fn check_seeds(nodes: Nodes, seeds: Range<u64>) {
     let subscriber = tracing_subscriber::registry().with(layers.with_filter(own));
     let _guard = tracing::subscriber::set_default(subscriber);
     let fails = |seed: &u64| {
-        let passed = passes(nodes, *seed, trace.clone());
+        let passed = passes(nodes, *seed, trace.clone(), page.as_deref());
         if !passed {
             eprintln!("seed {seed} failed; {SEEDS_VARIABLE}={seed} shows its trace");
         }
@@ -167,7 +188,7 @@ fn a_seed_reproduces_its_run() {
     for nodes in [settings::of_lone_broker as Nodes, settings::of_cluster] {
         let trace_of = |seed| {
             let trace = Trace::default();
-            passes(nodes, seed, Some(trace.clone()));
+            passes(nodes, seed, Some(trace.clone()), None);
             std::mem::take(&mut *trace.lock())
         };
         let traces = Vec::from_iter((0..2).map(trace_of));
@@ -175,5 +196,15 @@ fn a_seed_reproduces_its_run() {
             assert!(*trace == trace_of(seed), "two runs of seed {seed} differ");
         }
         assert!(traces[0] != traces[1]);
+    }
+}
+
+#[test]
+fn a_saved_seed_tells_its_faults_transactions_and_ending() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    assert!(passes(settings::of_cluster, 0, None, Some(file.path())));
+    let page = std::fs::read_to_string(file).unwrap();
+    for told in ["node 1 starts", "PrepareCommit", "no promise is broken"] {
+        assert!(page.contains(told), "the page lacks {told:?}");
     }
 }

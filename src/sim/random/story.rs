@@ -79,7 +79,7 @@ async fn work_under_faults(world: &Rc<World>, nemesis: Option<&Rc<Nemesis>>) {
         None => lone_faults::cause_faults(shared()).await,
     }
 
-    world.note(format_args!("the faults stop"));
+    world.announce(format_args!("the faults stop"));
     world.is_busy.set(false);
     world.mishap_percent.set(Some(0));
     join_all(clients).await;

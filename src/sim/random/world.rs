@@ -1,6 +1,6 @@
 //! One run's machines, and the scheduler on which they and the clients take turns.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::fmt::{self, Write};
 use std::ops::RangeBounds;
 use std::rc::Rc;
@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use super::coverage;
 use super::history::{History, NEVER, Turn};
 use super::invariants::Invariants;
+use super::recording::Recorder;
 use crate::broker::Broker;
 use crate::config::Config;
 use crate::sim::host::Host;
@@ -48,6 +49,7 @@ pub struct World {
     pub crash_at: Cell<(Turn, i32)>,
     latest_time: Cell<Timestamp>,
     trace: Option<Trace>,
+    recorder: OnceCell<Arc<Recorder>>,
 }
 
 impl World {
@@ -72,6 +74,7 @@ impl World {
             crash_at: Cell::new((NEVER, 0)),
             latest_time: Cell::new(START),
             trace,
+            recorder: OnceCell::new(),
         });
         world.history.borrow_mut().is_of_cluster = !world.is_lone();
         let weak = Rc::downgrade(&world);
@@ -159,12 +162,12 @@ impl World {
     }
 
     pub fn start(&self, host: &Rc<Host>) -> impl Future<Output = bool> + use<> {
-        self.note(format_args!("node {} starts", host.id));
+        self.announce(format_args!("node {} starts", host.id));
         host.start()
     }
 
     pub async fn stop(&self, host: &Rc<Host>) {
-        self.note(format_args!("node {} stops", host.id));
+        self.announce(format_args!("node {} stops", host.id));
         host.stop().await;
     }
 
@@ -173,22 +176,35 @@ impl World {
             self.crash_at.set((NEVER, host.id));
         }
         if host.is_running() {
-            self.note(format_args!("node {} crashes", host.id));
+            self.announce(format_args!("node {} crashes", host.id));
             host.kill();
         }
     }
 
     pub fn cut_power(&self, host: &Host) {
-        self.note(format_args!("node {} loses power", host.id));
+        self.announce(format_args!("node {} loses power", host.id));
         host.cut_power();
         self.kill(host);
     }
 
     pub fn inject(&self, host: &Host, fault: DiskFault) {
         let name = format!("{fault:?}");
-        self.note(format_args!("node {} has {name}", host.id));
+        self.announce(format_args!("node {} has {name}", host.id));
         coverage::count(name.split(' ').next().unwrap_or_default());
         host.disk.borrow().inject(fault, self.fork());
+    }
+
+    /// Is to be called before the run.
+    pub fn record(&self) -> &Recorder {
+        let recorder = self.recorder.get_or_init(Arc::default);
+        (self.hosts.iter()).for_each(|it| _ = it.events.replace(recorder.events()));
+        recorder
+    }
+
+    /// A note that a saved run shows too.
+    pub fn announce(&self, line: fmt::Arguments<'_>) {
+        self.note(line);
+        (self.recorder.get()).inspect(|it| it.note(self, line.to_string()));
     }
 
     pub fn note(&self, line: fmt::Arguments<'_>) {

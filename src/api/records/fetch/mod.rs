@@ -6,13 +6,13 @@ mod reader;
 use std::cell::LazyCell;
 use std::ops::RangeInclusive;
 
-use self::poll::{Found, Read, poll};
+use self::poll::{Found, Outcome, Read, poll};
 use self::reader::Reader;
 use crate::api::nodes::{Node, Nodes};
 use crate::api::quorum::fetch_metadata;
 use crate::api::{Api, Context, Listeners};
 use crate::broker::lookup::{TopicKey, find_partition};
-use crate::broker::{Broker, RequestedPartition, listed};
+use crate::broker::{Broker, RequestedPartition, Served, listed};
 use crate::metadata::MetadataImage;
 use crate::partition::{Backlog, Fetched, ReportFailure};
 use crate::protocol::Records;
@@ -33,37 +33,37 @@ impl Api for FetchRequest {
             return Box::pin(fetch_metadata(self, broker, context)).await;
         }
         let (sessions, version) = (&broker.environment().fetch_sessions, context.version);
-        let (image, uses_ids) = (broker.metadata(), version >= TOPIC_IDS_SINCE);
-        let name_of = |wanted: &RequestedPartition| match uses_ids {
-            true => Some(image.topic_by_id(wanted.topic_id)?.name.clone()),
-            false => Some(wanted.topic.clone()),
-        };
-        let begun = (sessions.lock()).begin(&self, uses_ids, name_of, broker.now());
-        let (session, wanted) = match begun {
-            Ok(begun) => begun,
+        let uses_ids = version >= TOPIC_IDS_SINCE;
+        let begun = (sessions.lock()).begin(&self, uses_ids, &broker.metadata(), broker.now());
+        let session = match begun {
+            Ok(session) => session,
             Err(code) => return self.refuse(context, code),
         };
         let reader = Reader::of(&self, broker, version);
-        let (mut polled, mut set_aside) = (Vec::with_capacity(wanted.len()), Vec::new());
-        for wanted in wanted {
-            match wanted.find(&reader, &image, context) {
-                Ok(found) => polled.push((wanted, found)),
-                Err(code) => set_aside.push((wanted, code)),
-            }
-        }
-        drop(image);
+        let find = |it: &RequestedPartition| it.find(&reader, &broker.metadata(), context);
+        let Outcome { polled, set_aside } = poll(&self, &session, &reader, find, broker).await;
 
-        let reads = poll(&self, &reader, &polled, broker).await;
         let mut results = Vec::with_capacity(polled.len() + set_aside.len());
-        for ((wanted, _), read) in polled.into_iter().zip(reads) {
-            let data = partition_data(&wanted, verified(broker, read).await, version);
-            results.push((wanted, data));
+        for it in polled.into_values() {
+            let read = verified(broker, it.read).await;
+            let caught_up = read.as_ref().ok().filter(|it| it.is_caught_up);
+            results.push(Served {
+                caught_up: caught_up.map(|it| it.position).zip(it.waiter),
+                data: partition_data(&it.wanted, read, version),
+                wanted: it.wanted,
+                is_set_aside: false,
+            });
         }
+        let mut set_aside = Vec::from_iter(set_aside.into_values());
         set_aside.sort_by_key(|(_, code)| *code != ErrorCode::UNKNOWN_TOPIC_ID);
-        results.extend(set_aside.into_iter().map(|(wanted, code)| {
-            let mut data = partition_data(&wanted, Err(code), version);
-            data.aborted_transactions = Some(Vec::new());
-            (wanted, data)
+        results.extend(set_aside.into_iter().map(|(wanted, code)| Served {
+            data: PartitionData {
+                aborted_transactions: Some(Vec::new()),
+                ..partition_data(&wanted, Err(code), version)
+            },
+            wanted,
+            caught_up: None,
+            is_set_aside: true,
         }));
         let node_endpoints = match version {
             HINTS_SINCE.. => name_new_leaders(&mut results, broker, context),
@@ -73,7 +73,7 @@ impl Api for FetchRequest {
         FetchResponse {
             error_code,
             session_id,
-            responses: by_topic(results),
+            responses: by_topic(results.into_iter().map(|it| (it.wanted, it.data))),
             node_endpoints,
             ..Default::default()
         }
@@ -128,12 +128,14 @@ impl RequestedPartition {
 }
 
 fn name_new_leaders(
-    results: &mut [(RequestedPartition, PartitionData)],
+    results: &mut [Served],
     broker: &impl Broker,
     context: &Context,
 ) -> Vec<NodeEndpoint> {
     let (nodes, mut endpoints) = (LazyCell::new(|| Nodes::new(broker, context)), Vec::new());
-    for (wanted, data) in results.iter_mut().filter(|it| it.1.error_code.is_error()) {
+    for Served { wanted, data, .. } in
+        (results.iter_mut()).filter(|it| it.data.error_code.is_error())
+    {
         let (topic, index) = (wanted.topic_id, data.partition_index);
         let hint = nodes.hint(
             PartitionId { topic, index },

@@ -56,7 +56,7 @@ impl Reader {
         }
     }
 
-    pub fn source(&self, id: PartitionId, broker: &impl Broker) -> ReadFrom {
+    fn source(&self, id: PartitionId, broker: &impl Broker) -> ReadFrom {
         match self {
             Self::Consumer(None) => ReadFrom::Nearest(Vec::new()),
             Self::Consumer(rack) if broker.config().broker_rack.as_deref() != rack.as_deref() => {
@@ -74,10 +74,11 @@ impl Reader {
     pub fn ask(
         &self,
         id: PartitionId,
-        fetch: Fetch,
+        mut fetch: Fetch,
         sent: &FetchPartition,
         broker: &impl Broker,
     ) -> Answer<Fetched> {
+        fetch.source = self.source(id, broker);
         let Self::Follower(follower) = *self else {
             return broker.ask_partition(id, fetch);
         };
