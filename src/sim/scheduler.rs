@@ -1,12 +1,14 @@
 //! Runs tasks on one thread, in an order that a seed decides, against a virtual clock.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashMap};
 use std::pin::Pin;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, Wake, Waker};
 
+use foldhash::fast::FixedState;
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, OptionFuture};
 use parking_lot::Mutex;
@@ -50,8 +52,8 @@ struct Shared {
     rng: RefCell<fastrand::Rng>,
     last_id: Cell<u64>,
     turn: Cell<u64>,
-    tasks: RefCell<BTreeMap<u64, Task>>,
-    woken: Arc<Mutex<BTreeSet<u64>>>,
+    tasks: RefCell<HashMap<u64, Task, FixedState>>,
+    woken: Arc<Mutex<Vec<u64>>>,
     timers: RefCell<BTreeMap<TimerKey, oneshot::Sender<()>>>,
 }
 
@@ -93,15 +95,26 @@ pub struct Pace {
 struct Task {
     future: LocalBoxFuture<'static, ()>,
     waker: Waker,
+    state: Arc<TaskWaker>,
     /// `None` if it is no part of a broker, and outlives a crash.
     process: Option<Rc<Process>>,
 }
 
-struct TaskWaker(u64, Arc<Mutex<BTreeSet<u64>>>);
+struct TaskWaker {
+    id: u64,
+    is_woken: AtomicBool,
+    woken: Arc<Mutex<Vec<u64>>>,
+}
 
 impl Wake for TaskWaker {
     fn wake(self: Arc<Self>) {
-        self.1.lock().insert(self.0);
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        if !self.is_woken.swap(true, Relaxed) {
+            self.woken.lock().push(self.id);
+        }
     }
 }
 
@@ -174,6 +187,11 @@ impl Scheduler {
         self.process.pace.set(pace);
     }
 
+    /// The node whose task has had the last turn.
+    pub fn last_node(&self) -> Option<i32> {
+        self.shared.running.borrow().as_ref()?.node_id
+    }
+
     /// Lets the time pass that one piece of slow work takes.
     pub fn work(&self) -> impl Future + use<> {
         let max_ms = Some(self.process.pace.get().work_max_ms).filter(|it| *it > 0);
@@ -210,11 +228,17 @@ impl Scheduler {
         let (sender, output) = oneshot::channel();
         let future = task.map(|output| drop(sender.send(output))).boxed_local();
         let id = self.next_id();
-        let waker = Waker::from(Arc::new(TaskWaker(id, self.shared.woken.clone())));
+        let state = Arc::new(TaskWaker {
+            id,
+            is_woken: false.into(),
+            woken: self.shared.woken.clone(),
+        });
+        let waker = Waker::from(state.clone());
         waker.wake_by_ref();
         let task = Task {
             future,
             waker,
+            state,
             process,
         };
         self.shared.tasks.borrow_mut().insert(id, task);
@@ -235,15 +259,16 @@ impl Scheduler {
     /// Polls one of the tasks that are ready. False if none is.
     pub fn step(&self) -> bool {
         let mut woken = self.shared.woken.lock();
-        let Some(id) = self.shared.rng.borrow_mut().choice(woken.iter().copied()) else {
+        let Some(index) = self.shared.rng.borrow_mut().choice(0..woken.len()) else {
             return false;
         };
-        woken.remove(&id);
+        let id = woken.swap_remove(index);
         drop(woken);
         self.shared.turn.set(self.turn() + 1);
         let Some(mut task) = self.shared.tasks.borrow_mut().remove(&id) else {
             return true;
         };
+        task.state.is_woken.store(false, Relaxed);
         set_thread_node(task.process.as_ref().and_then(|it| it.node_id));
         self.shared.running.replace(task.process.clone());
         let mut context = Context::from_waker(&task.waker);
@@ -302,10 +327,13 @@ impl Scheduler {
     /// Drops this process's tasks, as its death would.
     pub fn kill(&self) {
         self.set_frozen(false);
-        let mut tasks = self.shared.tasks.take();
         let is_own = |process: &Rc<Process>| Rc::ptr_eq(process, &self.process);
-        tasks.retain(|_, task| !task.process.as_ref().is_some_and(is_own));
-        self.shared.tasks.borrow_mut().append(&mut tasks);
+        let mut tasks = self.shared.tasks.borrow_mut();
+        let own = tasks.extract_if(|_, task| task.process.as_ref().is_some_and(is_own));
+        // What a task wakes as it is dropped must come in the same order on every machine.
+        let own = BTreeMap::from_iter(own);
+        drop(tasks);
+        drop(own);
     }
 
     /// Drops every task. Tasks hold their scheduler, so nothing is freed without this.

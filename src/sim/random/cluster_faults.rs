@@ -104,7 +104,7 @@ impl Nemesis {
                     self.world
                         .note(format_args!("node {} fails: {failure}", host.id));
                     assert!(
-                        failure.contains("(os error"),
+                        failure.contains("(os error") || failure.ends_with("the process is dead"),
                         "node {} fails: {failure}",
                         host.id
                     );

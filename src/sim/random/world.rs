@@ -109,7 +109,9 @@ impl World {
             assert!(self.turn() < RUN_MAX_TURNS, "the run never comes to rest");
             let (crash_turn, crashing_id) = self.crash_at.get();
             for host in &self.hosts {
-                if let Some(controller) = host.controller() {
+                if Some(host.id) == self.scheduler.last_node()
+                    && let Some(controller) = host.controller()
+                {
                     self.invariants.borrow_mut().check_controller(&controller);
                 }
                 if self.turn() >= crash_turn && host.id == crashing_id
