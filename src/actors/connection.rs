@@ -36,7 +36,7 @@ use crate::broker::quorum::on_connection_closed;
 use crate::config::SaslSettings;
 use crate::events::{Origin, RequestId};
 use crate::network::{ConnectionLimits, Frame, FrameCodec, FrameError, Output, write_frames};
-use crate::security::{ConnectionPermit, Sasl, Tls, random_nonce};
+use crate::security::{ConnectionPermit, KeySet, Sasl, Tls, random_nonce};
 use crate::types::Principal;
 
 const ACTOR: &str = "connection";
@@ -51,6 +51,7 @@ pub struct ListenerContext {
     pub advertised: Endpoint,
     pub tls: Option<Tls>,
     pub sasl: Option<Arc<SaslSettings>>,
+    pub keys: Option<KeySet>,
     /// Counts the connection against the limits of its address and its listener.
     pub _permit: Rc<ConnectionPermit>,
 }
@@ -122,6 +123,7 @@ impl Actor for ConnectionActor {
             let closing = served.await;
             if closing.is_some() {
                 on_connection_closed(&connection.broker, peer);
+                (connection.broker).with_share_sessions(|it, left| *left = it.close_all_of(peer));
             }
             match closing.unwrap_or(Closing::Normally("the broker is stopping")) {
                 Closing::Normally(why) => {
@@ -282,14 +284,15 @@ impl Connection {
     ) -> impl Stream<Item = Result<Received, Closing>> {
         let max_bytes = self.broker.config().socket_request_max_bytes as usize;
         let codec = FrameCodec::new(max_bytes, self.limits.buffers.clone());
-        let sasl = self.listener.sasl.clone();
+        let (sasl, keys) = (self.listener.sasl.clone(), self.listener.keys.clone());
         let input = Input {
             frames: FramedRead::new(reader, codec),
             session: Session {
                 peer: self.peer,
                 advertised: self.listener.advertised.clone(),
                 principal,
-                sasl: sasl.map(|settings| Box::new(Sasl::new(settings, random_nonce))),
+                sasl: sasl.map(|settings| Box::new(Sasl::new(settings, keys, random_nonce))),
+                mute: Default::default(),
             },
             sasl_deadline: None,
         };

@@ -11,6 +11,7 @@
 //! - `CreateAcls`: adds ACLs.
 //! - `DeleteAcls`: removes the ACLs that match filters.
 //! - `AlterCredentials`: sets or removes SCRAM credentials.
+//! - `AlterClientQuotas`: sets or removes quotas.
 //! - `AllocateProducerIds`: reserves a block of producer ids.
 //! - `ElectLeaders`: elects preferred or unclean leaders.
 //! - `AlterPartitionReassignments`: starts or cancels the moving of replicas.

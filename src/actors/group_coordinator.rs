@@ -9,6 +9,15 @@
 //! - `GroupRequest<HeartbeatRequest>`: keeps a member of a classic group alive.
 //! - `GroupRequest<LeaveGroupRequest>`: removes members.
 //! - `GroupRequest<ConsumerGroupHeartbeatRequest>`: joins, stays in or leaves a KIP-848 group.
+//! - `GroupRequest<ShareGroupHeartbeatRequest>`: the same for a share group.
+//! - `GroupRequest<StreamsGroupHeartbeatRequest>`: the same for a streams group.
+//!
+//! A share group's states, which the share coordinator holds:
+//!
+//! - `ResetShareOffsets`: records that some are about to start over.
+//! - `DeleteShareOffsets`: records that some are about to be deleted.
+//! - `ShareStatesChanged`: records what has been done.
+//! - `ListSharePartitions`: lists the partitions that have one.
 //!
 //! Offsets:
 //!
@@ -22,6 +31,8 @@
 //! - `ListGroups`: lists the groups.
 //! - `DescribeClassicGroup`: gives the state and members of a classic group.
 //! - `DescribeConsumerGroup`: the same for a KIP-848 group.
+//! - `DescribeShareGroup`: the same for a share group.
+//! - `DescribeStreamsGroup`: the same for a streams group.
 //! - `DeleteGroup`: removes an empty group with its offsets.
 //!
 //! From the runtime that all coordinators share:

@@ -11,6 +11,7 @@ mod controller;
 mod executor;
 mod group_coordinator;
 mod partition;
+mod share_coordinator;
 mod transaction_coordinator;
 
 mod broker;

@@ -21,6 +21,15 @@
 //! - `DescribeProducers`: lists its producers and their open transactions.
 //! - `ViewRecords`: gives what is needed to tell committed, aborted and open records apart.
 //!
+//! Share groups:
+//!
+//! - `AcquireRecords`: locks records for a member, and finds their batches.
+//! - `Acknowledge`: accepts, releases, rejects or renews records that a member holds.
+//! - `LeaveShare`: takes back the records of a member whose share session has ended.
+//! - `DescribeShare`: tells who holds which record, and why it came back.
+//! - `ShareStateRead`: the share coordinator has told how far a group has got.
+//! - `ShareStateWritten`: it has stored acknowledgements, or has failed to.
+//!
 //! Replication:
 //!
 //! - `FollowerFetch`: the leader notes how far a follower has got, and finds the records after that.

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::meter::Meter;
 use crate::broker::Broker;
 use crate::broker::cluster::Sender;
 use crate::config::Config;
@@ -91,6 +92,7 @@ pub struct Context {
     pub principal: Principal,
     /// By the ACLs as they were when the request started.
     pub access: Access,
+    pub meter: Meter,
     /// As the broker was started. Replies take it through `advertised`, since it can be changed.
     pub advertised: Endpoint,
     pub apis: ServedApis,

@@ -6,6 +6,7 @@
 mod common;
 mod dispatch;
 mod handler;
+mod meter;
 mod nodes;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ mod controller;
 mod groups;
 mod quorum;
 mod records;
+mod share;
 mod transactions;
 
 #[cfg(any(test, fuzzing))]

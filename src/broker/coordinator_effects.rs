@@ -17,6 +17,7 @@ use crate::coordinator::group::GroupShard;
 use crate::coordinator::runtime::{
     Effect, Loaded, Records, Runtime, Shard, ShardId, Written, load,
 };
+use crate::coordinator::share::ShareShard;
 use crate::coordinator::transaction::{
     self, FaultPointPassed, MarkersWritten, ProducerIdsAllocated, TxnEffect, TxnShard,
 };
@@ -71,6 +72,16 @@ impl Coordinator for TxnShard {
 impl Coordinator for GroupShard {
     fn mailbox<B: Broker>(node: &Node<B>) -> &B::Mailbox<Runtime<Self>> {
         &node.groups
+    }
+
+    fn carry_out(effect: Infallible, _: &impl Broker) {
+        match effect {}
+    }
+}
+
+impl Coordinator for ShareShard {
+    fn mailbox<B: Broker>(node: &Node<B>) -> &B::Mailbox<Runtime<Self>> {
+        &node.shares
     }
 
     fn carry_out(effect: Infallible, _: &impl Broker) {

@@ -6,9 +6,12 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::fetch_sessions::FetchSessions;
+use super::quotas::Buckets;
+use super::share_sessions::ShareSessions;
 use crate::config::Config;
 use crate::controller::Controller;
 use crate::coordinator::group::GroupCoordinator;
+use crate::coordinator::share::ShareCoordinator;
 use crate::coordinator::transaction::TxnCoordinator;
 use crate::events::Events;
 use crate::faults::Faults;
@@ -28,6 +31,8 @@ pub struct Environment {
     pub syncs: Mutex<SyncQueue>,
     pub publishing: Mutex<PublishQueue>,
     pub fetch_sessions: Mutex<FetchSessions>,
+    pub(super) share_sessions: Mutex<ShareSessions>,
+    pub(super) quotas: Mutex<Buckets>,
 }
 
 impl Environment {
@@ -45,6 +50,8 @@ impl Environment {
             syncs: Mutex::default(),
             publishing: Mutex::default(),
             fetch_sessions: FetchSessions::new(session_slots, rng).into(),
+            share_sessions: Mutex::default(),
+            quotas: Mutex::default(),
             config,
             events,
             faults,
@@ -68,6 +75,7 @@ pub struct Machines {
     pub controller: Controller,
     pub transactions: TxnCoordinator,
     pub groups: GroupCoordinator,
+    pub shares: ShareCoordinator,
     pub partitions: Vec<Partition>,
 }
 

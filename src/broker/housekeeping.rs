@@ -5,12 +5,13 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 
 use super::node::Broker;
+use super::share_state;
 use crate::metadata::Topic;
 use crate::partition::{
     ApplyRetention, Assignment, Compact, ExpireProducers, Flush, GetCleanableRatio,
 };
 use crate::storage::{StorageError, Store};
-use crate::types::PartitionId;
+use crate::types::{PartitionId, internal};
 
 /// A log is given a snapshot once a restart would replay more than this.
 const REPLAY_MAX_BYTES: u64 = 16 << 20;
@@ -50,6 +51,13 @@ pub fn start_housekeeping<B: Broker>(broker: &B) {
         config.log_retention_check_interval_ms,
     );
     every(broker, delay_ms, retention_ms, apply_retention);
+    let prune_ms = config.share_state_prune_interval_ms.into();
+    every(broker, prune_ms, prune_ms, async |broker: &B| {
+        for id in partitions_of(broker, |it| &*it.name == internal::SHARE_STATE) {
+            // The next round tries again.
+            let _ = share_state::prune(broker, id).await;
+        }
+    });
     if config.log_cleaner_enable {
         let backoff_ms = config.log_cleaner_backoff_ms;
         every(broker, backoff_ms, backoff_ms, async |broker: &B| {

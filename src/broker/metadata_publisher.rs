@@ -110,12 +110,13 @@ async fn apply(broker: &impl Broker, image: Arc<MetadataImage>) {
     start_partitions(broker, open(broker, changes.added.clone()).await);
     let groups = broker.ask_group_coordinator(MetadataChanged(image.clone()));
     let transactions = broker.ask_txn_coordinator(MetadataChanged(image.clone()));
+    let shares = broker.ask_share_coordinator(MetadataChanged(image.clone()));
     if broker.member().is_some() {
         replicate(broker, &changes, &image);
     } else {
         // So that the first request to a new coordinator finds it loaded. In a cluster a load waits
         // for the followers, whose fetches need this image.
-        let loaded = futures_util::future::join(groups, transactions);
+        let loaded = futures_util::future::join3(groups, transactions, shares);
         broker.within(LOAD_WAIT_MS, loaded).await;
     }
     broker.node().set_metadata(image);

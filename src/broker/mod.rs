@@ -17,7 +17,10 @@ mod node;
 mod partition_effects;
 mod process;
 pub mod quorum;
+pub mod quotas;
 mod recovery;
+pub mod share_sessions;
+pub mod share_state;
 mod syncs;
 #[cfg(test)]
 mod tests;

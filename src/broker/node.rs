@@ -11,9 +11,11 @@ use tokio::sync::Notify;
 use super::cluster::{Member, Network};
 use super::environment::{Environment, Machines};
 use super::quorum::Quorum;
+use super::share_sessions::{Departures, ShareSessions};
 use crate::config::Config;
 use crate::controller::Controller;
 use crate::coordinator::group::GroupCoordinator;
+use crate::coordinator::share::ShareCoordinator;
 use crate::coordinator::transaction::TxnCoordinator;
 use crate::metadata::MetadataImage;
 use crate::partition::Partition;
@@ -48,6 +50,7 @@ pub struct Node<B: Broker> {
     partitions: RefCell<HashMap<PartitionId, B::Mailbox<Partition>, FixedState>>,
     pub(super) transactions: B::Mailbox<TxnCoordinator>,
     pub(super) groups: B::Mailbox<GroupCoordinator>,
+    pub(super) shares: B::Mailbox<ShareCoordinator>,
     pub(super) controller: B::Mailbox<Controller>,
 }
 
@@ -61,6 +64,7 @@ impl<B: Broker> Node<B> {
     ) -> B {
         let (transactions, start_transactions) = B::mailbox();
         let (groups, start_groups) = B::mailbox();
+        let (shares, start_shares) = B::mailbox();
         let (controller, start_controller) = B::mailbox();
         let broker = host(Self {
             environment,
@@ -71,11 +75,13 @@ impl<B: Broker> Node<B> {
             partitions: RefCell::default(),
             transactions,
             groups,
+            shares,
             controller,
         });
         start_partitions(&broker, machines.partitions);
         start_controller(machines.controller, broker.clone());
         start_groups(machines.groups, broker.clone());
+        start_shares(machines.shares, broker.clone());
         start_transactions(machines.transactions, broker.clone());
         broker
     }
@@ -119,6 +125,9 @@ pub trait Broker: Clone + 'static {
     fn node(&self) -> &Node<Self>;
 
     fn now(&self) -> Timestamp;
+
+    /// Since any fixed time, by a clock that never jumps and is fine enough to time one request.
+    fn elapsed(&self) -> Duration;
 
     fn sleep(&self, duration: Duration) -> impl Future<Output = ()> + 'static;
 
@@ -219,6 +228,32 @@ pub trait Broker: Clone + 'static {
         let (reply, answer) = Reply::channel(ErrorCode::COORDINATOR_NOT_AVAILABLE);
         Self::send::<GroupCoordinator, M>(&self.node().groups, message, reply);
         answer
+    }
+
+    fn ask_share_coordinator<M: Message>(
+        &self,
+        message: M,
+    ) -> Answer<<ShareCoordinator as Handle<M>>::Output>
+    where
+        ShareCoordinator: Handle<M>,
+    {
+        let (reply, answer) = Reply::channel(ErrorCode::COORDINATOR_NOT_AVAILABLE);
+        Self::send::<ShareCoordinator, M>(&self.node().shares, message, reply);
+        answer
+    }
+
+    /// Runs an operation on the share sessions, and tells the partitions that it takes out of them.
+    fn with_share_sessions<T>(
+        &self,
+        operation: impl FnOnce(&mut ShareSessions, &mut Departures) -> T,
+    ) -> T {
+        let mut departures = Vec::new();
+        let output = operation(
+            &mut self.environment().share_sessions.lock(),
+            &mut departures,
+        );
+        (departures.into_iter()).for_each(|(id, left)| _ = self.ask_partition(id, left));
+        output
     }
 
     /// The answer may come before `metadata` shows the change; `change_metadata` waits for that too.

@@ -2,6 +2,7 @@
 
 use super::cluster::{propose_isr, report_offline};
 use super::node::{Broker, Driven};
+use super::share_state;
 use super::syncs::start_sync;
 use crate::partition::{Effect, Partition, TaskStepped};
 
@@ -18,6 +19,7 @@ impl Driven for Partition {
             }
             Effect::AlterPartition(proposal) => propose_isr(broker, id, proposal),
             Effect::ReportOffline => report_offline(broker, id),
+            Effect::Share(effect) => share_state::carry_out(*effect, id, broker),
             Effect::Sync(job) => start_sync(broker, id, job),
             Effect::Task(mut task) => {
                 let (store, owner) = (broker.environment().store().clone(), broker.clone());

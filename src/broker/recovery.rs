@@ -11,6 +11,7 @@ use crate::config::{Config, ConfigError};
 use crate::controller::{Controller, MetadataShard};
 use crate::coordinator::group::{self, GroupCoordinator};
 use crate::coordinator::runtime::{LoadError, Shard, ShardId, load};
+use crate::coordinator::share::ShareCoordinator;
 use crate::coordinator::transaction::{self, TxnCoordinator};
 use crate::events::Events;
 use crate::faults::{Faults, SettingError};
@@ -115,6 +116,8 @@ pub(super) fn open_machines(
     let shared = group::Shared::new(rng.fork());
     let mut groups = GroupCoordinator::new(config.clone(), events.clone(), shared);
     groups.load_all(image.clone(), now, load_from(&partitions, now));
+    let mut shares = ShareCoordinator::new(config.clone(), events.clone(), ());
+    shares.load_all(image.clone(), now, load_from(&partitions, now));
 
     let environment = Environment::new(config, events, faults, Some(store), rng.fork());
     let machines = Machines {
@@ -122,6 +125,7 @@ pub(super) fn open_machines(
         controller,
         transactions,
         groups,
+        shares,
         partitions,
     };
     Ok((environment, machines))

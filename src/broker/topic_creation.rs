@@ -61,11 +61,7 @@ fn definition(config: &Config, name: &str) -> CreatableTopic {
             value
         }
     };
-    let min_isr = if is_member {
-        config.transaction_state_log_min_isr
-    } else {
-        1
-    };
+    let min_isr = |wanted: i32| if is_member { wanted } else { 1 }.to_string();
     let (num_partitions, replication_factor, settings) = match name {
         internal::TRANSACTIONS => (
             config.transaction_state_log_num_partitions,
@@ -73,7 +69,10 @@ fn definition(config: &Config, name: &str) -> CreatableTopic {
             vec![
                 ("cleanup.policy", "compact".into()),
                 ("compression.type", "uncompressed".into()),
-                ("min.insync.replicas", min_isr.to_string()),
+                (
+                    "min.insync.replicas",
+                    min_isr(config.transaction_state_log_min_isr),
+                ),
                 (
                     "segment.bytes",
                     config.transaction_state_log_segment_bytes.to_string(),
@@ -90,6 +89,23 @@ fn definition(config: &Config, name: &str) -> CreatableTopic {
                 (
                     "segment.bytes",
                     config.offsets_topic_segment_bytes.to_string(),
+                ),
+            ],
+        ),
+        internal::SHARE_STATE => (
+            config.share_state_num_partitions,
+            config.share_state_replication_factor,
+            vec![
+                ("cleanup.policy", "delete".into()),
+                ("compression.type", "producer".into()),
+                (
+                    "min.insync.replicas",
+                    min_isr(config.share_state_min_isr.into()),
+                ),
+                ("retention.ms", "-1".into()),
+                (
+                    "segment.bytes",
+                    config.share_state_segment_bytes.to_string(),
                 ),
             ],
         ),

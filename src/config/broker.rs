@@ -96,7 +96,17 @@ settings! {
     "ssl.principal.mapping.rules" ssl_principal_mapping_rules: PrincipalRules = PrincipalRules::default(), "How the subject of a client's certificate becomes a user name.";
     "ssl.enabled.protocols" ssl_enabled_protocols: Vec<TlsVersion> = vec![TlsVersion::V12, TlsVersion::V13], "The TLS versions offered. Older ones may be listed, and are never offered.";
     "ssl.cipher.suites" ssl_cipher_suites: Vec<String> = vec![], "If set, only these cipher suites are offered.";
-    "sasl.enabled.mechanisms" sasl_enabled_mechanisms: Vec<String> = vec!["GSSAPI".into()], "A SASL listener needs this set to one or more of `PLAIN`, `SCRAM-SHA-256` and `SCRAM-SHA-512`.";
+    "sasl.enabled.mechanisms" sasl_enabled_mechanisms: Vec<String> = vec!["GSSAPI".into()], "A SASL listener needs this set to one or more of `PLAIN`, `SCRAM-SHA-256`, `SCRAM-SHA-512` and `OAUTHBEARER`.";
+    "sasl.oauthbearer.jwks.endpoint.url" oauth_jwks_url: Option<String> = None, "The `file:`, `http:` or `https:` address of the keys that sign OAUTHBEARER tokens.";
+    "sasl.oauthbearer.jwks.endpoint.refresh.ms" oauth_jwks_refresh_ms: i64 = 3_600_000, in 1.., "How often those keys are read again.";
+    "sasl.oauthbearer.jwks.endpoint.retry.backoff.ms" oauth_jwks_backoff_ms: i64 = 100, in 1.., "The first pause after that has failed. It doubles each time.";
+    "sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms" oauth_jwks_backoff_max_ms: i64 = 10_000, in 1.., "The longest such pause, and the least time between two readings for a token with an unknown key.";
+    "sasl.oauthbearer.expected.audience" oauth_audiences: Vec<String> = vec![], "A token's `aud` must have one of these.";
+    "sasl.oauthbearer.expected.issuer" oauth_issuer: Option<String> = None, "A token's `iss` must be this.";
+    "sasl.oauthbearer.allow.unverified.audience" oauth_allows_any_audience: bool = false, "Whether the expected audience may be left unset.";
+    "sasl.oauthbearer.allow.unverified.issuer" oauth_allows_any_issuer: bool = false, "Whether the expected issuer may be left unset.";
+    "sasl.oauthbearer.clock.skew.seconds" oauth_clock_skew_seconds: i32 = 30, in 0.., "How far the issuer's clock may differ from the broker's.";
+    "sasl.oauthbearer.sub.claim.name" oauth_subject_claim: String = "sub".into(), "The claim that holds the user's name.";
     "sasl.server.max.receive.size" sasl_server_max_receive_size: i32 = 512 << 10, in 1.., "The largest request before authentication. Klamm takes at most 64 KiB in any case.";
     "connections.max.reauth.ms" connections_max_reauth_ms: i64 = 0, "If positive, a SASL client must authenticate again within this time.";
     "connection.failed.authentication.delay.ms" connection_failed_authentication_delay_ms: i32 = 100, in 0.., "How long a client waits to learn that SASL has failed.";
@@ -143,9 +153,53 @@ settings! {
     "group.consumer.max.heartbeat.interval.ms" group_consumer_max_heartbeat_interval_ms: i32 = 15_000, in 1.., "The greatest `consumer.heartbeat.interval.ms` that one group may be given.";
     "group.consumer.max.size" group_consumer_max_size: i32 = i32::MAX, in 1.., "The most members in a KIP-848 group.";
     "group.consumer.assignors" group_consumer_assignors: Vec<Assignor> = vec![Assignor::Uniform, Assignor::Range], "The assignors that a KIP-848 group may ask for. The first is the default.";
+    "group.consumer.migration.policy" group_consumer_migration_policy: MigrationPolicy = MigrationPolicy::Bidirectional, "Whether a group with members may `upgrade` to KIP-848, `downgrade` to the classic protocol, both (`bidirectional`) or neither (`disabled`).";
     "offset.metadata.max.bytes" offset_metadata_max_bytes: i32 = 4096, in 0.., "The longest text that may be committed with an offset.";
     "offsets.retention.minutes" offsets_retention_minutes: i32 = 10_080, in 1.., "How long a group keeps its offsets in a topic that no member subscribes to.";
     "offsets.retention.check.interval.ms" offsets_retention_check_interval_ms: i64 = 600_000, in 1.., "How often expired offsets and unused groups are looked for.";
+
+    "group.share.session.timeout.ms" group_share_session_timeout_ms: i32 = 45_000, in 1.., "A member of a share group is removed after this long without a heartbeat.";
+    "group.share.min.session.timeout.ms" group_share_min_session_timeout_ms: i32 = 45_000, in 1.., "The least `share.session.timeout.ms` that one group may be given.";
+    "group.share.max.session.timeout.ms" group_share_max_session_timeout_ms: i32 = 60_000, in 1.., "The greatest `share.session.timeout.ms` that one group may be given.";
+    "group.share.heartbeat.interval.ms" group_share_heartbeat_interval_ms: i32 = 5000, in 1.., "How often a member of a share group is told to send one.";
+    "group.share.min.heartbeat.interval.ms" group_share_min_heartbeat_interval_ms: i32 = 5000, in 1.., "The least `share.heartbeat.interval.ms` that one group may be given.";
+    "group.share.max.heartbeat.interval.ms" group_share_max_heartbeat_interval_ms: i32 = 15_000, in 1.., "The greatest `share.heartbeat.interval.ms` that one group may be given.";
+    "group.share.record.lock.duration.ms" group_share_record_lock_duration_ms: i32 = 30_000, in 1000..=3_600_000, "How long a member holds a record that it has not acknowledged.";
+    "group.share.min.record.lock.duration.ms" group_share_min_record_lock_duration_ms: i32 = 15_000, in 1000..=30_000, "The least `share.record.lock.duration.ms` that one group may be given.";
+    "group.share.max.record.lock.duration.ms" group_share_max_record_lock_duration_ms: i32 = 60_000, in 30_000..=3_600_000, "The greatest `share.record.lock.duration.ms` that one group may be given.";
+    "group.share.delivery.count.limit" group_share_delivery_count_limit: i32 = 5, in 2..=10, "A record that has been delivered this often is not delivered again.";
+    "group.share.min.delivery.count.limit" group_share_min_delivery_count_limit: i32 = 2, in 2..=5, "The least `share.delivery.count.limit` that one group may be given.";
+    "group.share.max.delivery.count.limit" group_share_max_delivery_count_limit: i32 = 10, in 5..=25, "The greatest `share.delivery.count.limit` that one group may be given.";
+    "group.share.partition.max.record.locks" group_share_partition_max_record_locks: i32 = 2000, in 100..=10_000, "How far a share group may read past a partition's first unfinished record.";
+    "group.share.min.partition.max.record.locks" group_share_min_partition_max_record_locks: i32 = 100, in 100..=2000, "The least `share.partition.max.record.locks` that one group may be given.";
+    "group.share.max.partition.max.record.locks" group_share_max_partition_max_record_locks: i32 = 4000, in 2000..=10_000, "The greatest `share.partition.max.record.locks` that one group may be given.";
+    "group.share.max.size" group_share_max_size: i32 = 200, in 1..=1000, "The most members in a share group.";
+    "group.share.max.share.sessions" group_share_max_share_sessions: i32 = 2000, in 1.., "The most share sessions on this broker. A member has one on each broker that it reads from.";
+    "share.coordinator.state.topic.num.partitions" share_state_num_partitions: i32 = 50, in 1.., "Partitions of `__share_group_state` when it is created.";
+    "share.coordinator.state.topic.replication.factor" share_state_replication_factor: i16 = 1, in 1.., "Its replicas. In a cluster the default is 3; a lone broker always makes one.";
+    "share.coordinator.state.topic.min.isr" share_state_min_isr: i16 = 1, in 1.., "Its `min.insync.replicas`. In a cluster the default is 2.";
+    "share.coordinator.state.topic.segment.bytes" share_state_segment_bytes: i32 = 100 << 20, in 1.., "Its `segment.bytes`.";
+    "share.coordinator.state.topic.prune.interval.ms" share_state_prune_interval_ms: i32 = 300_000, in 1.., "How often its outdated records are deleted.";
+    "share.coordinator.snapshot.update.records.per.snapshot" share_updates_per_snapshot: i32 = 500, in 0..=500, "After so many changes, a share group's whole state in a partition is written again.";
+    "share.coordinator.write.timeout.ms" share_write_timeout_ms: i32 = 5000, in 1.., "How long an acknowledgement waits for its record to be committed.";
+
+    "group.streams.session.timeout.ms" group_streams_session_timeout_ms: i32 = 45_000, in 1.., "A member of a streams group is removed after this long without a heartbeat.";
+    "group.streams.min.session.timeout.ms" group_streams_min_session_timeout_ms: i32 = 45_000, in 1.., "The least `streams.session.timeout.ms` that one group may be given.";
+    "group.streams.max.session.timeout.ms" group_streams_max_session_timeout_ms: i32 = 60_000, in 1.., "The greatest `streams.session.timeout.ms` that one group may be given.";
+    "group.streams.heartbeat.interval.ms" group_streams_heartbeat_interval_ms: i32 = 5000, in 1.., "How often a member of a streams group is told to send one.";
+    "group.streams.min.heartbeat.interval.ms" group_streams_min_heartbeat_interval_ms: i32 = 5000, in 1.., "The least `streams.heartbeat.interval.ms` that one group may be given.";
+    "group.streams.max.heartbeat.interval.ms" group_streams_max_heartbeat_interval_ms: i32 = 15_000, in 1.., "The greatest `streams.heartbeat.interval.ms` that one group may be given.";
+    "group.streams.max.size" group_streams_max_size: i32 = i32::MAX, in 1.., "The most members in a streams group.";
+    "group.streams.num.standby.replicas" group_streams_num_standby_replicas: i32 = 0, in 0.., "The standby tasks for each task that has state.";
+    "group.streams.max.standby.replicas" group_streams_max_standby_replicas: i32 = 2, in 0.., "The greatest `streams.num.standby.replicas` that one group may be given.";
+    "group.streams.initial.rebalance.delay.ms" group_streams_initial_rebalance_delay_ms: i32 = 3000, in 0.., "How long a new streams group waits for more members.";
+
+    "quota.window.num" quota_window_num: i32 = 11, in 1.., "A client that has been quiet may use its quota for all but one of so many windows at once.";
+    "quota.window.size.seconds" quota_window_size_seconds: i32 = 1, in 1.., "The length of such a window, and the longest throttle time for `request_percentage`.";
+    "controller.quota.window.num" controller_quota_window_num: i32 = 11, in 1.., "The windows of `controller_mutation_rate` that may be used at once.";
+    "controller.quota.window.size.seconds" controller_quota_window_size_seconds: i32 = 1, in 1.., "The length of those.";
+    "replication.quota.window.num" replication_quota_window_num: i32 = 11, in 1.., "As `quota.window.num`, for the throttles of replication.";
+    "replication.quota.window.size.seconds" replication_quota_window_size_seconds: i32 = 1, in 1.., "The length of those.";
 
     "log.flush.offset.checkpoint.interval.ms" log_flush_offset_checkpoint_interval_ms: i32 = 60_000, in 0.., "How often recovery points are written.";
     "log.initial.task.delay.ms" log_initial_task_delay_ms: i64 = 30_000, in 0.., "The time from start-up to the first retention check.";
@@ -243,6 +297,16 @@ choice! {
     Assignor {
         Uniform = "uniform",
         Range = "range",
+    }
+}
+
+choice! {
+    /// Between the classic protocol and KIP-848's.
+    MigrationPolicy {
+        Bidirectional = "bidirectional",
+        Upgrade = "upgrade",
+        Downgrade = "downgrade",
+        Disabled = "disabled",
     }
 }
 

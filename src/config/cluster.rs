@@ -207,6 +207,8 @@ fn use_cluster_defaults(config: &mut Config) {
         ("offsets.topic.replication.factor", "3"),
         ("transaction.state.log.replication.factor", "3"),
         ("transaction.state.log.min.isr", "2"),
+        ("share.coordinator.state.topic.replication.factor", "3"),
+        ("share.coordinator.state.topic.min.isr", "2"),
     ] {
         if !config.given.contains_key(key) {
             config.set(key, value).expect("it is in range");

@@ -209,6 +209,8 @@ impl Given<'_> {
         let mechanism = self.entries.given("sasl.mechanism.inter.broker.protocol");
         if let Some((sasl, entry)) = listener.sasl.as_ref().zip(mechanism)
             && (sasl.mechanisms.iter()).all(|(it, _)| !it.name().eq_ignore_ascii_case(&entry.value))
+            && !(sasl.oauth.is_some()
+                && entry.value.eq_ignore_ascii_case(super::OAuthSettings::NAME))
         {
             return Err(entry.error("name one of sasl.enabled.mechanisms"));
         }

@@ -10,6 +10,9 @@ use super::value::Kind;
 use super::{ADVERTISED_LISTENERS, Config, TopicConfig, foreign, load};
 use crate::types::Text;
 
+/// Only admin requests set these two, in bytes per second.
+pub const LEADER_RATE: &str = "leader.replication.throttled.rate";
+pub const FOLLOWER_RATE: &str = "follower.replication.throttled.rate";
 const IGNORED: &str = "klamm.ignored.dynamic.settings";
 
 /// Klamm's settings that Kafka can change at run time, but for those of TLS and SASL.
@@ -106,7 +109,7 @@ impl Config {
             let result = TopicConfig::default().set_by_synonym(key, value);
             return result.map_or(Effect::None, |()| Effect::ByImage);
         }
-        if key == ADVERTISED_LISTENERS {
+        if [ADVERTISED_LISTENERS, LEADER_RATE, FOLLOWER_RATE].contains(&key) {
             return Effect::ByImage;
         }
         let own = Self::unprefixed(key);

@@ -36,7 +36,6 @@ const MEANINGLESS: &[&str] = &[
     "producer.purgatory.purge.interval.requests",
     "queued.max.requests",
     "replica.",
-    "replication.quota.",
     "sasl.kerberos.",
     "share.",
     "socket.connection.setup.",
@@ -110,7 +109,7 @@ pub fn is_per_listener(key: &str) -> bool {
 /// For a security setting that no listener has taken.
 pub fn cure_for_security(key: &str) -> &'static str {
     if key.ends_with("sasl.jaas.config") {
-        "start the key with listener.name.LISTENER.MECHANISM., for a SASL listener and PLAIN or SCRAM"
+        "start the key with listener.name.LISTENER.MECHANISM., for a SASL listener and PLAIN, SCRAM or OAUTHBEARER"
     } else if key == "mounted.conf.dir" {
         "give Klamm that directory's server.properties as its file, and remove this"
     } else if key.starts_with("listener.name.") {

@@ -22,6 +22,7 @@ mod jaas;
 mod kafka_settings;
 mod listeners;
 mod load;
+mod oauth;
 mod principal_rules;
 pub mod properties;
 mod providers;
@@ -42,16 +43,19 @@ mod tests;
 
 pub use address::resolve;
 pub use advertised::{ADVERTISED_LISTENERS, advertised_in, check_advertised};
+pub use broker::MigrationPolicy;
 pub use broker::{Assignor, Config, Durability, LogFormat};
 pub use client::{ClientSettings, Login};
 #[cfg(test)]
 pub use cluster::ProcessRole;
 pub use cluster::{ClusterSettings, PeerSecurity};
+pub use dynamic::{FOLLOWER_RATE, LEADER_RATE};
 pub use environment::key_of;
 pub use error::ConfigError;
-pub use group::GroupConfig;
+pub use group::{GroupConfig, OffsetReset, ShareIsolation};
 pub use kafka_settings::KafkaSetting;
 pub use listeners::Listener;
+pub use oauth::OAuthSettings;
 pub use principal_rules::PrincipalRules;
 pub use sasl::{Mechanism, SaslSettings};
 pub use sources::Sources;

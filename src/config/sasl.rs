@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use super::environment::Variables;
 use super::error::{ConfigError, InvalidSetting};
 use super::jaas::{self, LoginModule};
+use super::oauth::OAuthSettings;
 use super::scope::{Scope, prefix_of};
 use super::value::{Secret, Value, choice};
 use super::{Login, images, properties};
 
 pub const JAAS: &str = "sasl.jaas.config";
 pub const JAAS_FILE: &str = "java.security.auth.login.config";
-const MAX_REAUTH: &str = "connections.max.reauth.ms";
+pub(super) const MAX_REAUTH: &str = "connections.max.reauth.ms";
 
 choice! {
     Mechanism {
@@ -35,6 +36,7 @@ pub struct SaslSettings {
     /// Each with the time for which a proof holds, or 0 for as long as the connection.
     pub mechanisms: Vec<(Mechanism, i64)>,
     pub plain_users: BTreeMap<String, Secret>,
+    pub oauth: Option<OAuthSettings>,
     pub max_receive_bytes: usize,
 }
 
@@ -137,6 +139,7 @@ impl SaslSettings {
         let mut settings = Self {
             mechanisms: Vec::new(),
             plain_users: BTreeMap::new(),
+            oauth: OAuthSettings::new(scope)?,
             max_receive_bytes: scope.config.sasl_server_max_receive_size as usize,
         };
         for name in Mechanism::NAMES {
@@ -186,12 +189,14 @@ impl SaslSettings {
 }
 
 fn enabled_mechanisms(scope: &Scope) -> Result<Vec<Mechanism>, InvalidSetting> {
-    let names = scope.config.sasl_enabled_mechanisms.iter();
-    let enabled = names.map(|name| Mechanism::parse(&name.to_ascii_uppercase()).ok());
+    let names = &scope.config.sasl_enabled_mechanisms;
+    let with_passwords = (names.iter()).filter(|it| !it.eq_ignore_ascii_case(OAuthSettings::NAME));
+    let enabled = with_passwords.map(|name| Mechanism::parse(&name.to_ascii_uppercase()).ok());
     let enabled = enabled.collect::<Option<Vec<_>>>();
-    enabled.filter(|it| !it.is_empty()).ok_or_else(|| {
+    enabled.filter(|_| !names.is_empty()).ok_or_else(|| {
         let (listener, names) = (&scope.listener, Mechanism::NAMES.join(", "));
-        let cure = format!("{listener} uses SASL, so list one or more of {names}");
+        let oauth = OAuthSettings::NAME;
+        let cure = format!("{listener} uses SASL, so list one or more of {names}, {oauth}");
         scope.invalid("sasl.enabled.mechanisms", cure)
     })
 }

@@ -41,8 +41,8 @@ settings! {
     "file.delete.delay.ms" file_delete_delay_ms: i64 = 60_000, in 0.., from ["log.segment.delete.delay.ms"], "No effect.";
     "preallocate" preallocate: bool = false, from ["log.preallocate"], "No effect.";
     "unclean.leader.election.enable" unclean_leader_election_enable: bool = false, from ["unclean.leader.election.enable"], "In a cluster, whether a replica that lacks committed records is elected when no other can be.";
-    "leader.replication.throttled.replicas" leader_replication_throttled_replicas: ThrottledReplicas = ThrottledReplicas::default(), "No effect: replication is not throttled.";
-    "follower.replication.throttled.replicas" follower_replication_throttled_replicas: ThrottledReplicas = ThrottledReplicas::default(), "No effect: replication is not throttled.";
+    "leader.replication.throttled.replicas" leader_replication_throttled_replicas: ThrottledReplicas = ThrottledReplicas::default(), "The replicas, as `partition:broker` or `*`, that send to followers outside the ISR within `leader.replication.throttled.rate`.";
+    "follower.replication.throttled.replicas" follower_replication_throttled_replicas: ThrottledReplicas = ThrottledReplicas::default(), "The replicas that fetch within `follower.replication.throttled.rate` while they are outside the ISR.";
     "remote.storage.enable" remote_storage_enable: bool = false, "Must stay false: there is no tiered storage.";
     "local.retention.ms" local_retention_ms: i64 = -2, in -2.., from ["log.local.retention.ms"], "No effect without tiered storage.";
     "local.retention.bytes" local_retention_bytes: i64 = -2, in -2.., from ["log.local.retention.bytes"], "No effect without tiered storage.";
@@ -50,7 +50,7 @@ settings! {
     "remote.copy.lag.bytes" remote_copy_lag_bytes: i64 = -1, in -1.., from ["log.remote.copy.lag.bytes"], "No effect without tiered storage.";
     "remote.log.copy.disable" remote_log_copy_disable: bool = false, "No effect without tiered storage.";
     "remote.log.delete.on.disable" remote_log_delete_on_disable: bool = false, "No effect without tiered storage.";
-    "errors.deadletterqueue.group.enable" errors_deadletterqueue_group_enable: bool = false, "No effect without share groups.";
+    "errors.deadletterqueue.group.enable" errors_deadletterqueue_group_enable: bool = false, "No effect: there are no dead-letter queues.";
     "internal.segment.bytes" internal_segment_bytes: Option<i32> = None, "For tests: `segment.bytes` without its lower limit.";
 }
 
@@ -181,6 +181,16 @@ choice! {
 /// `*`, or a list of `partition:broker`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct ThrottledReplicas(Vec<String>);
+
+impl ThrottledReplicas {
+    pub fn contains(&self, partition: i32, node_id: i32) -> bool {
+        let is_named = |item: &str| {
+            let pair = item.split_once(':');
+            pair.is_some_and(|it| (it.0.parse(), it.1.parse()) == (Ok(partition), Ok(node_id)))
+        };
+        self.0.iter().any(|it| it == "*" || is_named(it))
+    }
+}
 
 impl Value for ThrottledReplicas {
     const KIND: Kind = Kind::List;

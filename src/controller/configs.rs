@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::features::MIN_ISR;
 use super::shard::{Controller, MetadataShard};
 use crate::config::{
-    ADVERTISED_LISTENERS, Config, GroupConfig, Kind, TopicConfig, check_advertised, list_items,
+    ADVERTISED_LISTENERS, Config, FOLLOWER_RATE, GroupConfig, Kind, LEADER_RATE, TopicConfig,
+    check_advertised, list_items,
 };
 use crate::metadata::{MetadataImage, Resource, Settings, check_topic_name, feature};
 use crate::types::{ApiError, ApiResult, ErrorCode, Handle, Reply, Text, Timestamp};
@@ -161,11 +162,10 @@ impl Checker<'_> {
                 checked.map_err(|problem| invalid_config(problem.message(key, value)))?;
             }
         }
-        let group = GroupConfig::new(self.config, settings);
-        if group.heartbeat_interval_ms >= group.session_timeout_ms {
-            return Err(invalid_config(
-                "keep consumer.heartbeat.interval.ms below consumer.session.timeout.ms".into(),
-            ));
+        if let Some(kind) = GroupConfig::new(self.config, settings).with_slow_heartbeats() {
+            return Err(invalid_config(format!(
+                "keep {kind}.heartbeat.interval.ms below {kind}.session.timeout.ms"
+            )));
         }
         let max = self.config.max_groups;
         if is_new && self.image.groups_with_settings().count() >= max as usize {
@@ -217,6 +217,11 @@ impl Checker<'_> {
             if let Some(value) = value {
                 let checked = self.config.check_value(key, value.trim());
                 checked.map_err(|problem| invalid(problem.message(key, value)))?;
+                if [LEADER_RATE, FOLLOWER_RATE].contains(&&**key)
+                    && value.trim().parse::<u64>().is_err()
+                {
+                    return Err(invalid(format!("{key} takes a number of bytes per second")));
+                }
             }
         }
         if let Some((key, Some(value))) = own.iter().find(|it| &*it.0 == ADVERTISED_LISTENERS) {

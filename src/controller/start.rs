@@ -64,6 +64,7 @@ impl MetadataShard {
                     | Record::Config(_)
                     | Record::Credential(_)
                     | Record::Acl(_)
+                    | Record::ClientQuota(_)
                     | Record::Foreign(_)
             )
         });
@@ -72,6 +73,8 @@ impl MetadataShard {
                 (feature::METADATA, feature::METADATA_LEVEL),
                 (feature::ELIGIBLE_LEADERS, 1),
                 (feature::GROUPS, 1),
+                (feature::SHARE_GROUPS, 1),
+                (feature::STREAMS_GROUPS, 1),
                 (feature::TRANSACTIONS, 2),
             ];
             records.extend(levels.map(|(name, level)| feature_record(name, level)));

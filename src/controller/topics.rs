@@ -140,7 +140,7 @@ impl MetadataShard {
     fn delete_topic(&mut self, topic_id: TopicId, now: Timestamp) -> ApiResult<()> {
         let topic = self.head.topic_by_id(topic_id);
         let name = &topic.ok_or(ErrorCode::UNKNOWN_TOPIC_ID)?.name;
-        if matches!(&**name, internal::TRANSACTIONS | internal::OFFSETS) {
+        if internal::is_internal(name) {
             // Kafka allows it, and is left with transactions that nothing can end.
             let reason = format!("topic {name} holds the broker's own state");
             return Err(ErrorCode::INVALID_REQUEST.because(reason));

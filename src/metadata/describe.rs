@@ -70,6 +70,7 @@ pub fn describe(record: &record::Record<'_>) -> Described {
         Entry::Record(Record::Acl(it)) => it.to_json(version),
         Entry::Record(Record::RemoveAcl(it)) => it.to_json(version),
         Entry::Record(Record::AbortTransaction(it)) => it.to_json(version),
+        Entry::Record(Record::ClientQuota(it)) => it.to_json(version),
         Entry::Record(Record::ClearElr(it)) => it.to_json(version),
         Entry::Record(Record::RegisterBroker(it)) => it.to_json(version),
         Entry::Record(Record::UnregisterBroker(it)) => it.to_json(version),

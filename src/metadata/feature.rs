@@ -31,15 +31,13 @@ pub const FORMAT_CHANGES: [i16; 10] = [8, 11, 13, 14, 15, 17, 23, 30, 32, 33];
 
 pub type Levels = (&'static str, RangeInclusive<i16>);
 
-pub const SERVED: [Levels; 3] = [
+pub const SERVED: [Levels; 5] = [
     (GROUPS, 0..=1),
     (METADATA, 7..=METADATA_LEVEL),
+    // Level 2 only lets a group name a dead-letter queue. Kafka 4.4 starts at it.
+    (SHARE_GROUPS, 0..=2),
+    (STREAMS_GROUPS, 0..=1),
     (TRANSACTIONS, 0..=2),
 ];
 /// These ask nothing of a broker but to keep their records, or to leave them to the controller.
-pub const KEPT: [Levels; 4] = [
-    (ELIGIBLE_LEADERS, 0..=1),
-    (KRAFT, 0..=1),
-    (SHARE_GROUPS, 0..=2),
-    (STREAMS_GROUPS, 0..=1),
-];
+pub const KEPT: [Levels; 2] = [(ELIGIBLE_LEADERS, 0..=1), (KRAFT, 0..=1)];

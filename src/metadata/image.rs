@@ -10,8 +10,8 @@ use super::error::RecordError;
 use super::records::{ConfigRecord, NO_LEADER, PartitionChangeRecord, PartitionRecord};
 use super::replay::control;
 use super::{
-    Acls, BrokerRegistration, Credentials, PartitionRegistration, Record, Topic, check_topic_name,
-    feature,
+    Acls, BrokerRegistration, ClientQuotas, Credentials, PartitionRegistration, Record, Topic,
+    check_topic_name, feature,
 };
 use crate::config::{Config, GroupConfig, TopicConfig};
 use crate::types::{LeaderEpoch, Offset, PartitionId, Text, TopicId, TopicPartition, internal};
@@ -62,6 +62,7 @@ pub struct MetadataImage {
     pub next_producer_id: i64,
     pub credentials: Arc<Credentials>,
     pub acls: Arc<Acls>,
+    pub quotas: Arc<ClientQuotas>,
     /// By node id. A lone broker does not register.
     pub brokers: Arc<BTreeMap<i32, BrokerRegistration>>,
     pub(super) config: Arc<Config>,
@@ -84,6 +85,7 @@ impl MetadataImage {
             next_producer_id: 0,
             credentials: Arc::default(),
             acls: Arc::default(),
+            quotas: Arc::default(),
             brokers: Arc::default(),
             topic_defaults: config.topic_defaults.clone(),
             config,
@@ -209,6 +211,7 @@ impl MetadataImage {
             }
             Record::Acl(record) => Arc::make_mut(&mut self.acls).insert(record)?,
             Record::RemoveAcl(record) => Arc::make_mut(&mut self.acls).remove(record.id)?,
+            Record::ClientQuota(record) => Arc::make_mut(&mut self.quotas).apply(record),
             Record::Foreign(bytes) => Arc::make_mut(&mut self.foreign_records).push(bytes.clone()),
             // Only a replay meets an open transaction, and it rolls that back itself.
             Record::AbortTransaction(_) => {}

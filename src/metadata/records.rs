@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use crate::protocol::messages::alter_client_quotas::EntityData;
 use crate::protocol::messages::broker_registration::{BrokerEndpoint, BrokerFeature};
 use crate::protocol::{DecodeError, Layout, Reader, Wire, Writer, wire};
 use crate::record::{Batch, BatchBuilder};
@@ -175,6 +176,13 @@ wire! {
         id: Uuid,
     }
 
+    pub struct ClientQuotaRecord {
+        entity: Vec<EntityData>,
+        key: Text,
+        value: f64,
+        remove: bool,
+    }
+
     pub struct AbortTransactionRecord {
         reason: Option<Text> [tag 0],
     }
@@ -198,9 +206,10 @@ pub enum Record {
     RemoveCredential(RemoveUserScramCredentialRecord),
     Acl(AccessControlEntryRecord),
     RemoveAcl(RemoveAccessControlEntryRecord),
+    ClientQuota(ClientQuotaRecord),
     /// Undoes everything since the transaction began.
     AbortTransaction(AbortTransactionRecord),
-    /// A quota or token, still encoded. Klamm keeps these for Kafka.
+    /// A delegation token, still encoded. Klamm keeps these for Kafka.
     Foreign(Bytes),
 }
 
@@ -256,7 +265,8 @@ impl Entry {
             (REMOVE_SCRAM_CREDENTIAL, 0) => Record::RemoveCredential(reader.read()?),
             (ACL, 0) => Record::Acl(reader.read()?),
             (REMOVE_ACL, 0) => Record::RemoveAcl(reader.read()?),
-            (CLIENT_QUOTA | DELEGATION_TOKEN | REMOVE_DELEGATION_TOKEN, 0) => {
+            (CLIENT_QUOTA, 0) => Record::ClientQuota(reader.read()?),
+            (DELEGATION_TOKEN | REMOVE_DELEGATION_TOKEN, 0) => {
                 Record::Foreign(Bytes::copy_from_slice(value))
             }
             (BEGIN_TRANSACTION, 0) => return Ok(Self::BeginTransaction),
@@ -318,6 +328,7 @@ impl Record {
             Self::RemoveCredential(record) => frame(kind::REMOVE_SCRAM_CREDENTIAL, 0, record),
             Self::Acl(record) => frame(kind::ACL, 0, record),
             Self::RemoveAcl(record) => frame(kind::REMOVE_ACL, 0, record),
+            Self::ClientQuota(record) => frame(kind::CLIENT_QUOTA, 0, record),
             Self::AbortTransaction(record) => frame(kind::ABORT_TRANSACTION, 0, record),
             Self::Foreign(bytes) => bytes.clone(),
         }

@@ -113,6 +113,7 @@ impl MetadataImage {
         records.extend(self.credentials.iter().cloned().map(Record::Credential));
         let acls = self.acls.iter();
         records.extend(acls.map(|(acl, id)| Record::Acl(acl.record(*id))));
+        records.extend(self.quotas.records().map(Record::ClientQuota));
         records.extend(self.foreign_records.iter().cloned().map(Record::Foreign));
         records
     }

@@ -17,6 +17,8 @@ pub struct FollowerFetch {
     pub log_start: Offset,
     /// It serves consumers, so a move of the high watermark ends its wait.
     pub wants_high_watermark: bool,
+    /// It gets no records for now.
+    pub is_throttled: bool,
 }
 
 #[derive(Clone, Copy, Debug, serde::Serialize)]
@@ -88,7 +90,7 @@ fn read(
     log: &mut UnifiedLog,
 ) -> Result<(), LogError> {
     let (fetch, wants_high_watermark) = (&mut request.fetch, request.wants_high_watermark);
-    if !fetched.is_out_of_range {
+    if !fetched.is_out_of_range && !request.is_throttled {
         fetched.slice = log.local.read_for_replica(fetch.offset, fetch.max_bytes)?;
     }
     let offsets = (

@@ -9,13 +9,15 @@ use super::leader::Leader;
 use super::maintenance::{Maintenance, TaskStepped};
 use super::reopening::{OpenJob, Opened, Reopening, Reshape};
 use super::role::{FetchPosition, Role};
+use super::share::share_partition::{ShareEffect, Shares};
 use super::syncs::{SyncScheduler, Synced};
 use super::unified_log::{LogError, LogStart, UnifiedLog};
 use crate::config::Config;
 use crate::events::Events;
 use crate::storage::{Log, LogTask, LogTaskError, StorageError, Store, SyncJob};
 use crate::types::{
-    ApiError, ApiResult, ErrorCode, Handle, LeaderEpoch, Machine, PartitionId, Reply, Timestamp,
+    ApiError, ApiResult, ErrorCode, Handle, LeaderEpoch, Machine, PartitionId, Reply, Text,
+    Timestamp,
 };
 
 pub struct Partition {
@@ -26,6 +28,7 @@ pub struct Partition {
     syncs: SyncScheduler,
     maintenance: Maintenance,
     reopening: Reopening,
+    shares: Shares,
     /// Once the topic is deleted, until no work on its files is running.
     close_reply: Option<Reply<()>>,
     has_failure_to_report: bool,
@@ -42,6 +45,7 @@ pub enum Effect {
     AlterPartition(IsrProposal),
     /// Tell the controller that this replica is offline, so that another takes its place.
     ReportOffline,
+    Share(Box<ShareEffect>),
 }
 
 impl Partition {
@@ -86,6 +90,7 @@ impl Partition {
             syncs: SyncScheduler::default(),
             maintenance: Maintenance::default(),
             reopening: Reopening::default(),
+            shares: Shares::default(),
             close_reply: None,
             has_failure_to_report: false,
         }
@@ -133,6 +138,19 @@ impl Partition {
         let outcome = operation(leader, log, &self.info).map_err(|error| self.fail(error));
         self.advance(now);
         outcome
+    }
+
+    /// Runs an operation of the leader on one share group's state.
+    pub(super) fn with_shares<T>(
+        &mut self,
+        group_id: &Text,
+        operation: impl FnOnce(&mut Shares, &mut UnifiedLog, &PartitionInfo) -> Result<T, LogError>,
+    ) -> ApiResult<T> {
+        self.role.leader()?;
+        let log = self.log.as_mut().map_err(|it| it.clone())?;
+        let outcome = operation(&mut self.shares, log, &self.info);
+        self.shares.advance(group_id, &self.info);
+        outcome.map_err(|error| self.fail(error))
     }
 
     /// As `with_log`, for an operation that depends on the role. Only the leader has an ISR.
@@ -250,6 +268,7 @@ impl Partition {
 
     /// Follows a new leader epoch, or a log that has been opened.
     fn take_role(&mut self, now: Timestamp) {
+        self.shares.clear();
         let end = self.log().map(Log::end_offset).unwrap_or_default();
         let isr = (self.info.is_leader()).then(|| Isr::new(end, &self.info, now));
         if let Ok(log) = &mut self.log {
@@ -300,6 +319,7 @@ impl Partition {
         self.role.refuse_all(&refusal);
         self.reopening.cancel_request(refusal.clone());
         self.reopening.stop();
+        self.shares.clear();
         self.syncs.stop();
         if let Ok(log) = std::mem::replace(&mut self.log, Err(refusal)) {
             self.maintenance.stop(log.close());
@@ -357,6 +377,7 @@ impl Machine for Partition {
                 ))
             })
             .or_else(|| (self.role.leader().ok()?.isr.next_request()).map(Effect::AlterPartition))
+            .or_else(|| Some(Effect::Share(self.shares.next_effect()?.into())))
             .or_else(|| take(&mut self.has_failure_to_report).then_some(Effect::ReportOffline))
     }
 
@@ -369,6 +390,7 @@ impl Machine for Partition {
             of_leader,
             self.syncs.next_deadline(&self.info),
             self.reopening.next_deadline(),
+            self.shares.next_deadline(),
         ];
         deadlines.into_iter().flatten().min()
     }
@@ -377,6 +399,7 @@ impl Machine for Partition {
         self.write_pending(now);
         self.syncs.retry();
         self.reopening.on_deadline(now);
+        self.shares.on_deadline(&self.info, now);
         self.with_leader(
             (),
             |(), _| (),

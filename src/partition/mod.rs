@@ -25,6 +25,7 @@ mod reopening;
 mod replica;
 mod retention;
 mod role;
+mod share;
 mod syncs;
 #[cfg(test)]
 mod tests;
@@ -50,4 +51,8 @@ pub use pending_appends::{Acks, Append, Origin};
 pub use producer_state::VerificationGuard;
 pub use retention::{ApplyRetention, AwaitLowWatermark, DeleteRecords, Trim};
 pub use role::FetchPosition;
+pub use share::{
+    Acknowledge, AcquireRecords, Acquired, Acquisition, DescribeShare, LeaveShare, RecordState,
+    ReturnCause, Run, ShareDescription, ShareEffect, ShareStateRead, ShareStateWritten,
+};
 pub use syncs::Synced;

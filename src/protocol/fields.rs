@@ -24,6 +24,11 @@ pub trait Wire: Sized {
 
     fn shape() -> Shape;
 
+    /// Of a reply that has this field.
+    fn throttle_time_ms(&mut self) -> Option<&mut i32> {
+        None
+    }
+
     /// The first error that it holds, at any depth.
     fn any_error(&self) -> Option<ErrorCode> {
         None

@@ -8,6 +8,8 @@ macro_rules! wire {
     (@field $($($option:ident $value:literal),+)?) => {
         const { $crate::protocol::Field::ALWAYS $($(.$option($value))+)? }
     };
+    (@throttle throttle_time_ms, $place:expr) => { Some(&mut $place) };
+    (@throttle $other:ident, $place:expr) => { None };
     (@default $type:ty) => { <$type>::default() };
     (@default $type:ty, $default:expr) => { $default };
     ($(
@@ -77,6 +79,10 @@ macro_rules! wire {
                     field: wire!(@field $($($options)+)?),
                     shape: <$type as $crate::protocol::Wire>::shape,
                 },)+])
+            }
+
+            fn throttle_time_ms(&mut self) -> Option<&mut i32> {
+                None$(.or(wire!(@throttle $field, self.$field)))+
             }
 
             fn any_error(&self) -> Option<$crate::types::ErrorCode> {

@@ -4,9 +4,10 @@
 
 use std::sync::Arc;
 
+use super::oauth::{self, KeySet, TokenProblem};
 use super::plain;
 use super::scram::{Challenge, Hash};
-use crate::config::{Mechanism, SaslSettings};
+use crate::config::{Mechanism, OAuthSettings, SaslSettings};
 use crate::metadata::Credentials;
 use crate::types::{ApiKey, ErrorCode, Principal, Text, Timestamp};
 
@@ -15,10 +16,11 @@ const VERSION_REQUESTS_MAX: u8 = 3;
 
 pub struct Sasl {
     settings: Arc<SaslSettings>,
+    keys: Option<KeySet>,
     nonce: fn() -> String,
     state: State,
     /// The last proof, which the next one must agree with.
-    proved: Option<(Mechanism, Principal)>,
+    proved: Option<(Option<Mechanism>, Principal)>,
 }
 
 enum State {
@@ -29,11 +31,14 @@ enum State {
 }
 
 struct Exchange {
-    mechanism: Mechanism,
+    /// `None` for OAUTHBEARER.
+    mechanism: Option<Mechanism>,
     lifetime_ms: i64,
     /// After version 0 of the handshake, tokens come in frames without a header.
     is_raw: bool,
     challenge: Option<Challenge>,
+    /// The client has been told that its token is refused, and has yet to confirm that.
+    refused: Option<TokenProblem>,
 }
 
 /// Where a request goes.
@@ -53,6 +58,8 @@ pub enum Failure {
     UnknownUser,
     #[error("it gave a wrong password for {0:?}")]
     WrongPassword(String),
+    #[error("its OAUTHBEARER token is refused: {0}")]
+    Token(TokenProblem),
     #[error("it asked to act as another user")]
     ActsAsAnother,
     #[error("it changed its user or mechanism in re-authenticating")]
@@ -61,7 +68,9 @@ pub enum Failure {
     Mechanism,
     #[error("it sent {0} out of turn, and this listener needs SASL")]
     OutOfTurn(ApiKey),
-    #[error("it did not re-authenticate within connections.max.reauth.ms")]
+    #[error(
+        "it did not re-authenticate within connections.max.reauth.ms, or before its token expired"
+    )]
     Expired,
 }
 
@@ -80,15 +89,17 @@ impl Failure {
             Self::UnknownUser | Self::WrongPassword(_) => {
                 "Authentication failed: the user name or the password is wrong".into()
             }
+            Self::Token(_) => oauth::REFUSAL.into(),
             other => format!("Authentication failed: the broker refused the client, as {other}"),
         }
     }
 }
 
 impl Sasl {
-    pub fn new(settings: Arc<SaslSettings>, nonce: fn() -> String) -> Self {
+    pub fn new(settings: Arc<SaslSettings>, keys: Option<KeySet>, nonce: fn() -> String) -> Self {
         Self {
             settings,
+            keys,
             nonce,
             state: State::Opening {
                 version_requests: 0,
@@ -98,8 +109,20 @@ impl Sasl {
     }
 
     pub fn mechanisms(&self) -> Vec<Text> {
-        let enabled = self.settings.mechanisms.iter();
-        enabled.map(|(it, _)| it.name().into()).collect()
+        self.enabled().map(|(name, ..)| name.into()).collect()
+    }
+
+    /// Each with the lifetime of its proofs.
+    fn enabled(&self) -> impl Iterator<Item = (&'static str, Option<Mechanism>, i64)> {
+        let with_passwords = self.settings.mechanisms.iter();
+        let oauth = self
+            .settings
+            .oauth
+            .iter()
+            .map(|it| (OAuthSettings::NAME, None, it.lifetime_ms));
+        with_passwords
+            .map(|&(it, lifetime_ms)| (it.name(), Some(it), lifetime_ms))
+            .chain(oauth)
     }
 
     /// `None` while no proof holds.
@@ -153,14 +176,14 @@ impl Sasl {
         {
             return Err(Failure::OutOfTurn(ApiKey::SaslHandshake));
         }
-        let mut enabled = self.settings.mechanisms.iter();
-        let chosen = enabled.find(|(it, _)| it.name() == name);
-        let &(mechanism, lifetime_ms) = chosen.ok_or(Failure::Mechanism)?;
+        let chosen = self.enabled().find(|it| it.0 == name);
+        let (_, mechanism, lifetime_ms) = chosen.ok_or(Failure::Mechanism)?;
         self.state = State::Exchanging(Exchange {
             mechanism,
             lifetime_ms,
             is_raw,
             challenge: None,
+            refused: None,
         });
         Ok(())
     }
@@ -177,13 +200,25 @@ impl Sasl {
             return Err(Failure::OutOfTurn(ApiKey::SaslAuthenticate));
         };
         let token = str::from_utf8(token).or(Err(Failure::Malformed))?;
-        let (user, reply) = match (Hash::of(exchange.mechanism), exchange.challenge.take()) {
-            (None, _) => (
+        let mut expires = (exchange.lifetime_ms > 0).then(|| now + exchange.lifetime_ms);
+        let (user, reply) = match (exchange.mechanism.map(Hash::of), exchange.challenge.take()) {
+            (None, _) => match self.verify_bearer(token, exchange.refused, now)? {
+                Ok((user, token_expires)) => {
+                    expires = expires.into_iter().chain([token_expires]).min();
+                    (user, String::new())
+                }
+                Err(problem) => {
+                    exchange.refused = Some(problem);
+                    self.state = State::Exchanging(exchange);
+                    return Ok(oauth::REFUSAL.into());
+                }
+            },
+            (Some(None), _) => (
                 plain::verify(token, &self.settings.plain_users)?,
                 String::new(),
             ),
             (Some(_), Some(challenge)) => challenge.verify(token)?,
-            (Some(hash), None) => {
+            (Some(Some(hash)), None) => {
                 let (challenge, reply) = Challenge::new(hash, token, credentials, &(self.nonce)())?;
                 exchange.challenge = Some(challenge);
                 self.state = State::Exchanging(exchange);
@@ -194,9 +229,34 @@ impl Sasl {
         if *self.proved.get_or_insert_with(|| proved.clone()) != proved {
             return Err(Failure::Changed);
         }
-        let expires = (exchange.lifetime_ms > 0).then(|| now + exchange.lifetime_ms);
         self.state = State::Authenticated { expires };
         Ok(reply)
+    }
+
+    /// The inner error takes one more step of the exchange, which many clients leave out.
+    fn verify_bearer(
+        &self,
+        message: &str,
+        refused: Option<TokenProblem>,
+        now: Timestamp,
+    ) -> Result<Result<(String, Timestamp), TokenProblem>, Failure> {
+        refused.map_or(Ok(()), |it| Err(Failure::Token(it)))?;
+        let (keys, settings) = self
+            .keys
+            .as_ref()
+            .zip(self.settings.oauth.as_ref())
+            .ok_or(Failure::Mechanism)?;
+        let (wanted, token) = oauth::parse_message(message).ok_or(Failure::Malformed)?;
+        match keys.verify(token, settings, now) {
+            Ok((user, _)) if wanted.is_some_and(|it| it != user) => Err(Failure::ActsAsAnother),
+            verified => Ok(verified.inspect_err(|problem| {
+                tracing::warn!(
+                    actor = "connection",
+                    event = "oauth.token_refused",
+                    "refused an OAUTHBEARER token: {problem}"
+                );
+            })),
+        }
     }
 }
 
@@ -216,6 +276,7 @@ mod tests {
         ]);
         Sasl::new(
             config.unwrap().listeners[0].sasl.clone().unwrap(),
+            None,
             String::new,
         )
     }

@@ -7,15 +7,18 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use actix::Actor;
+use futures_util::FutureExt;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
+use super::key_reader::{KeySetError, read_keys};
 use crate::actors::{ActorBroker, ConnectionActor, ListenerContext};
 use crate::api::Endpoint;
 use crate::broker::Broker;
+use crate::broker::quotas::refuses_connection;
 use crate::config::{Config, Listener, resolve};
 use crate::network::ConnectionLimits;
 use crate::protocol::messages::broker_registration::BrokerEndpoint;
-use crate::security::{ConnectionQuotas, Tls, TlsError};
+use crate::security::{ConnectionQuotas, KeySet, Tls, TlsError};
 use crate::types::Text;
 
 const BACKLOG: u32 = 4096;
@@ -26,6 +29,8 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 pub enum ListenerError {
     #[error(transparent)]
     Tls(#[from] TlsError),
+    #[error(transparent)]
+    Keys(#[from] KeySetError),
     #[error("listeners: cannot listen on {name}://{host}:{port}: {source}; {}", cure_for(.source))]
     Bind {
         name: String,
@@ -46,6 +51,7 @@ fn cure_for(error: &io::Error) -> &'static str {
 pub struct BoundListener {
     settings: Listener,
     tls: Option<Tls>,
+    keys: Option<KeySet>,
     socket: TcpSocket,
     address: SocketAddr,
 }
@@ -67,6 +73,7 @@ impl BoundListener {
         Ok(Self {
             settings: settings.clone(),
             tls,
+            keys: load_keys(settings)?,
             socket,
             address,
         })
@@ -92,6 +99,9 @@ impl BoundListener {
             };
             if kept.settings.tls != wanted.tls {
                 kept.tls = load_tls(wanted)?;
+            }
+            if kept.settings.sasl != wanted.sasl {
+                kept.keys = load_keys(wanted)?;
             }
             kept.settings = wanted.clone();
             Ok(kept)
@@ -137,6 +147,7 @@ impl BoundListener {
             socket: socket.map_err(|source| bind_error(&self.settings, source))?,
             settings: self.settings,
             tls: self.tls,
+            keys: self.keys,
             advertised,
             title,
         })
@@ -146,6 +157,7 @@ impl BoundListener {
 struct OpenListener {
     settings: Listener,
     tls: Option<Tls>,
+    keys: Option<KeySet>,
     socket: TcpListener,
     advertised: (Option<Text>, u16),
     title: String,
@@ -179,6 +191,11 @@ fn bind_error(settings: &Listener, source: io::Error) -> ListenerError {
 
 fn load_tls(settings: &Listener) -> Result<Option<Tls>, TlsError> {
     settings.tls.as_ref().map(Tls::load).transpose()
+}
+
+fn load_keys(settings: &Listener) -> Result<Option<KeySet>, KeySetError> {
+    let oauth = settings.sasl.as_ref().and_then(|it| it.oauth.as_ref());
+    oauth.map(read_keys).transpose()
 }
 
 fn bind(address: SocketAddr) -> io::Result<(SocketAddr, TcpSocket)> {
@@ -272,11 +289,24 @@ impl Acceptor {
                 return Ok(());
             }
         };
+        if let Some(delay) = refuses_connection(&self.broker, peer.ip()) {
+            warn(format_args!(
+                "turned {peer} away: it is over its connection_creation_rate"
+            ));
+            // As in Kafka, it is closed later, so that the client does not try again at once.
+            let closing = self
+                .broker
+                .sleep(delay)
+                .map(|()| drop((socket, permit, slot)));
+            self.broker.spawn(closing);
+            return Ok(());
+        }
         socket.set_nodelay(true)?;
         let context = ListenerContext {
             advertised: listener.advertised_to(&socket)?,
             tls: listener.tls.clone(),
             sasl: listener.settings.sasl.clone(),
+            keys: listener.keys.clone(),
             _permit: permit.into(),
         };
         self.last_id.set(self.last_id.get() + 1);

@@ -1,6 +1,7 @@
 //! Starts and stops a broker, or a controller, or both.
 
 mod descriptors;
+mod key_reader;
 mod listeners;
 mod platform;
 

@@ -151,6 +151,10 @@ impl Broker for SimBroker {
         self.0.scheduler.now()
     }
 
+    fn elapsed(&self) -> Duration {
+        Duration::from_millis(self.0.scheduler.elapsed_ms() as u64)
+    }
+
     fn sleep(&self, duration: Duration) -> impl Future<Output = ()> + 'static {
         (self.0.scheduler).sleep_until(self.now() + duration.as_millis() as i64)
     }

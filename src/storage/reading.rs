@@ -113,6 +113,19 @@ impl Log {
         Ok(Some(segment.slice(start, size, &first)))
     }
 
+    /// Of the first batch of `slice`, and of the others that it has whole and that begin before `end`.
+    pub fn headers_in(&self, slice: &Slice, end: Offset) -> Result<Vec<BatchHeader>> {
+        let (mut headers, range) = (Vec::new(), &slice.range);
+        let segment = &self.segments_from(slice.first_batch_offset)[0];
+        segment.cursor_at(range.position).seek(|position, header| {
+            let is_cut = position - range.position + header.size_bytes as u64 > range.size as u64;
+            let is_beyond = !headers.is_empty() && (is_cut || header.base_offset >= end);
+            headers.extend((!is_beyond).then_some(*header));
+            is_beyond
+        })?;
+        Ok(headers)
+    }
+
     fn has_aborts_from(&self, offset: Offset) -> bool {
         let mut newest_first = self.segments_from(offset).iter().rev();
         let last = newest_first.find_map(|segment| segment.aborts.last());

@@ -2,7 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use super::common::{ask_for_each, error_fields, settings_target, take_repeated};
+use super::common::{ask_for_each, settings_target, take_repeated};
+use crate::api::common::error_fields;
 use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::controller::{AlterConfigs, Alteration, Edit};

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::common::error_fields;
+use crate::api::common::error_fields;
 use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::controller::AlterPartitionReassignments;

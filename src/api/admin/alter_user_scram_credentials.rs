@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use super::common::{ask_for_each, error_fields};
+use super::common::ask_for_each;
+use crate::api::common::error_fields;
 use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::controller::{AlterCredentials, CredentialChange};

@@ -7,7 +7,7 @@ use crate::broker::{Broker, Message, change_metadata};
 use crate::controller::Controller;
 use crate::metadata::Resource;
 use crate::security::Target;
-use crate::types::{ApiError, ApiResult, ErrorCode, Handle, Text};
+use crate::types::{ApiError, ApiResult, ErrorCode, Handle};
 
 /// What guards the settings of a resource.
 pub fn settings_target(kind: i8, name: &str) -> Target<'_> {
@@ -15,14 +15,6 @@ pub fn settings_target(kind: i8, name: &str) -> Target<'_> {
         Resource::TOPIC => Target::Topic(name),
         Resource::GROUP => Target::Group(name),
         _ => Target::Cluster,
-    }
-}
-
-/// The `error_code` and `error_message` of a reply.
-pub fn error_fields<T>(outcome: &ApiResult<T>) -> (ErrorCode, Option<Text>) {
-    match outcome {
-        Ok(_) => (ErrorCode::NONE, None),
-        Err(refusal) => (refusal.code, refusal.reason.clone()),
     }
 }
 

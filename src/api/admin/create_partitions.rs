@@ -2,12 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use super::common::{ask_for_each, error_fields, take_repeated};
-use crate::api::common::take_denied;
+use super::common::{ask_for_each, take_repeated};
+use crate::api::common::{error_fields, take_denied};
 use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::broker::topic_creation::disk_room;
 use crate::controller::CreatePartitions;
+use crate::metadata::quotas::Quota;
 use crate::protocol::messages::create_partitions::{
     CreatePartitionsRequest, CreatePartitionsResponse, CreatePartitionsTopicResult,
 };
@@ -36,12 +37,26 @@ impl Api for CreatePartitionsRequest {
             .map(|(topic, denial)| (topic.name, Err(denial)));
 
         let names: Vec<Text> = topics.iter().map(|topic| topic.name.clone()).collect();
+        let image = broker.metadata();
+        let old_count = |name| image.topic(name).map_or(0, |it| it.partition_count());
+        let added = Vec::from_iter(
+            topics
+                .iter()
+                .map(|it| it.count.abs_diff(old_count(&it.name)) as usize),
+        );
         let request = CreatePartitions {
             topics,
             validate_only,
             disk_room: disk_room(broker),
         };
         let outcomes = ask_for_each(broker, names.len(), request).await;
+        let count = outcomes
+            .iter()
+            .zip(added)
+            .filter(|it| it.0.is_ok())
+            .map(|it| it.1)
+            .sum();
+        context.meter.count(Quota::Mutations, count, broker);
         response(
             repeated
                 .chain(denied)

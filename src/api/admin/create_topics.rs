@@ -3,14 +3,15 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::common::{ask_for_each, error_fields, take_repeated};
-use crate::api::common::take_denied;
+use super::common::{ask_for_each, take_repeated};
+use crate::api::common::{error_fields, take_denied};
 use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::broker::config_describer::Describer;
 use crate::broker::topic_creation::disk_room;
 use crate::controller::CreateTopics;
 use crate::metadata::Topic;
+use crate::metadata::quotas::Quota;
 use crate::protocol::messages::create_topics::{
     CreatableTopicConfigs, CreatableTopicResult, CreateTopicsRequest, CreateTopicsResponse,
 };
@@ -51,6 +52,12 @@ impl Api for CreateTopicsRequest {
         )
         .await;
 
+        let count = outcomes
+            .iter()
+            .flatten()
+            .map(|it| it.partitions.len())
+            .sum();
+        context.meter.count(Quota::Mutations, count, broker);
         let duplicate =
             Err(ErrorCode::INVALID_REQUEST.because("the request names this topic twice"));
         let repeated = repeated.into_iter().map(|name| (name, duplicate.clone()));

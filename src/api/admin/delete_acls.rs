@@ -2,7 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use super::common::{acl_refusal, ask_for_each, error_fields};
+use super::common::{acl_refusal, ask_for_each};
+use crate::api::common::error_fields;
 use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::controller::DeleteAcls;

@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use super::common::{ask_for_each, error_fields, take_repeated};
+use super::common::{ask_for_each, take_repeated};
+use crate::api::common::error_fields;
 use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::controller::DeleteTopics;
 use crate::metadata::MetadataImage;
+use crate::metadata::quotas::Quota;
 use crate::protocol::messages::delete_topics::{
     DeletableTopicResult, DeleteTopicsRequest, DeleteTopicsResponse,
 };
@@ -31,8 +33,14 @@ impl Api for DeleteTopicsRequest {
             };
             return self.refuse(context, code);
         }
-        let (found, mut responses) =
-            resolve(named(&self).collect(), &broker.metadata(), &context.access);
+        let image = broker.metadata();
+        let (found, mut responses) = resolve(named(&self).collect(), &image, &context.access);
+        let topics = found.keys().filter_map(|it| image.topic_by_id(*it));
+        (context.meter).count(
+            Quota::Mutations,
+            topics.map(|it| it.partitions.len()).sum(),
+            broker,
+        );
         let request = DeleteTopics(found.keys().copied().collect());
         let outcomes = ask_for_each(broker, found.len(), request).await;
         let deleted = found.into_iter().zip(outcomes);

@@ -2,7 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use super::common::{acl_refusal, error_fields};
+use super::common::acl_refusal;
+use crate::api::common::error_fields;
 use crate::api::{Api, Context, Listeners};
 use crate::broker::Broker;
 use crate::metadata::Acl;

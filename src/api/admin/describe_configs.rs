@@ -2,7 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use super::common::{error_fields, settings_target};
+use super::common::settings_target;
+use crate::api::common::error_fields;
 use crate::api::{Api, Context, Listeners};
 use crate::broker::Broker;
 use crate::broker::config_describer::Describer;

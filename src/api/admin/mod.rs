@@ -1,5 +1,6 @@
 //! The APIs that manage topics, settings, ACLs and users.
 
+mod alter_client_quotas;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_user_scram_credentials;
@@ -10,6 +11,7 @@ mod create_topics;
 mod delete_acls;
 mod delete_topics;
 mod describe_acls;
+mod describe_client_quotas;
 mod describe_configs;
 mod describe_log_dirs;
 mod describe_user_scram_credentials;

@@ -2,8 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use super::common::error_fields;
-use crate::api::{Api, Context, Listeners};
+use crate::api::common::error_fields;
+use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::controller::UnregisterBroker;
 use crate::protocol::messages::unregister_broker::*;
@@ -13,13 +13,16 @@ use crate::types::{ApiResult, ErrorCode, Operation};
 impl Api for UnregisterBrokerRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
     const IS_FOR_CONTROLLER: bool = true;
-    const LISTENERS: Listeners = Listeners::Cluster;
 
     fn authorize(&self, context: &Context) -> ApiResult<()> {
         context.access.require(Operation::Alter, Target::Cluster)
     }
 
     async fn serve(self, broker: &impl Broker, _: &Context) -> UnregisterBrokerResponse {
+        if broker.quorum().is_none() {
+            let reason = "a lone broker keeps no registrations";
+            return response(Err(ErrorCode::BROKER_ID_NOT_REGISTERED.because(reason)));
+        }
         let broker_id = self.broker_id;
         response(broker.ask_controller(UnregisterBroker { broker_id }).await)
     }

@@ -2,10 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use super::common::{error_fields, take_repeated};
-use crate::api::{Api, Context, Listeners};
-use crate::broker::Broker;
+use super::common::take_repeated;
+use crate::api::common::error_fields;
+use crate::api::{Api, Context};
 use crate::broker::quorum::name_voters;
+use crate::broker::{Broker, change_metadata};
 use crate::controller::{FeatureUpdate, UpdateFeatures};
 use crate::metadata::feature;
 use crate::protocol::messages::update_features::*;
@@ -19,7 +20,6 @@ const UNSAFE_DOWNGRADE: i8 = 3;
 impl Api for UpdateFeaturesRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
     const IS_FOR_CONTROLLER: bool = true;
-    const LISTENERS: Listeners = Listeners::Cluster;
 
     fn authorize(&self, context: &Context) -> ApiResult<()> {
         context.access.require(Operation::Alter, Target::Cluster)
@@ -44,8 +44,15 @@ impl Api for UpdateFeaturesRequest {
             validate_only: self.validate_only,
         };
         let raises_kraft = |it: &FeatureUpdate| &*it.name == feature::KRAFT && it.level > 0;
+        if broker.quorum().is_none() && request.updates.iter().any(raises_kraft) {
+            let reason = "kraft.version cannot be raised: a lone broker has no quorum";
+            return response(
+                &self,
+                Err(ErrorCode::INVALID_UPDATE_VERSION.because(reason)),
+            );
+        }
         let names_voters = !request.validate_only && request.updates.iter().any(raises_kraft);
-        let outcome = match broker.ask_controller(request).await {
+        let outcome = match change_metadata(broker, request).await {
             Ok(()) if names_voters => name_voters(broker).await,
             outcome => outcome,
         };

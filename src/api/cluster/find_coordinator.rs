@@ -1,4 +1,5 @@
-//! FindCoordinator v0-6: the leader of the partition that holds the group or transactional id.
+//! FindCoordinator v0-6: the leader of the partition that holds the group, the transactional
+//! id or the state of a share group.
 //!
 //! The first request creates the coordinator's topic and waits for it. Kafka answers
 //! COORDINATOR_NOT_AVAILABLE meanwhile, and the client sleeps before it asks again.
@@ -9,6 +10,7 @@ use crate::api::nodes::Nodes;
 use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::broker::topic_creation::ensure_internal_topic;
+use crate::coordinator::share::ShareKey;
 use crate::protocol::messages::find_coordinator::{
     Coordinator, FindCoordinatorRequest, FindCoordinatorResponse,
 };
@@ -19,6 +21,7 @@ const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
 const SHARE: i8 = 2;
 const BATCHED_SINCE: i16 = 4;
+const SHARE_SINCE: i16 = 6;
 
 impl Api for FindCoordinatorRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=6;
@@ -31,8 +34,12 @@ impl Api for FindCoordinatorRequest {
             TRANSACTION => {
                 (context.access).require(Operation::Describe, Target::TransactionalId(key))
             }
-            SHARE if broker.member().is_some() => {
-                (context.access).require(Operation::ClusterAction, Target::Cluster)
+            SHARE if context.version >= SHARE_SINCE => {
+                (context.access).require(Operation::ClusterAction, Target::Cluster)?;
+                let malformed = || {
+                    ErrorCode::INVALID_REQUEST.because("a share key is GROUP:TOPIC_ID:PARTITION")
+                };
+                ShareKey::parse(key).map(drop).ok_or_else(malformed)
             }
             _ => Ok(()),
         };
@@ -41,17 +48,17 @@ impl Api for FindCoordinatorRequest {
             _ => std::slice::from_ref(&self.key),
         };
         let verdicts: Vec<_> = keys.iter().map(require).collect();
-        let topic = match self.key_type {
-            GROUP => Ok(internal::OFFSETS),
-            TRANSACTION => Ok(internal::TRANSACTIONS),
-            // Kafka's brokers ask any other where a share group's state is.
-            SHARE if broker.member().is_some() => Ok(internal::SHARE_STATE),
-            _ => Err(ErrorCode::INVALID_REQUEST
-                .because("Only groups and transactions have a coordinator.")),
-        };
+        let topic =
+            match self.key_type {
+                GROUP => Ok(internal::OFFSETS),
+                TRANSACTION => Ok(internal::TRANSACTIONS),
+                SHARE if context.version >= SHARE_SINCE => Ok(internal::SHARE_STATE),
+                _ => Err(ErrorCode::INVALID_REQUEST
+                    .because("this version has no such type of coordinator")),
+            };
         let ensured = match topic {
             // So that a stranger creates no topic.
-            Ok(topic) if self.key_type != SHARE && verdicts.iter().any(Result::is_ok) => {
+            Ok(topic) if verdicts.iter().any(Result::is_ok) => {
                 ensure_internal_topic(broker, topic).await
             }
             _ => Ok(()),
@@ -62,10 +69,6 @@ impl Api for FindCoordinatorRequest {
             let leader =
                 (nodes.image.partition_for(topic, key)).and_then(|it| nodes.live(it.leader));
             let leader = leader.ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)?;
-            if self.key_type == SHARE && leader.id == broker.config().node_id {
-                let reason = "its partition is led by Klamm, which has no share coordinator";
-                return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE.because(reason));
-            }
             Ok(Coordinator {
                 node_id: leader.id,
                 host: leader.host,

@@ -18,10 +18,12 @@ use self::close_reason::CloseReason;
 use self::faults::Watched;
 use self::timeline::{may_hold_secrets, report_reply, report_request};
 use super::cluster::api_versions;
+use super::meter::{Meter, Mute};
 use super::records::produce;
 use crate::api::{Api, Context, Endpoint, ServedApis};
 use crate::broker::Broker;
 use crate::config::Config;
+use crate::metadata::quotas::Quota;
 use crate::protocol::messages::produce::ProduceRequest;
 use crate::protocol::{
     Encoded, Reader, Request, RequestHeader, Schema, Wire, encode_response, messages,
@@ -108,9 +110,11 @@ serve_apis! {
         add_partitions_to_txn::AddPartitionsToTxnRequest => by_partition::ADD_PARTITIONS_TO_TXN,
         add_raft_voter::AddRaftVoterRequest,
         allocate_producer_ids::AllocateProducerIdsRequest,
+        alter_client_quotas::AlterClientQuotasRequest,
         alter_configs::AlterConfigsRequest,
         alter_partition::AlterPartitionRequest,
         alter_partition_reassignments::AlterPartitionReassignmentsRequest => by_partition::ALTER_PARTITION_REASSIGNMENTS,
+        alter_share_group_offsets::AlterShareGroupOffsetsRequest,
         alter_user_scram_credentials::AlterUserScramCredentialsRequest,
         api_versions::ApiVersionsRequest,
         assign_replicas_to_dirs::AssignReplicasToDirsRequest,
@@ -124,8 +128,11 @@ serve_apis! {
         delete_acls::DeleteAclsRequest,
         delete_groups::DeleteGroupsRequest,
         delete_records::DeleteRecordsRequest => by_partition::DELETE_RECORDS,
+        delete_share_group_offsets::DeleteShareGroupOffsetsRequest,
+        delete_share_group_state::DeleteShareGroupStateRequest,
         delete_topics::DeleteTopicsRequest,
         describe_acls::DescribeAclsRequest,
+        describe_client_quotas::DescribeClientQuotasRequest,
         describe_cluster::DescribeClusterRequest,
         describe_configs::DescribeConfigsRequest,
         describe_groups::DescribeGroupsRequest,
@@ -144,6 +151,7 @@ serve_apis! {
         heartbeat::HeartbeatRequest,
         incremental_alter_configs::IncrementalAlterConfigsRequest,
         init_producer_id::InitProducerIdRequest,
+        initialize_share_group_state::InitializeShareGroupStateRequest,
         join_group::JoinGroupRequest,
         leave_group::LeaveGroupRequest,
         list_config_resources::ListConfigResourcesRequest,
@@ -157,22 +165,33 @@ serve_apis! {
         offset_fetch::OffsetFetchRequest => by_partition::OFFSET_FETCH,
         offset_for_leader_epoch::OffsetForLeaderEpochRequest => by_partition::OFFSET_FOR_LEADER_EPOCH,
         produce::ProduceRequest => by_partition::PRODUCE,
+        read_share_group_state::ReadShareGroupStateRequest,
         remove_raft_voter::RemoveRaftVoterRequest,
         sasl_authenticate::SaslAuthenticateRequest,
         sasl_handshake::SaslHandshakeRequest,
+        share_group_describe::ShareGroupDescribeRequest,
+        share_group_heartbeat::ShareGroupHeartbeatRequest,
         sync_group::SyncGroupRequest,
         txn_offset_commit::TxnOffsetCommitRequest => by_partition::TXN_OFFSET_COMMIT,
         unregister_broker::UnregisterBrokerRequest,
         update_features::UpdateFeaturesRequest,
         write_txn_markers::WriteTxnMarkersRequest => by_partition::WRITE_TXN_MARKERS,
     }
+    // Klamm's own, and those whose newest versions the `kafka-protocol` crate lacks.
     own {
+        describe_share_group_offsets::DescribeShareGroupOffsetsRequest,
         raft::RaftAppendRequest,
         raft::RaftJoinRequest,
         raft::RaftSnapshotRequest,
         raft::RaftStatusRequest,
         raft::RaftTransferRequest,
         raft::RaftVoteRequest,
+        read_share_group_state_summary::ReadShareGroupStateSummaryRequest,
+        share_acknowledge::ShareAcknowledgeRequest,
+        share_fetch::ShareFetchRequest,
+        streams_group_describe::StreamsGroupDescribeRequest,
+        streams_group_heartbeat::StreamsGroupHeartbeatRequest,
+        write_share_group_state::WriteShareGroupStateRequest,
     }
 }
 
@@ -202,6 +221,7 @@ pub struct Incoming {
     context: Context,
     /// It came in an Envelope.
     is_forwarded: bool,
+    mute: Option<Mute>,
 }
 
 impl Incoming {
@@ -227,6 +247,7 @@ impl Incoming {
             },
             principal: Principal::default(),
             access: Access::default(),
+            meter: Meter::default(),
             advertised: advertised.clone(),
             apis: SERVED,
             cause: None,
@@ -238,11 +259,17 @@ impl Incoming {
             frame,
             context,
             is_forwarded: false,
+            mute: None,
         })
     }
 
     fn sent_by(mut self, principal: &Principal) -> Self {
         self.context.principal = principal.clone();
+        self
+    }
+
+    fn muted_by(mut self, mute: &Mute) -> Self {
+        self.mute = Some(mute.clone());
         self
     }
 
@@ -254,13 +281,18 @@ impl Incoming {
 
     /// For a request that has no connection of its own.
     pub(super) fn answer(mut self, broker: &impl Broker) -> LocalBoxFuture<'_, Response> {
-        self.take_access(broker);
+        self.look_up_client(broker);
         self.handle(broker)
     }
 
-    fn take_access(&mut self, broker: &impl Broker) {
+    fn look_up_client(&mut self, broker: &impl Broker) {
         let (context, acls) = (&mut self.context, || broker.metadata().acls.clone());
         context.access = Access::of(&context.principal, &context.client, broker.config(), acls);
+        let (api, sender) = (
+            (self.key, context.version),
+            (&context.principal, &context.client),
+        );
+        context.meter = Meter::of(api, sender, self.mute.as_ref(), broker);
     }
 
     fn key(&self) -> ApiKey {
@@ -278,15 +310,28 @@ impl Incoming {
 
     pub async fn start(mut self, broker: &impl Broker) -> Started {
         let (config, version) = (broker.config(), self.header.version);
-        self.take_access(broker);
+        if let Some(mute) = self.mute.as_ref().filter(|it| !it.get().is_zero()) {
+            broker
+                .sleep(mute.get().saturating_sub(broker.elapsed()))
+                .await;
+            mute.take();
+        }
+        self.look_up_client(broker);
+        let meter = self.context.meter.clone();
         match self.key {
+            ApiKey::Produce if meter.is_on() => {
+                meter.count(Quota::Produce, self.frame.len(), broker);
+                meter
+                    .time(Box::pin(self.start_produce(broker)), broker)
+                    .await
+            }
             ApiKey::Produce => self.start_produce(broker).await,
             ApiKey::ApiVersions if !SERVED.is_offered(config, self.key, version) => {
                 let refusal =
                     api_versions::unsupported_version(SERVED, config, self.correlation_id());
                 Started::Done(Response::Frame(refusal))
             }
-            _ => Started::Done(self.handle(broker).await),
+            _ => Started::Done(meter.time(self.handle(broker), broker).await),
         }
     }
 
@@ -317,7 +362,12 @@ impl Incoming {
         let outcome = match fault.await {
             Some(replacement) => replacement,
             None => {
-                let outcome = match (request.authorize(&context), to_forward) {
+                let outcome = match (
+                    request
+                        .authorize(&context)
+                        .and_then(|()| context.meter.admit(broker)),
+                    to_forward,
+                ) {
                     (Err(denial), _) => Ok(request.refuse(&context, denial.code)),
                     (_, None) => Ok(request.serve(broker, &context).await),
                     (_, Some(frame)) => {
@@ -342,7 +392,7 @@ impl Incoming {
             {
                 Response::Close(CloseReason::NotController)
             }
-            Ok(response) => respond::<R>(&response, &context, correlation_id),
+            Ok(response) => respond::<R>(response, broker, &context, correlation_id),
             Err(reason) => Response::Close(reason),
         }
     }
@@ -386,7 +436,7 @@ impl Incoming {
             };
             match ProduceRequest::first_error(&response) {
                 _ if expects_reply => {
-                    respond::<ProduceRequest>(&response, &context, correlation_id)
+                    respond::<ProduceRequest>(response, &broker, &context, correlation_id)
                 }
                 // Closing is the only way to tell such a client that something is wrong.
                 code if code.is_error() => Response::Close(CloseReason::ProduceFailed(code)),
@@ -396,11 +446,17 @@ impl Incoming {
     }
 }
 
-fn respond<R: Request>(response: &R::Response, context: &Context, correlation_id: i32) -> Response {
+fn respond<R: Request>(
+    mut response: R::Response,
+    broker: &impl Broker,
+    context: &Context,
+    correlation_id: i32,
+) -> Response {
+    context.meter.tell(response.throttle_time_ms(), broker);
     tracing::debug!(actor = "connection", "{} answered", R::KEY);
     tracing::trace!(actor = "connection", "{response:?}");
     Response::Frame(encode_response::<R>(
-        response,
+        &response,
         context.version,
         correlation_id,
     ))

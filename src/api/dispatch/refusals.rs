@@ -28,8 +28,10 @@ fn is_admin(key: ApiKey) -> bool {
     use ApiKey::*;
     matches!(
         key,
-        AlterConfigs
+        AlterClientQuotas
+            | AlterConfigs
             | AlterPartitionReassignments
+            | AlterShareGroupOffsets
             | AlterUserScramCredentials
             | ConsumerGroupDescribe
             | CreateAcls
@@ -38,14 +40,17 @@ fn is_admin(key: ApiKey) -> bool {
             | DeleteAcls
             | DeleteGroups
             | DeleteRecords
+            | DeleteShareGroupOffsets
             | DeleteTopics
             | DescribeAcls
+            | DescribeClientQuotas
             | DescribeCluster
             | DescribeConfigs
             | DescribeGroups
             | DescribeLogDirs
             | DescribeProducers
             | DescribeQuorum
+            | DescribeShareGroupOffsets
             | DescribeTopicPartitions
             | DescribeTransactions
             | DescribeUserScramCredentials
@@ -56,6 +61,8 @@ fn is_admin(key: ApiKey) -> bool {
             | ListPartitionReassignments
             | ListTransactions
             | OffsetDelete
+            | ShareGroupDescribe
+            | StreamsGroupDescribe
             | UnregisterBroker
             | UpdateFeatures
             | WriteTxnMarkers

@@ -11,6 +11,7 @@ use bytes::Bytes;
 use super::close_reason::CloseReason;
 use super::{Incoming, Response, Started};
 use crate::api::Endpoint;
+use crate::api::meter::Mute;
 use crate::broker::Broker;
 use crate::protocol::messages::sasl_authenticate::*;
 use crate::protocol::messages::sasl_handshake::*;
@@ -24,6 +25,7 @@ pub struct Session {
     /// As the transport gives it. On a SASL listener it does not count.
     pub principal: Principal,
     pub sasl: Option<Box<Sasl>>,
+    pub mute: Mute,
 }
 
 #[expect(
@@ -45,7 +47,10 @@ impl Session {
     }
 
     pub fn receive(&mut self, frame: Bytes, broker: &impl Broker) -> Result<Arrival, CloseReason> {
-        let accept = |frame| Incoming::accept(frame, self.peer, &self.advertised, broker.config());
+        let accept = |frame| {
+            let request = Incoming::accept(frame, self.peer, &self.advertised, broker.config());
+            request.map(|it| it.muted_by(&self.mute))
+        };
         let Some(sasl) = &mut self.sasl else {
             return Ok(Arrival::Request(accept(frame)?.sent_by(&self.principal)));
         };

@@ -9,6 +9,7 @@ use crate::broker::topic_creation::ensure_internal_topic;
 use crate::broker::{Broker, Message};
 use crate::coordinator::group::{GroupCoordinator, GroupRequest};
 use crate::metadata::MetadataImage;
+use crate::security::Target;
 use crate::types::{
     ApiResult, ErrorCode, Handle, LeaderEpoch, Operation, PartitionId, Text, internal,
 };
@@ -31,6 +32,24 @@ pub fn asked<R>(request: Arc<R>, context: &Context) -> GroupRequest<R> {
         client: context.client.clone(),
         principal: context.principal.clone(),
     }
+}
+
+pub fn check_group_id(group_id: &Text) -> ApiResult<()> {
+    match group_id.is_empty() {
+        true => Err(ErrorCode::INVALID_GROUP_ID.into()),
+        false => Ok(()),
+    }
+}
+
+/// For a heartbeat that names `topics`.
+pub fn authorize_member<'a>(
+    group_id: &Text,
+    mut topics: impl Iterator<Item = &'a Text>,
+    context: &Context,
+) -> ApiResult<()> {
+    let access = &context.access;
+    access.require(Operation::Read, Target::Group(group_id))?;
+    topics.try_for_each(|name| access.require(Operation::Describe, Target::Topic(name)))
 }
 
 /// Leaves the whole reply to the coordinator.

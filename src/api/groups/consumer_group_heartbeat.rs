@@ -3,23 +3,23 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::common::{ask, asked};
+use super::common::{ask, asked, authorize_member};
 use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::protocol::messages::consumer_group_heartbeat::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse,
 };
-use crate::security::Target;
-use crate::types::{ApiError, ApiResult, ErrorCode, Operation};
+use crate::types::{ApiError, ApiResult, ErrorCode};
 
 impl Api for ConsumerGroupHeartbeatRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=1;
 
     fn authorize(&self, context: &Context) -> ApiResult<()> {
-        let access = &context.access;
-        access.require(Operation::Read, Target::Group(&self.group_id))?;
-        let mut topics = self.subscribed_topic_names.iter().flatten();
-        topics.try_for_each(|name| access.require(Operation::Describe, Target::Topic(name)))
+        authorize_member(
+            &self.group_id,
+            self.subscribed_topic_names.iter().flatten(),
+            context,
+        )
     }
 
     async fn serve(self, broker: &impl Broker, context: &Context) -> Self::Response {

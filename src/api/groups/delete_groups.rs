@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::common::{ask, drop_repeats};
 use crate::api::common::take_denied;
+use crate::api::share::states;
 use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::coordinator::group::DeleteGroup;
@@ -11,7 +12,7 @@ use crate::protocol::messages::delete_groups::{
     DeletableGroupResult, DeleteGroupsRequest, DeleteGroupsResponse,
 };
 use crate::security::Target;
-use crate::types::{ErrorCode, Operation, Text, code_of};
+use crate::types::{ApiResult, ErrorCode, Operation, Text, code_of};
 
 impl Api for DeleteGroupsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=3;
@@ -22,7 +23,7 @@ impl Api for DeleteGroupsRequest {
         let denied = take_denied(&mut self.groups_names, require);
         let mut response = DeleteGroupsResponse::default();
         for group_id in &self.groups_names {
-            let outcome = ask(broker, DeleteGroup(group_id.clone())).await;
+            let outcome = delete(group_id, broker).await;
             response.results.push(result(group_id, code_of(&outcome)));
         }
         let denied = denied.iter().map(|(id, denial)| result(id, denial.code));
@@ -35,6 +36,21 @@ impl Api for DeleteGroupsRequest {
         DeleteGroupsResponse {
             throttle_time_ms: 0,
             results: groups.map(|group_id| result(group_id, code)).collect(),
+        }
+    }
+}
+
+/// A share group goes once the share coordinator has deleted its states.
+async fn delete(group_id: &Text, broker: &impl Broker) -> ApiResult<()> {
+    loop {
+        let partitions = ask(broker, DeleteGroup(group_id.clone())).await?;
+        if partitions.is_empty() {
+            return Ok(());
+        } else if let Some((_, error)) = states::delete(group_id, &partitions, broker)
+            .await?
+            .pop_first()
+        {
+            return Err(error);
         }
     }
 }

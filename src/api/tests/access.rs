@@ -28,8 +28,6 @@ const NEVER_DENIED: &[ApiKey] = &[
     ApiKey::ListGroups,
     ApiKey::ListTransactions,
 ];
-/// A broker only forwards these, and the controller checks them.
-const FORWARDED: &[ApiKey] = &[ApiKey::UnregisterBroker, ApiKey::UpdateFeatures];
 
 /// Sends random requests as a client that no ACL allows anything.
 struct Stranger(Sim, fastrand::Rng);
@@ -45,7 +43,7 @@ impl ApiVisitor for Stranger {
             reply.is_some_and(|it| holds_denial(&it.to_json(version)))
         });
         let is_open = match sim.config.is_broker() {
-            true => NEVER_DENIED.contains(&R::KEY) || FORWARDED.contains(&R::KEY),
+            true => NEVER_DENIED.contains(&R::KEY),
             false => NEVER_DENIED[..3].contains(&R::KEY),
         };
         assert_eq!(is_denied, !is_open, "whether {} checks ACLs", R::KEY);

@@ -4,11 +4,12 @@ use std::ops::RangeInclusive;
 
 use super::connection::{NodeConnection, Outage, Route};
 use super::member::Member;
+use super::network::Peer;
 use crate::broker::node::Broker;
 use crate::metadata::MetadataImage;
 use crate::network::ClientError;
 use crate::protocol::Request;
-use crate::types::ErrorCode;
+use crate::types::{ApiResult, ErrorCode};
 
 pub(super) const RETRY_MS: i64 = 50;
 
@@ -49,6 +50,23 @@ pub(super) async fn call_broker<B: Broker, R: Request>(
     }
 }
 
+/// One attempt, for a caller that has no connection of its own. A failure is NETWORK_EXCEPTION.
+pub async fn ask_broker<R: Request>(
+    broker: &impl Broker,
+    node_id: i32,
+    request: &R,
+    spoken: RangeInclusive<i16>,
+) -> ApiResult<R::Response> {
+    let member = broker.member().ok_or(ErrorCode::NETWORK_EXCEPTION)?;
+    let pool = member.pools.of(node_id);
+    let _turn = pool.turns.acquire().await;
+    let idle = pool.idle.borrow_mut().pop();
+    let mut connection = idle.unwrap_or_else(|| member.connection(Peer::Broker));
+    let response = call_broker(broker, &mut connection, node_id, request, spoken).await;
+    pool.idle.borrow_mut().push(connection);
+    response.map_err(|error| ErrorCode::NETWORK_EXCEPTION.because(error.to_string()))
+}
+
 /// Tries until the active controller answers. `error_of` finds the reply's NOT_CONTROLLER.
 pub(super) async fn call_controller<B: Broker, R: Request>(
     broker: &B,
@@ -72,9 +90,7 @@ pub(super) async fn call_controller<B: Broker, R: Request>(
 }
 
 /// Requests list partitions under their topics. `items` must have each topic's together.
-pub(super) fn by_topic<K: PartialEq, P>(
-    items: impl IntoIterator<Item = (K, P)>,
-) -> Vec<(K, Vec<P>)> {
+pub fn by_topic<K: PartialEq, P>(items: impl IntoIterator<Item = (K, P)>) -> Vec<(K, Vec<P>)> {
     let mut topics: Vec<(K, Vec<P>)> = Vec::new();
     for (topic, partition) in items {
         match topics.last_mut().filter(|(last, _)| *last == topic) {

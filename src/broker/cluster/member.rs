@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::connection::{ActiveController, NodeConnection};
 use super::error::ClusterError;
 use super::network::{Network, Peer};
+use super::pool::Pools;
 use super::queue::{Queue, Queues};
 use crate::config::ClusterSettings;
 use crate::partition::{Assignment, IsrProposal};
@@ -30,6 +31,7 @@ pub struct Member<N: Network> {
     pub(super) fetchers: Queues<(PartitionId, Option<Assignment>)>,
     pub(super) markers: Queues<RemoteMarker>,
     pub(super) verifications: Queues<RemoteVerification>,
+    pub(super) pools: Pools<N>,
     pub(super) wants_shutdown: CancellationToken,
     /// The controller has let it go, or it cannot go on. No fetcher runs after this.
     pub(super) has_left: CancellationToken,
@@ -69,6 +71,7 @@ impl<N: Network> Member<N> {
             fetchers: Queues::default(),
             markers: Queues::default(),
             verifications: Queues::default(),
+            pools: Pools::new(),
             wants_shutdown: CancellationToken::new(),
             has_left: CancellationToken::new(),
             failure: RefCell::default(),

@@ -15,12 +15,15 @@ mod lifecycle;
 mod member;
 mod metadata_fetcher;
 mod network;
+mod pool;
 mod queue;
 mod quorum_state;
 mod replica_fetcher;
 mod story;
+mod throttle;
 mod transaction_channels;
 
+pub use calls::{ask_broker, by_topic};
 pub use connection::Route;
 pub(super) use connection::{NodeConnection, Outage};
 pub(super) use controller_channels::{
@@ -36,4 +39,5 @@ pub use network::{Network, Peer};
 pub use quorum_state::describe_quorum;
 pub(super) use replica_fetcher::follow_leader;
 pub(super) use story::tell_of_change;
+pub use throttle::Throttle;
 pub(super) use transaction_channels::{send_markers, verify_at};

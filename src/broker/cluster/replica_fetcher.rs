@@ -10,6 +10,7 @@ use super::connection::{NodeConnection, Outage};
 use super::fetch_session::FetchSession;
 use super::network::Peer;
 use super::queue::Queue;
+use super::throttle::Throttle;
 use crate::broker::node::Broker;
 use crate::metadata::records::NO_LEADER;
 use crate::network::ClientError;
@@ -27,6 +28,8 @@ use crate::types::{
 const FIRST_PAUSE_MS: i64 = 5;
 /// One log whose sync hangs holds the others up for no longer than this.
 const SYNC_WAIT_MS: i64 = 1000;
+/// A throttle may be raised or lifted at any time.
+const THROTTLE_CHECK_MS: i64 = 500;
 const LATEST: Timestamp = Timestamp(-1);
 const EARLIEST: Timestamp = Timestamp(-2);
 
@@ -156,6 +159,16 @@ impl<B: Broker> ReplicaFetcher<'_, B> {
 
     async fn find_positions(&mut self) {
         let (broker, now) = (self.broker, self.broker.now());
+        for id in &self.left_out {
+            if let Some(followed) = self
+                .partitions
+                .get_mut(id)
+                .filter(|it| it.paused_until <= now)
+                && let Some(wait) = Throttle::Follower.spend(*id, 0, broker)
+            {
+                followed.paused_until = now + (wait.as_millis() as i64).clamp(1, THROTTLE_CHECK_MS);
+            }
+        }
         let due = (self.left_out.iter().map(|id| (id, &self.partitions[id])))
             .filter(|(_, it)| it.paused_until <= now);
         let ask = |(id, it): (&PartitionId, &Followed)| {
@@ -242,6 +255,7 @@ impl<B: Broker> ReplicaFetcher<'_, B> {
         if !self.partitions.contains_key(&id) || !self.leave_out(id) {
             return None;
         }
+        Throttle::Follower.spend(id, data.records.size(), self.broker);
         let followed = &self.partitions[&id];
         let (broker, leader_epoch, name) =
             (self.broker, followed.leader_epoch, followed.name.clone());

@@ -21,6 +21,7 @@ use crate::broker::node::Broker;
 use crate::config::{ClusterSettings, Config};
 use crate::controller::Controller;
 use crate::coordinator::group::{self, GroupCoordinator};
+use crate::coordinator::share::ShareCoordinator;
 use crate::coordinator::transaction::{self, TxnCoordinator};
 use crate::events::Events;
 use crate::faults::Faults;
@@ -45,6 +46,7 @@ pub fn controller_machines(
         image: MetadataImage::new(config.clone()).into(),
         controller: Controller::new(config.clone(), events.clone(), rng.fork()),
         transactions: TxnCoordinator::new(config.clone(), events.clone(), shared),
+        shares: ShareCoordinator::new(config.clone(), events.clone(), ()),
         groups: GroupCoordinator::new(
             config.clone(),
             events.clone(),

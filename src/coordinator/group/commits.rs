@@ -2,10 +2,11 @@
 
 use super::commit_request::{Claim, CommitOffsets, OffsetToCommit};
 use super::offsets::GroupOffsets;
-use super::records::{OffsetValue, Record};
+use super::records::Record;
 use super::shard::GroupCoordinator;
 use super::state::{Group, Membership};
 use super::step::{ACTOR, InTransaction, Step};
+use super::values::OffsetValue;
 use crate::events::{Cause, Event};
 use crate::types::{
     ApiResult, ErrorCode, Handle, Reply, Text, Timestamp, TopicPartition, internal,
@@ -69,7 +70,8 @@ impl Group {
         match &mut self.membership {
             Membership::Classic(classic) => classic.check_committer(commit, step),
             Membership::Consumer(consumer) => consumer.check_committer(commit, step),
-            Membership::Unserved(_) => Err(ErrorCode::UNKNOWN_MEMBER_ID.into()),
+            Membership::Streams(streams) => streams.check_committer(commit, step),
+            Membership::Share(_) => Err(ErrorCode::UNKNOWN_MEMBER_ID.into()),
         }
     }
 
@@ -109,7 +111,7 @@ impl Group {
 #[derive(Debug, serde::Serialize)]
 pub struct ReadOffsets {
     pub group_id: Text,
-    /// Only KIP-848 groups check it.
+    /// Only KIP-848 and streams groups check it.
     pub claim: Option<Claim>,
     /// `None` for all.
     pub partitions: Option<Vec<TopicPartition>>,
@@ -120,9 +122,10 @@ impl Handle<ReadOffsets> for GroupCoordinator {
 
     fn handle(&mut self, read: ReadOffsets, reply: Reply<GroupOffsets>, now: Timestamp) {
         self.answer(&read.group_id, reply, now, |group, step| {
-            if let (Membership::Consumer(consumer), Some(claim)) = (&group.membership, &read.claim)
-            {
-                consumer.check_reader(claim, step)?;
+            match (&group.membership, &read.claim) {
+                (Membership::Consumer(it), Some(claim)) => it.check_reader(claim, step)?,
+                (Membership::Streams(it), Some(claim)) => it.check_reader(claim, step)?,
+                _ => {}
             }
             Ok(group.offsets.view(read.partitions.as_deref()))
         });

@@ -84,7 +84,7 @@ impl Shard for GroupShard {
         for (_, group_id) in std::mem::replace(&mut self.deadlines, later) {
             self.step(&group_id, context, |group, step| {
                 group.scheduled = None;
-                group.on_deadline(step);
+                group.with_downgrade(step, Group::on_deadline);
             });
         }
         if self.next_expiry_check.take_if(|due| *due <= now).is_some() {

@@ -10,20 +10,26 @@ mod commit_request;
 mod commits;
 mod consumer;
 mod lifecycle;
+mod modern;
 mod offsets;
 mod records;
 mod replay;
 mod request;
 mod retention;
 mod shard;
+mod share;
 mod state;
 mod step;
+mod streams;
 #[cfg(test)]
 pub mod tests;
-mod unserved;
+mod values;
 mod writes;
 
-pub use admin::{DeleteGroup, DescribeClassicGroup, DescribeConsumerGroup, ListGroups};
+pub use admin::{
+    DeleteGroup, DescribeClassicGroup, DescribeConsumerGroup, DescribeShareGroup,
+    DescribeStreamsGroup, ListGroups,
+};
 pub use commit_request::{Claim, CommitOffsets, OffsetToCommit};
 pub use commits::ReadOffsets;
 pub use offsets::GroupOffsets;
@@ -31,5 +37,8 @@ pub use records::describe;
 pub use request::GroupRequest;
 pub use retention::DeleteOffsets;
 pub use shard::{GroupCoordinator, GroupShard, Shared};
+pub use share::{
+    DeleteShareOffsets, Initialization, ListSharePartitions, ResetShareOffsets, ShareStatesChanged,
+};
 pub use step::InTransaction;
 pub use writes::EndTransaction;

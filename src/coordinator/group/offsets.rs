@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::records::OffsetValue;
+use super::values::OffsetValue;
 use crate::types::{Offset, ProducerId, TopicPartition, TxnResult};
 
 /// Numbers a shard's batches in the order in which they enter its log.

@@ -2,14 +2,10 @@
 //!
 //! Compaction keeps only the last record of each key, so no record may count on an earlier one.
 
-use super::classic::Classic;
-use super::consumer::Consumer;
 use super::offsets::Sequence;
 use super::records::Record;
 use super::shard::GroupShard;
 use super::state::{Group, Membership};
-use super::step::Step;
-use super::unserved::Unserved;
 use crate::coordinator::runtime::ReplayError;
 use crate::record::Batch;
 use crate::types::ProducerId;
@@ -48,58 +44,26 @@ impl GroupShard {
 }
 
 impl Group {
-    /// Ends the replay. Every member gets a whole session in which to return.
-    pub(super) fn resume(&mut self, step: &mut Step) {
-        match &mut self.membership {
-            Membership::Classic(classic) => classic.resume(step),
-            Membership::Consumer(consumer) => consumer.resume(step),
-            Membership::Unserved(unserved) => unserved.resume(step),
-        }
-    }
-
     fn replay(&mut self, record: Record, producer_id: Option<ProducerId>, sequence: Sequence) {
-        match (record, &mut self.membership) {
-            (Record::Offset(partition, Some(value)), _) => match producer_id {
-                Some(producer_id) => self
-                    .offsets
-                    .propose(producer_id, partition, value, sequence),
+        let is_own = |group_type| self.membership.group_type().0 == group_type;
+        match (record.of_membership(), record) {
+            (_, Record::Offset(partition, Some(value))) => match producer_id {
+                Some(producer_id) => {
+                    (self.offsets).propose(producer_id, partition, value, sequence)
+                }
                 None => self.offsets.commit(partition, value, sequence),
             },
-            (Record::Offset(partition, None), _) => drop(self.offsets.remove(&partition)),
-            (Record::Classic(Some(value)), membership) => {
-                *membership = Membership::Classic(Classic::from_record(value));
+            (_, Record::Offset(partition, None)) => drop(self.offsets.remove(&partition)),
+            (Some((of, _)), record) if is_own(of) && record.ends_group() => {
+                self.membership = Membership::default()
             }
-            (Record::Classic(None), membership @ Membership::Classic(_))
-            | (Record::Epoch(None), membership @ Membership::Consumer(_)) => {
-                *membership = Membership::default();
-            }
-            (Record::Unserved(key, value), Membership::Unserved(unserved))
-                if unserved.group_type == key.group_type() =>
-            {
-                match value.is_none() && key.is_group_metadata() {
-                    true => self.membership = Membership::default(),
-                    false => unserved.replay(key, value.is_some()),
-                }
-            }
-            (Record::Unserved(key, Some(_)), membership) => {
-                *membership = Membership::Unserved(Unserved::new(key));
-            }
-            (record, Membership::Consumer(consumer)) => consumer.replay(record),
-            (
-                record @ (Record::Epoch(Some(_))
-                | Record::Member(_, Some(_))
-                | Record::TargetEpoch(Some(_))
-                | Record::Target(_, Some(_))
-                | Record::Current(_, Some(_))
-                | Record::Regex(_, Some(_))),
-                membership,
-            ) => {
-                let mut consumer = Consumer::default();
-                consumer.replay(record);
-                *membership = Membership::Consumer(consumer);
+            (Some((of, _)), record) if is_own(of) => self.membership.replay(record),
+            (Some((of, true)), record) => {
+                self.membership = Membership::of_type(of);
+                self.membership.replay(record);
             }
             // The tombstone of something that compaction has already removed.
-            (_, Membership::Classic(_) | Membership::Unserved(_)) => {}
+            _ => {}
         }
     }
 }

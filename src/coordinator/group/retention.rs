@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::records::{OffsetValue, Record};
+use super::records::Record;
 use super::shard::GroupCoordinator;
 use super::state::{Group, Membership};
 use super::step::Step;
+use super::values::OffsetValue;
 use crate::types::{ErrorCode, Handle, Reply, Text, Timestamp, TopicId, TopicPartition};
 
 /// Answered with a code for each partition.
@@ -79,8 +80,8 @@ impl Group {
     pub(super) fn expire_offsets(&mut self, step: &mut Step) {
         let kept_since = match &self.membership {
             Membership::Classic(classic) => classic.offsets_kept_since(),
-            Membership::Consumer(_) => Some(Timestamp::NONE),
-            Membership::Unserved(_) => None,
+            Membership::Consumer(_) | Membership::Streams(_) => Some(Timestamp::NONE),
+            Membership::Share(_) => None,
         };
         let Some(kept_since) = kept_since else { return };
         let retention_ms = i64::from(step.config.offsets_retention_minutes) * 60_000;

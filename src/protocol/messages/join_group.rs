@@ -5,6 +5,9 @@ use crate::types::{ErrorCode, Text};
 
 request!(JoinGroup: JoinGroupRequest => JoinGroupResponse, flexible since 6);
 
+/// From here a client is told its id first, and joins with a second request.
+pub const ID_REQUIRED_SINCE: i16 = 4;
+
 wire! {
     pub struct JoinGroupRequest {
         group_id: Text,

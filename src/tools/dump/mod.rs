@@ -166,6 +166,7 @@ fn decode(
             crate::coordinator::transaction::describe(record).map(Some)
         }
         (Content::Offsets, false) => crate::coordinator::group::describe(record),
+        (Content::ShareState, false) => crate::coordinator::share::describe(record),
         _ => Ok(None),
     };
     Ok(described?.map(|(kind, fields)| Body::Decoded { kind, fields }))

@@ -22,6 +22,7 @@ pub enum Content {
     Users,
     Transactions,
     Offsets,
+    ShareState,
     Metadata,
 }
 
@@ -116,6 +117,7 @@ fn log_in(directory: &Path, segments: Vec<Segment>) -> Log {
     let content = match partition.as_ref().map(|it| &*it.topic) {
         Some(internal::TRANSACTIONS) => Content::Transactions,
         Some(internal::OFFSETS) => Content::Offsets,
+        Some(internal::SHARE_STATE) => Content::ShareState,
         Some(internal::METADATA) => Content::Metadata,
         _ => Content::Users,
     };

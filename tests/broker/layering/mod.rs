@@ -63,6 +63,7 @@ const ACTORS: &[(&str, &[&str])] = &[
     ("partition", &["Partition"]),
     ("transaction_coordinator", &["TxnCoordinator", "Runtime<S>"]),
     ("group_coordinator", &["GroupCoordinator", "Runtime<S>"]),
+    ("share_coordinator", &["ShareCoordinator", "Runtime<S>"]),
     ("controller", &["Controller", "Runtime<S>"]),
 ];
 

@@ -8,13 +8,14 @@ use std::ops::RangeInclusive;
 
 use self::poll::{Found, Outcome, Read, poll};
 use self::reader::Reader;
+use crate::api::common::verify_slice;
 use crate::api::nodes::{Node, Nodes};
 use crate::api::quorum::fetch_metadata;
 use crate::api::{Api, Context, Listeners};
 use crate::broker::lookup::{TopicKey, find_partition};
 use crate::broker::{Broker, RequestedPartition, Served, listed};
 use crate::metadata::MetadataImage;
-use crate::partition::{Backlog, Fetched, ReportFailure};
+use crate::partition::{Backlog, Fetched};
 use crate::protocol::Records;
 use crate::protocol::messages::fetch::*;
 use crate::types::{ErrorCode, LeaderEpoch, Offset, PartitionId};
@@ -28,7 +29,7 @@ impl Api for FetchRequest {
     const VERSIONS: RangeInclusive<i16> = 4..=18;
     const LISTENERS: Listeners = Listeners::Both;
 
-    async fn serve(self, broker: &impl Broker, context: &Context) -> FetchResponse {
+    async fn serve(mut self, broker: &impl Broker, context: &Context) -> FetchResponse {
         if !broker.config().is_broker() {
             return Box::pin(fetch_metadata(self, broker, context)).await;
         }
@@ -40,11 +41,24 @@ impl Api for FetchRequest {
             Err(code) => return self.refuse(context, code),
         };
         let reader = Reader::of(&self, broker, version);
+        if let Reader::Follower(_) = reader {
+            context.meter.exempt();
+        }
+        self.max_bytes = context.meter.limit_fetch(self.max_bytes, broker);
         let find = |it: &RequestedPartition| it.find(&reader, &broker.metadata(), context);
         let Outcome { polled, set_aside } = poll(&self, &session, &reader, find, broker).await;
 
         let mut results = Vec::with_capacity(polled.len() + set_aside.len());
         for it in polled.into_values() {
+            if let Ok((
+                id,
+                Fetched {
+                    slice: Some(slice), ..
+                },
+            )) = &it.read
+            {
+                reader.count(*id, slice.range.size, broker, context);
+            }
             let read = verified(broker, it.read).await;
             let caught_up = read.as_ref().ok().filter(|it| it.is_caught_up);
             results.push(Served {
@@ -152,20 +166,13 @@ fn name_new_leaders(
     endpoints.into_iter().map(Node::into_endpoint).collect()
 }
 
-/// Checks bytes from before the broker started. That also brings them into the page cache, off the actors' thread.
 async fn verified(broker: &impl Broker, read: Read) -> Result<Fetched, ErrorCode> {
     let (id, mut fetched) = read?;
     if fetched.is_out_of_range {
         return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
     }
-    if let Some(slice) = &mut fetched.slice
-        && let Some(unchecked) = slice.unchecked.take()
-    {
-        let size = slice.range.size;
-        if let Err(error) = broker.offload(move || unchecked.verify(size)).await {
-            let Err(refusal) = broker.ask_partition(id, ReportFailure(error)).await;
-            return Err(refusal.code);
-        }
+    if let Some(slice) = &mut fetched.slice {
+        verify_slice(broker, id, slice).await?;
     }
     Ok(fetched)
 }

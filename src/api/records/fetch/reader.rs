@@ -1,8 +1,11 @@
 //! Who fetches: a consumer or a follower. That decides what it may see, and at which replica.
 
+use crate::api::Context;
 use crate::broker::Broker;
+use crate::broker::cluster::Throttle;
 use crate::broker::lookup::TopicKey;
 use crate::metadata::MetadataImage;
+use crate::metadata::quotas::Quota;
 use crate::partition::{Fetch, Fetched, FollowerFetch, FollowerIdentity, ReadFrom};
 use crate::protocol::messages::fetch::{FetchPartition, FetchRequest};
 use crate::security::{Access, Target};
@@ -71,6 +74,14 @@ impl Reader {
         }
     }
 
+    /// Against a consumer's quota, or the throttle of replication.
+    pub fn count(&self, id: PartitionId, bytes: usize, broker: &impl Broker, context: &Context) {
+        match self {
+            Self::Follower(it) => _ = Throttle::Leader(it.id).spend(id, bytes, broker),
+            _ => context.meter.count(Quota::Fetch, bytes, broker),
+        }
+    }
+
     pub fn ask(
         &self,
         id: PartitionId,
@@ -88,6 +99,7 @@ impl Reader {
             follower,
             log_start: sent.log_start_offset,
             wants_high_watermark: is_rack_aware || sent.high_watermark != Offset(i64::MAX),
+            is_throttled: Throttle::Leader(follower.id).spend(id, 0, broker).is_some(),
         };
         broker.ask_partition(id, fetch)
     }

@@ -4,15 +4,15 @@ use super::{Classic, Member, State};
 use crate::coordinator::group::state::{Group, Membership};
 use crate::coordinator::group::step::Step;
 use crate::coordinator::group::{GroupCoordinator, GroupRequest};
-use crate::protocol::messages::join_group::{JoinGroupRequest, JoinGroupResponse};
+use crate::protocol::messages::join_group::{
+    ID_REQUIRED_SINCE, JoinGroupRequest, JoinGroupResponse,
+};
 use crate::types::{ApiResult, ErrorCode, Handle, Reply, Text, Timestamp};
 
 type Join = GroupRequest<JoinGroupRequest>;
 
 /// A client that gave up on its first join never learns its id, so nothing else would remove it.
 const NEW_MEMBER_TIMEOUT_MS: i64 = 5 * 60_000;
-/// From here a client is told its id first, and joins with a second request.
-const ID_REQUIRED_SINCE: i16 = 4;
 const SKIP_ASSIGNMENT_SINCE: i16 = 9;
 
 impl Handle<GroupRequest<JoinGroupRequest>> for GroupCoordinator {
@@ -20,25 +20,33 @@ impl Handle<GroupRequest<JoinGroupRequest>> for GroupCoordinator {
 
     fn handle(&mut self, join: Join, reply: Reply<JoinGroupResponse>, now: Timestamp) {
         let request = &join.request;
-        self.answer_later(
-            &request.group_id,
-            reply,
-            now,
-            |group, step, reply| match group.open_to(request, step) {
-                Ok(classic) => classic.join(&join, reply, step),
-                Err(refusal) => {
-                    let client = &join.client;
-                    step.tell("group.refused", format_args!("refused {client}: {refusal}"));
-                    step.reply(reply, Err(refusal));
+        self.answer_later(&request.group_id, reply, now, |group, step, reply| {
+            let outcome = match group.open_to(request, step) {
+                Ok(Some(classic)) => return classic.join(&join, reply, step),
+                Ok(None) => {
+                    group.with_downgrade(step, |it, step| it.consumer(step)?.join(&join, step))
                 }
-            },
-        );
+                Err(refusal) => Err(refusal),
+            };
+            if let Err(refusal) = &outcome {
+                step.tell(
+                    "group.refused",
+                    format_args!("refused {}: {refusal}", join.client),
+                );
+            }
+            step.reply(reply, outcome);
+        });
     }
 }
 
 impl Group {
-    /// Checks a join, and makes an empty KIP-848 or streams group a classic one.
-    fn open_to(&mut self, request: &JoinGroupRequest, step: &mut Step) -> ApiResult<&mut Classic> {
+    /// Checks a join, and makes an empty KIP-848 or streams group a classic one. `None` for a KIP-848
+    /// group that has members.
+    fn open_to(
+        &mut self,
+        request: &JoinGroupRequest,
+        step: &mut Step,
+    ) -> ApiResult<Option<&mut Classic>> {
         let config = step.config;
         let (min, max) = (
             config.group_min_session_timeout_ms,
@@ -56,21 +64,21 @@ impl Group {
         }
         self.check_admitted(step)?;
         let yields = match &self.membership {
-            Membership::Classic(_) => false,
-            Membership::Consumer(consumer) => !consumer.has_members(),
-            Membership::Unserved(unserved) => unserved.yields_to_classic(),
+            Membership::Classic(_) | Membership::Share(_) => false,
+            Membership::Consumer(consumer) if consumer.has_members() => return Ok(None),
+            Membership::Consumer(_) | Membership::Streams(_) => !self.has_members(),
         };
         if yields {
             Classic::default().check_join(request, step)?;
             self.dissolve(step);
         }
-        let group_type = self.membership.group_type();
+        let (_, group_type) = self.membership.group_type();
         let Membership::Classic(classic) = &mut self.membership else {
             return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL
                 .because(format!("the id belongs to a {group_type} group")));
         };
         classic.check_join(request, step)?;
-        Ok(classic)
+        Ok(Some(classic))
     }
 }
 

@@ -106,6 +106,16 @@ impl Classic {
         self.state != State::Empty
     }
 
+    pub fn generation(&self) -> i32 {
+        self.generation
+    }
+
+    /// Tells the members that wait for a reply to join again.
+    pub fn interrupt(&mut self, step: &mut Step) {
+        (self.members.values_mut())
+            .for_each(|it| it.refuse_waiting(ErrorCode::REBALANCE_IN_PROGRESS, step));
+    }
+
     pub fn protocol_type(&self) -> Text {
         self.protocol_type.clone()
     }

@@ -31,6 +31,10 @@ impl Handle<GroupRequest<SyncGroupRequest>> for GroupCoordinator {
     ) {
         let request = &sync.request;
         self.answer_later(&request.group_id, reply, now, |group, step, reply| {
+            if let Membership::Consumer(consumer) = &mut group.membership {
+                let outcome = consumer.sync(request, step);
+                return step.reply(reply, outcome);
+            }
             let classic = group.classic();
             match classic.and_then(|classic| classic.check_sync(request).map(|()| classic)) {
                 Ok(classic) => classic.sync(request, reply, step),
@@ -50,7 +54,11 @@ impl Handle<GroupRequest<HeartbeatRequest>> for GroupCoordinator {
         now: Timestamp,
     ) {
         let request = &beat.request;
-        self.answer(&request.group_id, reply, now, |group, _| {
+        self.answer(&request.group_id, reply, now, |group, step| {
+            if let Membership::Consumer(consumer) = &mut group.membership {
+                return (consumer.classic_heartbeat(request, step))
+                    .map(|()| HeartbeatResponse::default());
+            }
             let classic = group.classic()?;
             let (member_id, instance_id) = (&request.member_id, &request.group_instance_id);
             let member = classic.current_member(member_id, instance_id, request.generation_id)?;
@@ -72,20 +80,23 @@ impl Handle<GroupRequest<LeaveGroupRequest>> for GroupCoordinator {
         now: Timestamp,
     ) {
         self.answer(&ask.request.group_id, reply, now, |group, step| {
-            let leave = |leaver: &MemberIdentity| {
-                let outcome = match &mut group.membership {
-                    Membership::Classic(classic) => classic.leave(leaver, step),
-                    Membership::Consumer(consumer) => consumer.expel(leaver, step),
-                    Membership::Unserved(_) => Err(ErrorCode::UNKNOWN_MEMBER_ID.into()),
+            let members = group.with_downgrade(step, |group, step| {
+                let leave = |leaver: &MemberIdentity| {
+                    let outcome = match &mut group.membership {
+                        Membership::Classic(classic) => classic.leave(leaver, step),
+                        Membership::Consumer(consumer) => consumer.expel(leaver, step),
+                        _ => Err(ErrorCode::UNKNOWN_MEMBER_ID.into()),
+                    };
+                    MemberResponse {
+                        member_id: leaver.member_id.clone(),
+                        group_instance_id: leaver.group_instance_id.clone(),
+                        error_code: code_of(&outcome),
+                    }
                 };
-                MemberResponse {
-                    member_id: leaver.member_id.clone(),
-                    group_instance_id: leaver.group_instance_id.clone(),
-                    error_code: code_of(&outcome),
-                }
-            };
+                ask.request.members.iter().map(leave).collect()
+            });
             Ok(LeaveGroupResponse {
-                members: ask.request.members.iter().map(leave).collect(),
+                members,
                 ..Default::default()
             })
         });

@@ -3,36 +3,67 @@
 use std::collections::BTreeSet;
 
 use super::{Classic, Member, State};
-use crate::coordinator::group::records::{ClassicMemberValue, ClassicValue, Record};
+use crate::coordinator::group::records::Record;
 use crate::coordinator::group::step::Step;
+use crate::coordinator::group::values::{ClassicMemberValue, ClassicValue};
 use crate::protocol::messages::join_group::JoinGroupRequestProtocol;
 use crate::protocol::{Layout, NEVER_FLEXIBLE, Reader};
 use crate::types::Text;
 
 impl Classic {
+    /// Each with all the protocols that it supports, of which the record has only the group's.
+    pub fn stored_members(
+        &self,
+    ) -> impl Iterator<Item = (ClassicMemberValue, &[JoinGroupRequestProtocol])> {
+        self.members.iter().map(|(member_id, member)| {
+            let stored = ClassicMemberValue {
+                member_id: member_id.clone(),
+                group_instance_id: member.instance_id.clone(),
+                client_id: member.client_id.clone(),
+                client_host: member.client_host.clone(),
+                rebalance_timeout: member.rebalance_timeout_ms,
+                session_timeout: member.session_timeout_ms,
+                subscription: self.metadata_of(member),
+                assignment: member.assignment.clone(),
+            };
+            (stored, &*member.protocols)
+        })
+    }
+
     pub(super) fn store(&mut self, step: &mut Step) {
-        let stored = |(member_id, member): (&Text, &Member)| ClassicMemberValue {
-            member_id: member_id.clone(),
-            group_instance_id: member.instance_id.clone(),
-            client_id: member.client_id.clone(),
-            client_host: member.client_host.clone(),
-            rebalance_timeout: member.rebalance_timeout_ms,
-            session_timeout: member.session_timeout_ms,
-            subscription: self.metadata_of(member),
-            assignment: member.assignment.clone(),
-        };
         step.write(Record::Classic(Some(ClassicValue {
             protocol_type: self.protocol_type(),
             generation: self.generation,
             protocol: self.protocol.clone(),
             leader: self.leader.clone(),
             current_state_timestamp: self.since,
-            members: self.members.iter().map(stored).collect(),
+            members: self.stored_members().map(|it| it.0).collect(),
         })));
         self.is_stored = true;
     }
 
-    pub fn from_record(value: ClassicValue) -> Self {
+    pub fn dissolve(self, step: &mut Step) {
+        step.write(Record::Classic(None));
+    }
+
+    pub fn replay(&mut self, record: Record) {
+        if let Record::Classic(Some(value)) = record {
+            *self = Self::from_record(value);
+        }
+    }
+
+    /// With the members of a KIP-848 group.
+    pub fn take_over(value: ClassicValue, is_settled: bool, step: &mut Step) -> Self {
+        let mut classic = Self::from_record(value);
+        classic.resume(step);
+        classic.store(step);
+        if !is_settled {
+            classic.rebalance(format_args!("it has changed its protocol"), step);
+        }
+        classic
+    }
+
+    fn from_record(value: ClassicValue) -> Self {
         let protocol = value.protocol.clone().unwrap_or_default();
         let restore = |stored: ClassicMemberValue| {
             let member = Member {

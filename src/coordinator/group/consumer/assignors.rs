@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Partitions;
 use crate::config::Assignor;
+use crate::coordinator::group::modern::partitions::Partitions;
 use crate::types::{PartitionId, TopicId};
 
 /// Each topic's partition count.

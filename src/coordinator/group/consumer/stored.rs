@@ -2,47 +2,78 @@
 
 use std::collections::BTreeMap;
 
-use super::member::{Current, Progress};
-use super::{Consumer, Partitions, by_topic, partitions_of};
-use crate::coordinator::group::records::{CurrentValue, PartitionsValue, Record, TargetValue};
+use super::{Consumer, Regexes};
+use crate::config::GroupConfig;
+use crate::coordinator::group::modern::partitions::{
+    Partitions, partitions_of, restored, stored, target_value,
+};
+use crate::coordinator::group::modern::{Current, Details, Progress, Protocol};
+use crate::coordinator::group::records::Record;
 use crate::coordinator::group::step::Step;
+use crate::coordinator::group::values::{CurrentValue, EpochValue, MemberValue, PartitionsValue};
 use crate::types::{PartitionId, Text};
 
-pub fn target(member_id: &Text, target: &Partitions) -> Record {
-    let topics = by_topic(target.iter()).into_iter();
-    let topics = topics.map(|(topic_id, partitions)| PartitionsValue {
-        topic_id,
-        partitions,
-        assignment_epochs: None,
-    });
-    let topic_partitions = topics.collect();
-    Record::Target(member_id.clone(), Some(TargetValue { topic_partitions }))
+impl Details for MemberValue {
+    fn instance_id(&self) -> Option<&Text> {
+        self.instance_id.as_ref()
+    }
 }
 
-pub fn current(member_id: &Text, current: &Current) -> Record {
-    let with_epochs = |held: &BTreeMap<PartitionId, i32>| {
-        let topics = by_topic(held.keys()).into_iter();
-        let topics = topics.map(|(topic_id, partitions)| {
-            let epochs = partitions_of(topic_id, &partitions).map(|partition| held[&partition]);
-            PartitionsValue {
-                topic_id,
-                assignment_epochs: Some(epochs.collect()),
-                partitions,
+impl Protocol for Regexes {
+    type Details = MemberValue;
+    type Work = PartitionId;
+    const NAME: &str = "consumer";
+    const WORK: &str = "partition(s)";
+
+    fn epoch_record(&self, epoch: Option<i32>) -> Record {
+        Record::Epoch(epoch.map(|epoch| EpochValue { epoch }))
+    }
+
+    fn target_epoch_record(epoch: Option<EpochValue>) -> Record {
+        Record::TargetEpoch(epoch)
+    }
+
+    fn member_record(id: Text, details: Option<MemberValue>) -> Record {
+        Record::Member(id, details)
+    }
+
+    fn target_record(id: Text, target: Option<&Partitions>) -> Record {
+        Record::Target(id, target.map(target_value))
+    }
+
+    fn current_record(id: Text, current: Option<&Current<PartitionId>>) -> Record {
+        let with_epochs = |held: &BTreeMap<PartitionId, i32>| {
+            let mut topics = stored(held.keys());
+            for topic in &mut topics {
+                let epochs = partitions_of(topic.topic_id, &topic.partitions).map(|it| held[&it]);
+                topic.assignment_epochs = Some(epochs.collect());
             }
+            topics
+        };
+        let value = current.map(|current| CurrentValue {
+            member_epoch: current.epoch,
+            previous_member_epoch: current.previous_epoch,
+            state: current.progress as i8,
+            assigned_partitions: with_epochs(&current.assigned),
+            partitions_pending_revocation: with_epochs(&current.revoking),
         });
-        topics.collect()
-    };
-    let value = CurrentValue {
-        member_epoch: current.epoch,
-        previous_member_epoch: current.previous_epoch,
-        state: current.progress as i8,
-        assigned_partitions: with_epochs(&current.assigned),
-        partitions_pending_revocation: with_epochs(&current.revoking),
-    };
-    Record::Current(member_id.clone(), Some(value))
+        Record::Current(id, value)
+    }
+
+    fn timeouts_ms(details: &MemberValue, settings: &GroupConfig) -> (i32, i32) {
+        let own = details.classic().map(|it| it.session_timeout_ms);
+        (
+            own.unwrap_or(settings.session_timeout_ms),
+            details.rebalance_timeout_ms,
+        )
+    }
+
+    fn on_removed(group: &mut Consumer, _: &Text, step: &mut Step) {
+        group.drop_unused_matches(step);
+    }
 }
 
-fn restore_current(value: &CurrentValue) -> Current {
+fn restore_current(value: &CurrentValue) -> Current<PartitionId> {
     let with_epochs = |topics: &[PartitionsValue]| {
         let topics = topics.iter().flat_map(|topic| {
             // Older records have no epochs.
@@ -55,57 +86,39 @@ fn restore_current(value: &CurrentValue) -> Current {
     Current {
         epoch: value.member_epoch,
         previous_epoch: value.previous_member_epoch,
-        progress: match value.state {
-            0 => Progress::Stable,
-            2 => Progress::Waiting,
-            _ => Progress::Revoking,
-        },
+        progress: Progress::from_stored(value.state),
         assigned: with_epochs(&value.assigned_partitions),
         revoking: with_epochs(&value.partitions_pending_revocation),
     }
 }
 
 impl Consumer {
-    /// For a group with no members. Kafka's replay insists on this order.
-    pub fn write_tombstones(mut self, step: &mut Step) {
-        self.drop_unused_matches(step);
-        step.write(Record::TargetEpoch(None));
-        step.write(Record::TopicsTombstone);
-        step.write(Record::Epoch(None));
+    pub fn dissolve(self, step: &mut Step) {
+        let regexes = self.own.0.keys().map(|it| Record::Regex(it.clone(), None));
+        let own = Vec::from_iter(regexes.chain([Record::TopicsTombstone]));
+        self.write_tombstones(own, step);
     }
 
     pub fn replay(&mut self, record: Record) {
         match record {
             Record::Epoch(Some(value)) => self.epoch = value.epoch,
             Record::TargetEpoch(Some(value)) => self.target_epoch = value.epoch,
-            Record::Member(member_id, Some(mut details)) => {
-                details.subscribed_topic_names.sort();
-                self.members.entry(member_id).or_default().details = details;
+            Record::Member(id, mut details) => {
+                (details.iter_mut()).for_each(|it| it.subscribed_topic_names.sort());
+                self.replay_member(&id, details);
             }
-            Record::Member(member_id, None) => drop(self.members.remove(&member_id)),
-            Record::Target(member_id, Some(value)) => {
-                let topics = value.topic_partitions.iter();
-                let target = topics.flat_map(|t| partitions_of(t.topic_id, &t.partitions));
-                self.target.insert(member_id, target.collect());
+            Record::Target(id, value) => {
+                self.replay_target(id, value.map(|it| restored(&it.topic_partitions)))
             }
-            Record::Target(member_id, None) => drop(self.target.remove(&member_id)),
-            Record::Current(member_id, Some(value)) => {
-                self.members.entry(member_id).or_default().current = restore_current(&value);
+            Record::Current(id, Some(value)) => {
+                self.members.set_current(&id, restore_current(&value))
             }
             Record::Regex(regex, Some(value)) => {
-                self.matches
-                    .insert(regex, value.topics.into_iter().collect());
+                _ = self.own.0.insert(regex, value.topics.into_iter().collect())
             }
-            Record::Regex(regex, None) => drop(self.matches.remove(&regex)),
+            Record::Regex(regex, None) => _ = self.own.0.remove(&regex),
             // The other tombstones share a batch with that of their member or group.
             _ => {}
-        }
-    }
-
-    pub fn resume(&mut self, step: &Step) {
-        let settings = step.image.group_config(step.group_id);
-        for member in self.members.values_mut() {
-            member.keep_alive(step.now, settings.session_timeout_ms);
         }
     }
 }

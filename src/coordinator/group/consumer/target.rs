@@ -1,14 +1,14 @@
 //! From subscriptions and topics to the target assignment.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::assignors::{self, Subscriber, Topics};
-use super::member::Member;
-use super::{Consumer, stored};
+use super::{Consumer, ConsumerMember as Member};
 use crate::config::{Assignor, Config};
-use crate::coordinator::group::records::{EpochValue, Record, RegexValue};
+use crate::coordinator::group::records::Record;
 use crate::coordinator::group::step::Step;
+use crate::coordinator::group::values::{MemberValue, RegexValue};
 use crate::metadata::{MetadataImage, NAME_MAX_BYTES};
 use crate::security::{Access, Target};
 use crate::types::{ApiResult, ErrorCode, Operation, Pattern, Text};
@@ -24,10 +24,10 @@ pub fn compile(regex: &str) -> ApiResult<Pattern> {
 impl Consumer {
     /// Raises the epoch if subscribed topics have come, grown or gone.
     pub(super) fn follow_topics(&mut self, access: &Access, step: &mut Step) {
-        if self.topics_version.replace(step.topics_version) == Some(step.topics_version) {
+        if !self.has_news_of_topics(step) {
             return;
         }
-        let regexes = self.members.values().filter_map(Member::regex);
+        let regexes = self.details().filter_map(MemberValue::regex);
         for regex in regexes.cloned().collect::<BTreeSet<_>>() {
             self.resolve(regex, access, step);
         }
@@ -38,7 +38,7 @@ impl Consumer {
 
     /// Whether the target holds the partitions of the subscribed topics, and no others.
     fn is_target_complete(&self, image: &MetadataImage) -> bool {
-        let members = self.members.values();
+        let members = self.members.all().values();
         let topics: Topics = members.flat_map(|m| self.topics_of(m, image)).collect();
         let mut assigned = Topics::new();
         for partition in self.target.values().flatten() {
@@ -53,25 +53,29 @@ impl Consumer {
         let is_match = |name: &Text| match &mut compiled {
             Ok(pattern) => pattern.matches(name),
             // A stored pattern that would now be refused keeps the topics that it had.
-            Err(_) => self.matches.get(&regex).is_some_and(|it| it.contains(name)),
+            Err(_) => self.own.0.get(&regex).is_some_and(|it| it.contains(name)),
         };
         let is_visible = |name: &Text| access.allows(Operation::Describe, Target::Topic(name));
         let names = step.image.topics().map(|topic| topic.name.clone());
         let topics: BTreeSet<_> = names.filter(is_match).filter(is_visible).collect();
-        if self.matches.get(&regex) != Some(&topics) {
+        if self.own.0.get(&regex) != Some(&topics) {
             let value = RegexValue {
                 topics: topics.iter().cloned().collect(),
                 version: step.image.offset,
                 timestamp: step.now,
             };
             step.write(Record::Regex(regex.clone(), Some(value)));
-            self.matches.insert(regex, topics);
+            self.own.0.insert(regex, topics);
         }
     }
 
     pub(super) fn drop_unused_matches(&mut self, step: &mut Step) {
-        self.matches.retain(|regex, _| {
-            let is_used = self.members.values().any(|m| m.regex() == Some(regex));
+        self.own.0.retain(|regex, _| {
+            let is_used = self
+                .members
+                .all()
+                .values()
+                .any(|m| m.details.regex() == Some(regex));
             if !is_used {
                 step.write(Record::Regex(regex.clone(), None));
             }
@@ -80,7 +84,10 @@ impl Consumer {
     }
 
     fn topics_of(&self, member: &Member, image: &MetadataImage) -> Topics {
-        let matched = member.regex().and_then(|regex| self.matches.get(regex));
+        let matched = member
+            .details
+            .regex()
+            .and_then(|regex| self.own.0.get(regex));
         let named = member.details.subscribed_topic_names.iter();
         let names = named.chain(matched.into_iter().flatten());
         let topics = names.filter_map(|name| image.topic(name));
@@ -91,7 +98,7 @@ impl Consumer {
     pub(super) fn assignor(&self, config: &Config) -> Assignor {
         let votes = |assignor: &Assignor| {
             let name = Some(assignor.name());
-            let members = self.members.values();
+            let members = self.members.all().values();
             (members.filter(|member| member.details.server_assignor.as_deref() == name)).count()
         };
         let offered = config.group_consumer_assignors.iter().copied();
@@ -101,7 +108,7 @@ impl Consumer {
 
     pub(super) fn assign(&mut self, step: &mut Step) {
         // A static member keeps its place in the order when its member id changes.
-        let mut members: Vec<_> = self.members.iter().collect();
+        let mut members: Vec<_> = self.members.all().iter().collect();
         members.sort_by_key(|&(id, member)| member.details.instance_id.as_ref().unwrap_or(id));
         let subscriber = |&(id, member): &(&Text, &Member)| Subscriber {
             topics: self.topics_of(member, step.image),
@@ -110,14 +117,10 @@ impl Consumer {
         let mut subscribers: Vec<_> = members.iter().map(subscriber).collect();
         assignors::assign(self.assignor(step.config), &mut subscribers);
 
-        let mut target = BTreeMap::new();
-        for ((member_id, _), subscriber) in members.into_iter().zip(subscribers) {
-            if self.target.get(member_id) != Some(&subscriber.partitions) {
-                step.write(stored::target(member_id, &subscriber.partitions));
-            }
-            target.insert(member_id.clone(), subscriber.partitions);
-        }
-        (self.target, self.target_epoch) = (target, self.epoch);
-        step.write(Record::TargetEpoch(Some(EpochValue { epoch: self.epoch })));
+        let ids = members.into_iter().map(|(id, _)| id.clone());
+        let target = ids
+            .zip(subscribers.into_iter().map(|it| it.partitions))
+            .collect();
+        self.set_target(target, step);
     }
 }

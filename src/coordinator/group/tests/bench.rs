@@ -159,7 +159,7 @@ impl Bench {
                 };
                 self.ask("", delete, |answer, _, _| codes(answer));
             }
-            Do::DeleteGroup => self.ask("", DeleteGroup(group_id), |(), _, _| "ok".into()),
+            Do::DeleteGroup => self.ask("", DeleteGroup(group_id), |_, _, _| "ok".into()),
             Do::List => self.ask("", ListGroups, |groups, _, _| match &groups[..] {
                 [group] => format!("{} {}", group.group_type, group.group_state),
                 groups => format!("{} groups", groups.len()),

@@ -73,7 +73,9 @@ fn a_member_says_whether_it_is_a_classic_client() {
     for (kafkas, ours, is_classic) in [("01000100", "01000100", false), (classic, "00", true)] {
         let (kafkas, ours) = (format!("{member}{kafkas}"), format!("{member}{ours}"));
         let record = rewrite(b"\0\x05\0\x01g\0\x01m", &kafkas, &ours);
-        assert!(matches!(record, Record::Member(_, Some(it)) if it.is_classic == is_classic));
+        assert!(
+            matches!(record, Record::Member(_, Some(it)) if it.is_classic.0.is_some() == is_classic)
+        );
     }
 }
 

@@ -9,7 +9,6 @@ mod formats;
 pub mod group_requests;
 pub mod offset_requests;
 mod offsets;
-mod unserved;
 
 use self::bench::Bench;
 use crate::types::{ErrorCode, TxnResult};

@@ -1,0 +1,103 @@
+//! Carries out at the share coordinator what the group coordinator has decided.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures_util::{StreamExt, stream};
+
+use crate::broker::Broker;
+use crate::broker::share_state::ask_share_state;
+use crate::coordinator::group::{Initialization, ShareStatesChanged};
+use crate::coordinator::share::ShareKey;
+use crate::protocol::messages::{delete_share_group_state, initialize_share_group_state};
+use crate::types::{ApiError, ApiResult, PartitionId, Text, TopicId};
+
+const AT_ONCE: usize = 256;
+
+/// The outputs are in order.
+pub async fn run_all<F: Future>(futures: impl IntoIterator<Item = F>) -> Vec<F::Output> {
+    stream::iter(futures).buffered(AT_ONCE).collect().await
+}
+
+pub fn key_of(group_id: &Text, partition: PartitionId) -> ShareKey {
+    let group_id = group_id.clone();
+    ShareKey {
+        group_id,
+        partition,
+    }
+}
+
+/// Returns the failures.
+pub async fn initialize(
+    group_id: &Text,
+    wanted: Initialization,
+    broker: &impl Broker,
+) -> ApiResult<BTreeMap<PartitionId, ApiError>> {
+    let state_epoch = wanted.state_epoch;
+    let asked = wanted
+        .partitions
+        .iter()
+        .map(|&(id, start_offset)| async move {
+            let data = initialize_share_group_state::PartitionData {
+                partition: id.index,
+                state_epoch,
+                start_offset,
+            };
+            Some((
+                id,
+                ask_share_state(broker, key_of(group_id, id), data)
+                    .await
+                    .err()?,
+            ))
+        });
+    let failures = BTreeMap::from_iter(run_all(asked).await.into_iter().flatten());
+    let (failed, initialized) = wanted
+        .partitions
+        .iter()
+        .map(|it| it.0)
+        .partition(|it| failures.contains_key(it));
+    if !wanted.partitions.is_empty() {
+        let changed = ShareStatesChanged {
+            group_id: group_id.clone(),
+            initialized,
+            failed,
+            deleted: Vec::new(),
+        };
+        broker.ask_group_coordinator(changed).await?;
+    }
+    Ok(failures)
+}
+
+/// Returns the failures.
+pub async fn delete(
+    group_id: &Text,
+    partitions: &[PartitionId],
+    broker: &impl Broker,
+) -> ApiResult<BTreeMap<TopicId, ApiError>> {
+    let asked = partitions.iter().map(|&id| async move {
+        let data = delete_share_group_state::PartitionData {
+            partition: id.index,
+        };
+        Some((
+            id.topic,
+            ask_share_state(broker, key_of(group_id, id), data)
+                .await
+                .err()?,
+        ))
+    });
+    let failures = BTreeMap::from_iter(run_all(asked).await.into_iter().flatten());
+    let deleted = BTreeSet::from_iter(
+        partitions
+            .iter()
+            .map(|it| it.topic)
+            .filter(|it| !failures.contains_key(it)),
+    );
+    if !deleted.is_empty() {
+        let changed = ShareStatesChanged {
+            group_id: group_id.clone(),
+            deleted: Vec::from_iter(deleted),
+            ..Default::default()
+        };
+        broker.ask_group_coordinator(changed).await?;
+    }
+    Ok(failures)
+}
