@@ -133,6 +133,11 @@ impl ShareSessions {
         known.is_none_or(|(_, is_due)| std::mem::replace(is_due, has_error) || has_error)
     }
 
+    /// Each group with each partition that its members read.
+    pub fn partitions(&self) -> impl Iterator<Item = &(Text, PartitionId)> {
+        self.readers.keys()
+    }
+
     pub fn has(&self, key: &SessionKey) -> bool {
         self.sessions.contains_key(key)
     }

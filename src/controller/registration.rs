@@ -100,6 +100,7 @@ impl MetadataShard {
             }
             Some(old) => {
                 self.end_session(id, "a new process has taken its place", now);
+                self.replaced.insert(id, old.incarnation_id);
                 let is_clean = old.broker_epoch == request.previous_broker_epoch;
                 if !is_clean {
                     self.distrust(id, format!("broker {id} did not stop cleanly"));
@@ -146,7 +147,9 @@ impl MetadataShard {
             old.end_points.iter().any(|it| new.end_points.contains(it)),
             session.is_disconnected,
         ];
-        if signs.into_iter().filter(|it| *it).count() >= 2 {
+        // A late request of the last process shows the same signs.
+        let is_late = self.replaced.get(&id) == Some(&new.incarnation_id);
+        if !is_late && signs.into_iter().filter(|it| *it).count() >= 2 {
             return Ok(());
         }
         self.probe(id);

@@ -10,7 +10,7 @@ use crate::coordinator::runtime::{Context, ReplayError, Runtime, Shard, ShardId}
 use crate::events::Events;
 use crate::metadata::{BrokerRegistration, MetadataImage, Record, Replay};
 use crate::record::Batch;
-use crate::types::{ApiError, ApiResult, ErrorCode, PartitionId, Reply, Timestamp, internal};
+use crate::types::{ApiError, ApiResult, ErrorCode, PartitionId, Reply, Timestamp, Uuid, internal};
 
 /// Kafka's tools and admin clients give a request 30 s, and must learn why it takes that long.
 const WRITE_TIMEOUT_MS: i64 = 10_000;
@@ -27,6 +27,8 @@ pub struct MetadataShard {
     /// A lone broker does not register, and is always active.
     lone_broker: Option<Arc<BTreeMap<i32, BrokerRegistration>>>,
     pub(super) sessions: Sessions,
+    /// By node id, the incarnation of the process before the registered one.
+    pub(super) replaced: BTreeMap<i32, Uuid>,
     /// When partitions next go back to their preferred leaders.
     pub(super) balances_at: Option<Timestamp>,
     /// The change that is being put together. Its records are in the head already.
@@ -123,6 +125,7 @@ impl MetadataShard {
             rng,
             bytes_since_snapshot: 0,
             sessions: Sessions::default(),
+            replaced: BTreeMap::new(),
             balances_at: None,
             records: Vec::new(),
             story: Story::default(),

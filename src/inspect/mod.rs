@@ -24,6 +24,7 @@ mod questions;
 mod remote;
 mod replicas;
 mod routes;
+mod shares;
 mod steps;
 mod story;
 mod stream;

@@ -19,7 +19,7 @@ const FILES: &[(&str, &str)] = files! {
     "page.css" "partitions.css" "diagrams.css" "cluster.css" "icon.svg"
     "api.js" "control.js" "cursor.js" "dom.js" "finder.js" "history.js" "lab.js" "link.js"
     "main.js" "nodes.js" "partitions.js" "replay.js" "replicas.js" "rewind.js" "sequence.js"
-    "states.js" "strips.js" "summary.js" "view.js" "welcome.js"
+    "shares.js" "states.js" "strips.js" "summary.js" "view.js" "welcome.js"
 };
 
 /// The content type and the text.

@@ -15,6 +15,7 @@ use super::nodes::AskNodes;
 use super::problem::{Checked, Problem};
 use super::questions::{Question, path_of, serve};
 use super::replicas::AskReplicas;
+use super::shares::AskShares;
 use super::story::Cursor;
 use super::strips::{AskStrip, RECORDS_MAX};
 use super::timelines::AskSteps;
@@ -51,6 +52,7 @@ pub fn add_all(config: &mut ServiceConfig) {
         ("/api/events", read(to(events))),
         ("/api/excerpt", read(to(excerpt))),
         ("/api/why", read(to(why))),
+        ("/api/shares", read(to(shares))),
         ("/api/records", read(to(records))),
         ("/api/cluster", read(to(cluster))),
         ("/api/replicas", read(to(replicas))),
@@ -77,6 +79,7 @@ pub fn add_all(config: &mut ServiceConfig) {
         question::<AskAbort>(),
         question::<AskOffsets>(),
         question::<AskLag>(),
+        question::<AskShares>(),
         question::<AskStrip>(),
         question::<AskReplicas>(),
         question::<AskNodes>(),
@@ -297,6 +300,10 @@ fn record_count(asked: Option<u16>) -> Checked<u16> {
             "count is at most {RECORDS_MAX}"
         ))),
     }
+}
+
+async fn shares(inspector: Inspector, Query(asked): Query<AskShares>) -> Checked<impl Responder> {
+    inspector.shares(asked).await.map(Json)
 }
 
 async fn why(inspector: Inspector, Query(by): Query<ByReader>) -> Checked<impl Responder> {

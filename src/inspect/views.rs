@@ -221,6 +221,37 @@ views! {
         pub group_error: Option<String>,
         #[serde(default)]
         pub unreachable: Vec<Unreachable>,
+        #[serde(default)]
+        pub shares: Vec<SharePartition>,
+    }
+
+    /// How far a share group has got in a partition that its members are reading.
+    pub struct SharePartition {
+        pub group: String,
+        pub topic: String,
+        pub partition: i32,
+        /// All before it is done.
+        pub start_offset: i64,
+        /// No new record is handed out until the one at `start_offset` is done.
+        pub is_full: bool,
+        /// Those that have been delivered, and are not done.
+        pub records: Vec<SharedRecords>,
+        /// How many more entries `records` would have.
+        pub left_out: usize,
+    }
+
+    pub struct SharedRecords {
+        pub first_offset: i64,
+        pub last_offset: i64,
+        /// Who holds them, if anybody does.
+        pub member_id: Option<String>,
+        pub lock_left_ms: Option<i64>,
+        pub delivery_count: i16,
+        /// Who last gave them back, and how: `Released`, `LockExpired` or `SessionEnded`.
+        pub returned_by: Option<String>,
+        pub return_cause: Option<String>,
+        /// The same in words.
+        pub detail: String,
     }
 
     pub struct PartitionWhy {

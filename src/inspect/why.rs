@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::problem::{Checked, Problem};
 use super::questions::Question;
 use super::replicas::{Joined, Local};
+use super::shares::AskShares;
 use super::transactions::UNFINISHED;
 use super::views::{Holder, PartitionWhy, Transaction, Why};
 use super::{Inspector, fates};
@@ -113,6 +114,15 @@ impl Inspector {
             Err(problem) if in_cluster => (Offsets::default(), Some(problem.to_string())),
             Err(problem) => return Err(problem),
         };
+        let shares = self
+            .shares(AskShares {
+                topic: Some(topic.clone()),
+                group: group.clone(),
+            })
+            .await?;
+        if group.is_some() {
+            (offsets.committed).extend(shares.iter().map(|it| (it.partition, it.start_offset)));
+        }
         let mut known = self.transactions(&UNFINISHED).await?;
         let asked = AskLag {
             topic: topic.clone(),
@@ -143,6 +153,7 @@ impl Inspector {
             in_cluster,
             group_error,
             unreachable: answers.unreachable,
+            shares,
         })
     }
 

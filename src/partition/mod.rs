@@ -53,6 +53,6 @@ pub use retention::{ApplyRetention, AwaitLowWatermark, DeleteRecords, Trim};
 pub use role::FetchPosition;
 pub use share::{
     Acknowledge, AcquireRecords, Acquired, Acquisition, DescribeShare, LeaveShare, RecordState,
-    ReturnCause, Run, ShareDescription, ShareEffect, ShareStateRead, ShareStateWritten,
+    ReturnCause, Run, ShareEffect, ShareStateRead, ShareStateWritten,
 };
 pub use syncs::Synced;

@@ -18,6 +18,8 @@ pub struct FetchPosition {
     /// By which the leader tells whether the two logs have diverged.
     pub last_epoch: LeaderEpoch,
     pub log_start_offset: Offset,
+    /// Unless it is, the leader must not be told of it: DeleteRecords would succeed too early.
+    pub is_start_stored: bool,
     pub high_watermark: Offset,
 }
 
@@ -27,6 +29,7 @@ impl FetchPosition {
             offset: log.local.end_offset(),
             last_epoch: log.local.last_epoch()?,
             log_start_offset: log.local.start_offset(),
+            is_start_stored: log.local.is_start_stored(),
             high_watermark: log.high_watermark(),
         })
     }

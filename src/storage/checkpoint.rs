@@ -24,6 +24,8 @@ pub struct CheckpointOffsets {
     /// Everything before this offset has been synced.
     pub recovery_point: SharedOffset,
     pub log_start: SharedOffset,
+    /// What the store has last written down of it.
+    pub stored_log_start: SharedOffset,
     /// Everything before this offset has been compacted.
     pub cleaned: SharedOffset,
     /// Everything before this offset is committed. Only a member of a cluster keeps it.

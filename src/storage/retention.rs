@@ -17,6 +17,10 @@ impl Log {
         self.progress.log_start.set(start);
     }
 
+    pub fn is_start_stored(&self) -> bool {
+        self.progress.stored_log_start.get() >= self.start_offset()
+    }
+
     /// The base offset of the segment that holds `offset`.
     pub fn segment_start(&self, offset: Offset) -> Offset {
         self.segments_from(offset)[0].base_offset

@@ -77,6 +77,10 @@ def streams() -> Command:
     return java_program("StreamsCount", f"org.apache.kafka:kafka-streams:{KAFKA_VERSION}")
 
 
+def share_client() -> Command:
+    return java_program("ShareClient", f"org.apache.kafka:kafka-clients:{KAFKA_VERSION}")
+
+
 def current_python(script: str) -> Command:
     return [sys.executable, PROGRAMS / "python" / script]
 

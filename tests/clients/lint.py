@@ -10,6 +10,7 @@ def main() -> None:
     for client in catalog.CLIENTS.values():
         client.command()
     catalog.streams()
+    catalog.share_client()
 
     for module in install.TESTS.glob("*/programs/*go"):
         difference = run(["gofmt", "-d", "."], cwd=module)

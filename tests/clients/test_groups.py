@@ -42,3 +42,24 @@ def test_a_group_reads_each_record_once_through_rebalances(broker, observer, pro
     consumed = [*printed(first), *printed(second)]
     assert_exactly_once(consumed, sent)
     assert sorted(consumed) == stored
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("family", ["java-4.4.0", "confluent", "franz-go"])
+def test_a_group_changes_its_protocol_one_member_at_a_time(broker, observer, processes, name, family):
+    old, new = CLIENTS[family], CLIENTS[f"{family}-kip848"]
+    observer.create_topic(name, PARTITIONS)
+    members, sent = [], []
+    for client in (old, old, new, new, old, old):
+        if len(members) >= 2:
+            members[-2].stop()
+        members.append(client.start(processes, "consume", broker.address, name, name))
+        shares = [PARTITIONS // len(members[-2:])] * len(members[-2:])
+        wait_for("a rebalance", lambda even=shares: list(map(len, observer.assignments(name))) == even, *members[-2:])
+        wave = list(numbered(range(len(sent), len(sent) + 1000)))
+        observer.write(name, wave)
+        sent.extend(wave)
+        wait_until_consumed(observer, name, name, *members[-2:])
+    for member in members[-2:]:
+        member.stop()
+    assert_exactly_once(sorted(record for member in members for record in printed(member)), sent)

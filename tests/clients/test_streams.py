@@ -8,12 +8,13 @@ from harness.process import wait_for
 WORDS = [f"word-{number}" for number in range(20)]
 
 
+@pytest.mark.parametrize("protocol", [pytest.param("classic", marks=pytest.mark.full), "streams"])
 @pytest.mark.parametrize(
     "kill_broker",
     [pytest.param(False, marks=pytest.mark.full), pytest.param(True, marks=pytest.mark.kills_broker)],
     ids=["application-killed", "both-killed"],
 )
-def test_counts_are_exact(broker, observer, processes, tmp_path, name, full, kill_broker):
+def test_counts_are_exact(broker, observer, processes, tmp_path, name, full, kill_broker, protocol):
     source, target = f"{name}-words", f"{name}-totals"
     for topic in (source, target):
         observer.create_topic(topic, 3)
@@ -21,7 +22,7 @@ def test_counts_are_exact(broker, observer, processes, tmp_path, name, full, kil
     rounds = 0
 
     def start(state_directory):
-        command = [*catalog.streams(), broker.address, source, name, target, tmp_path / state_directory]
+        command = [*catalog.streams(), broker.address, source, name, target, tmp_path / state_directory, protocol]
         return processes.start("streams", command)
 
     def send_a_wave_and_catch_it_in_progress(application):

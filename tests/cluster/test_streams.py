@@ -11,10 +11,11 @@ WORDS = [f"word-{number}" for number in range(20)]
 ROUNDS_PER_WAVE = 500
 
 
-def test_counts_are_exact(klamms, processes, tmp_path, name):
+@pytest.mark.parametrize("protocol", ["classic", "streams"])
+def test_counts_are_exact(klamms, processes, tmp_path, name, protocol):
     source, target = (klamms.create_topic(f"{name}-{role}") for role in ("words", "totals"))
     command = [*catalog.streams(), klamms.cluster.address, source.name, name, target.name, tmp_path / "state"]
-    application = processes.start("streams", command)
+    application = processes.start("streams", [*command, protocol])
     rounds = 0
 
     def written():

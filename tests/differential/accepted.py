@@ -16,6 +16,8 @@ def accepted(name: str) -> str:
 UNCOMPARED = {
     "ErrorMessage": accepted("texts"),
     "BatchIndexErrorMessage": accepted("texts"),
+    "AcknowledgeErrorMessage": accepted("texts"),
+    "StatusDetail": accepted("texts"),
     "Documentation": accepted("texts"),
     "ApiVersions.FinalizedFeaturesEpoch": accepted("metadata-log"),
     "DescribeQuorum.Topics.Partitions.LeaderEpoch": accepted("metadata-log"),

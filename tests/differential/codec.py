@@ -18,7 +18,7 @@ from harness.brokers import kafka_classpath
 
 NO_TOPIC_ID = "0" * 32
 
-_NUMBERS = {"bool": "?", "int8": "b", "int16": "h", "uint16": "H", "int32": "i", "int64": "q"}
+_NUMBERS = {"bool": "?", "int8": "b", "int16": "h", "uint16": "H", "int32": "i", "int64": "q", "float64": "d"}
 
 
 class Codec(NamedTuple):

@@ -15,6 +15,8 @@ HASH_ORDERED = {
     "AddPartitionsToTxn.ResultsByTransaction",
     "AddPartitionsToTxn.ResultsByTransaction.TopicResults",
     "AddPartitionsToTxn.ResultsByTransaction.TopicResults.ResultsByPartition",
+    "AlterClientQuotas.Entries",
+    "AlterClientQuotas.Entries.Entity",
     "AlterUserScramCredentials.Results",
     "ApiVersions.FinalizedFeatures",
     "ApiVersions.SupportedFeatures",
@@ -32,11 +34,15 @@ HASH_ORDERED = {
     "DeleteTopics.Responses",
     "DescribeAcls.Resources",
     "DescribeAcls.Resources.Acls",
+    "DescribeClientQuotas.Entries",
+    "DescribeClientQuotas.Entries.Entity",
+    "DescribeClientQuotas.Entries.Values",
     "DescribeConfigs.Results.Configs",
     "DescribeGroups.Groups.Members",
     "DescribeLogDirs.Results.Topics",
     "DescribeLogDirs.Results.Topics.Partitions",
     "DescribeProducers.Topics.Partitions.ActiveProducers",
+    "DescribeShareGroupOffsets.Groups.Topics.Partitions",
     "DescribeTransactions.TransactionStates.Topics",
     "DescribeTransactions.TransactionStates.Topics.Partitions",
     "DescribeUserScramCredentials.Results",
@@ -57,6 +63,12 @@ HASH_ORDERED = {
     "Produce.Responses",
     "Produce.Responses.PartitionResponses",
     "SaslHandshake.Mechanisms",
+    "ShareFetch.Responses",
+    "ShareFetch.Responses.Partitions",
+    "ShareGroupDescribe.Groups.Members",
+    "ShareGroupDescribe.Groups.Members.Assignment.TopicPartitions.Partitions",
+    "ShareGroupHeartbeat.Assignment.TopicPartitions.Partitions",
+    "StreamsGroupDescribe.Groups.Members",
     "WriteTxnMarkers.Markers",
     "WriteTxnMarkers.Markers.Topics",
     "WriteTxnMarkers.Markers.Topics.Partitions",
@@ -67,6 +79,7 @@ _IDENTIFYING = (
     *("Name", "Topic", "TopicName", "GroupId", "TransactionalId", "ResourceType", "ResourceName"),
     *("Index", "Partition", "PartitionIndex", "PartitionId", "TopicId", "ProducerId", "MemberId", "ErrorCode"),
     *("User", "Mechanism", "PatternType", "Principal", "Host", "Operation", "PermissionType"),
+    *("EntityType", "Key"),
 )
 
 
@@ -113,6 +126,8 @@ class Comparer:
     def _identity(self, item: Any, *, from_klamm: bool) -> str:
         if not isinstance(item, dict):
             return repr(item)
+        if "Entity" in item:
+            return repr(sorted(map(repr, item["Entity"])))
         return repr(
             [
                 self._ids.shared_name(KINDS[name], item[name], from_klamm=from_klamm) if name in KINDS else item[name]

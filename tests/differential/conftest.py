@@ -18,6 +18,10 @@ SETTINGS = {
     # Longer than any wait, so that a slow machine evicts no member.
     "group.consumer.session.timeout.ms": "600000",
     "group.consumer.max.session.timeout.ms": "600000",
+    **{f"group.{kind}{end}.session.timeout.ms": "600000" for kind in ("share", "streams") for end in ("", ".max")},
+    **{f"group.share{end}.record.lock.duration.ms": "3600000" for end in ("", ".max")},
+    "group.streams.initial.rebalance.delay.ms": "0",
+    "share.coordinator.state.topic.num.partitions": "3",
     # Sequences delete records themselves; a timer must not.
     "log.initial.task.delay.ms": "86400000",
     "log.cleaner.backoff.ms": "86400000",
@@ -31,7 +35,9 @@ KAFKA_SETTINGS = {
     "num.io.threads": "2",
     "controller.quorum.append.linger.ms": "0",
     "group.coordinator.append.linger.ms": "0",
-    "group.consumer.assignment.interval.ms": "0",
+    "share.coordinator.append.linger.ms": "0",
+    **{f"group.{kind}.assignment.interval.ms": "0" for kind in ("consumer", "share", "streams")},
+    **{f"group.{kind}.assignor.offload.enable": "false" for kind in ("share", "streams")},
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": "100",
 }
 KLAMM_SETTINGS = {"klamm.transaction.wait.ms": "0"}

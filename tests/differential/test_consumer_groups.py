@@ -1,5 +1,7 @@
 """The group protocol of KIP-848."""
 
+import struct
+
 import pytest
 
 from differential import build, steps
@@ -147,4 +149,42 @@ def test_groups_of_both_kinds(pair, topic, version):
     pair.ok(request("JoinGroup", 0, GroupId=pair.name, **classic))
     pair.send(join(pair, 1, "a", topic))
     inspect()
+    pair.ok(fetch_offsets(9, pair.name))
+
+
+def test_a_live_group_migrates_and_back(pair, topic):
+    name = struct.pack(">h", len(topic.name)) + topic.name.encode()
+
+    def named(*partitions):
+        return struct.pack(">i", 1) + name + struct.pack(f">i{len(partitions)}i", len(partitions), *partitions)
+
+    def classic(api, version, member, **fields):
+        return request(api, version, GroupId=pair.name, MemberId=member, **fields)
+
+    def rejoin(member, *owned):
+        subscription = struct.pack(">hi", 1, 1) + name + struct.pack(">i", -1) + named(*owned)
+        timeouts = {"SessionTimeoutMs": TIMEOUT_MS, "RebalanceTimeoutMs": TIMEOUT_MS}
+        protocols = [{"Name": "range", "Metadata": subscription}]
+        return pair.ok(classic("JoinGroup", 3, member, ProtocolType="consumer", Protocols=protocols, **timeouts))
+
+    def inspect():
+        pair.send(describe(pair))
+        pair.ok(request("ListGroups", 5))
+
+    old = rejoin("")["MemberId"]
+    both = [{"MemberId": old, "Assignment": struct.pack(">h", 0) + named(0, 1) + struct.pack(">i", -1)}]
+    pair.ok(classic("SyncGroup", 3, old, GenerationId=1, Assignments=both))
+    epoch = pair.ok(join(pair, 1, "z", topic))["MemberEpoch"]
+    inspect()
+    pair.expect(classic("Heartbeat", 3, old, GenerationId=1), "REBALANCE_IN_PROGRESS")
+    generation = rejoin(old)["GenerationId"]
+    pair.ok(classic("SyncGroup", 3, old, GenerationId=generation))
+    pair.ok(classic("Heartbeat", 3, old, GenerationId=generation))
+    pair.ok(commit_offsets(8, pair.name, (topic, 0, 1)).but(MemberId=old, GenerationIdOrMemberEpoch=generation))
+    assert pair.ok(beat(pair, 1, "z", epoch))["Assignment"]["TopicPartitions"]
+    inspect()
+    pair.ok(beat(pair, 1, "z", LEAVE))
+    inspect()
+    pair.expect(classic("Heartbeat", 3, old, GenerationId=generation), "REBALANCE_IN_PROGRESS")
+    rejoin(old)
     pair.ok(fetch_offsets(9, pair.name))

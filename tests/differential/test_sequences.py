@@ -8,6 +8,7 @@ import pytest
 from differential.pair import Pair
 from differential.sequences import Walk
 from differential.session_sequences import SessionWalk
+from differential.share_sequences import ShareWalk
 
 REQUESTS_PER_SEED = 500
 SESSION_REQUESTS_PER_SEED = 150
@@ -43,6 +44,11 @@ def test_random_sequences_in_process_mode(not_syncing, name, tmp_path, seeds):
 @pytest.mark.parametrize("seeds", rounds(300, 348))
 def test_random_sessions_while_topics_change(brokers, name, tmp_path, seeds):
     compare_walks(brokers, name, tmp_path, seeds, SessionWalk, SESSION_REQUESTS_PER_SEED)
+
+
+@pytest.mark.parametrize("seeds", rounds(400, 448))
+def test_random_sequences_of_a_share_group(brokers, name, tmp_path, seeds):
+    compare_walks(brokers, name, tmp_path, seeds, ShareWalk, SESSION_REQUESTS_PER_SEED)
 
 
 def compare_walks(brokers, name, tmp_path, seeds, kind=Walk, requests=REQUESTS_PER_SEED):

@@ -24,6 +24,8 @@ SHORT_TIMEOUTS = {
     "group.consumer.min.session.timeout.ms": "6000",
     "group.consumer.heartbeat.interval.ms": "500",
     "group.consumer.min.heartbeat.interval.ms": "500",
+    **{f"group.{kind}{end}.session.timeout.ms": "6000" for kind in ("share", "streams") for end in ("", ".min")},
+    **{f"group.{kind}{end}.heartbeat.interval.ms": "500" for kind in ("share", "streams") for end in ("", ".min")},
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": "500",
 }
 
@@ -182,6 +184,8 @@ class Kafka(Broker):
                 "offsets.topic.replication.factor": "1",
                 "transaction.state.log.replication.factor": "1",
                 "transaction.state.log.min.isr": "1",
+                "share.coordinator.state.topic.replication.factor": "1",
+                "share.coordinator.state.topic.min.isr": "1",
                 # A killed broker cannot register again until its old session has run out.
                 "broker.session.timeout.ms": "6000",
                 "broker.heartbeat.interval.ms": "500",

@@ -47,6 +47,7 @@ _FOR_TESTS = SHORT_TIMEOUTS | {
     "default.replication.factor": "3",
     "offsets.topic.num.partitions": "3",
     "transaction.state.log.num.partitions": "3",
+    "share.coordinator.state.topic.num.partitions": "3",
     "log.cleaner.dedupe.buffer.size": str(4 << 20),
 }
 

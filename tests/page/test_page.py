@@ -4,11 +4,14 @@ import json
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from confluent_kafka import KafkaException
 from playwright.sync_api import expect
 
+from differential import build, shares
+from differential.connection import Connection
 from harness.process import run, wait_for
 from page.browser import MARKUP, expect_readable_at_any_size, expect_state, expect_strips, visit
 from page.lab import begin
@@ -274,3 +277,23 @@ def test_the_cause_of_an_abort_or_that_an_id_is_unknown_stands_at_the_top(lab, p
     expect(page.locator(".cause")).to_contain_text(
         ["The transaction before was aborted: it was fenced", "Refused with"]
     )
+
+
+def test_a_share_group_shows_who_holds_a_record_and_why_it_came_again(lab, page):
+    producer = lab.plain_producer()
+    producer.produce("orders", "paid", partition=0)
+    producer.flush()
+    with closing(Connection(lab.broker.port)) as connection:
+        topic = build.Topic("orders", connection.ask(*build.metadata(12, "orders")[:3])["Topics"][0]["TopicId"])
+        connection.ask(*shares.set_offsets(MARKUP, topic, 0)[:3])
+        for member, released in (("ann", [(0, 0, [shares.RELEASE])]), ("bob", [])):
+            session = {"GroupId": MARKUP, "MemberId": member, "Topics": shares.in_partition(topic, 0)}
+            assert shares.acquired(connection.ask("ShareFetch", 2, session | shares.WAIT | {"MaxRecords": 1}))
+            said = {"ShareSessionEpoch": 1, "Topics": shares.in_partition(topic, 0, *released)}
+            connection.ask("ShareAcknowledge", 2, session | said)
+        visit(page, lab)
+        for words in ("held by bob", "in delivery 2 of 5; ann released them", "is done"):
+            assert words in lab.text("why", "orders")
+            expect(page.locator("#shares")).to_contain_text(words)
+        expect(page.locator("#shares")).to_contain_text(MARKUP[:20])
+    expect(page.locator("#shares")).to_be_hidden()

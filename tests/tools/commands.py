@@ -27,6 +27,8 @@ CLASSES = {
     "metadata-quorum": "MetadataQuorumCommand",
     "producer-perf-test": "ProducerPerformance",
     "reassign-partitions": "reassign.ReassignPartitionsCommand",
+    "share-groups": "consumer.group.ShareGroupCommand",
+    "streams-groups": "streams.StreamsGroupCommand",
     "topics": "TopicCommand",
     "transactions": "TransactionsCommand",
 }

@@ -72,6 +72,7 @@ async fn follow_metadata<B: Broker>(broker: B, mut fetcher: MetadataFetcher<B::N
     const WORK: &str = "reach the active controller";
     let (member, node_id, mut outage) =
         (member(&broker), broker.config().node_id, Outage::default());
+    let mut was_fenced = true;
     let failure = loop {
         let problem = match fetcher.fetch(METADATA_WAIT_MS).await {
             Ok(true) => {
@@ -101,6 +102,12 @@ async fn follow_metadata<B: Broker>(broker: B, mut fetcher: MetadataFetcher<B::N
             {
                 break ClusterError::Replaced(node_id);
             }
+            let is_fenced = image.brokers[&node_id].fenced;
+            tell_of_fencing(
+                &broker,
+                std::mem::replace(&mut was_fenced, is_fenced),
+                is_fenced,
+            );
             let (image, needs_snapshot) = (Arc::new(image), false);
             publish(
                 &broker,
@@ -134,7 +141,6 @@ async fn send_heartbeats<B: Broker>(broker: B) {
     let (member, config) = (member(&broker), broker.config());
     let (mut connection, mut outage) = (member.connection(Peer::Controller), Outage::default());
     let (session_ms, mut answered_at) = (config.broker_session_timeout_ms.into(), broker.now());
-    let mut was_fenced = None;
     while !member.has_left.is_cancelled() {
         let want_shut_down = member.wants_shutdown.is_cancelled();
         let request = BrokerHeartbeatRequest {
@@ -155,7 +161,6 @@ async fn send_heartbeats<B: Broker>(broker: B) {
             Ok(response) if response.should_shut_down => break,
             Ok(response) => {
                 outage.end(ACTOR, WORK);
-                tell_of_fencing(was_fenced.replace(response.is_fenced), response.is_fenced);
                 (answered_at, is_urgent) = (broker.now(), response.is_fenced);
             }
             Err(ClientError::Refused(_, ErrorCode::STALE_BROKER_EPOCH)) => {
@@ -185,8 +190,9 @@ async fn send_heartbeats<B: Broker>(broker: B) {
     member.has_left.cancel();
 }
 
-fn tell_of_fencing(was_fenced: Option<bool>, is_fenced: bool) {
-    if (was_fenced, is_fenced) == (Some(false), true) {
+/// The reply to a heartbeat never shows it, since that heartbeat unfences the broker.
+fn tell_of_fencing(broker: &impl Broker, was_fenced: bool, is_fenced: bool) {
+    if !was_fenced && is_fenced && !member(broker).wants_shutdown.is_cancelled() {
         let line = "the controller has fenced this broker, whose heartbeats were late";
         tracing::warn!(actor = ACTOR, event = "cluster.fenced", "{line}");
     }

@@ -111,6 +111,16 @@ async fn run<B: Broker>(broker: B, leader: i32, changes: Rc<Queue<Change>>) {
         .await;
 }
 
+async fn store_log_starts(broker: &impl Broker) -> ApiResult<()> {
+    let store = broker.environment().store().clone();
+    let stored = broker
+        .within(SYNC_WAIT_MS, broker.offload(move || store.checkpoint()))
+        .await;
+    let stored =
+        stored.ok_or_else(|| ErrorCode::REQUEST_TIMED_OUT.because("its checkpoint is slow"))?;
+    stored.map_err(|error| (&error).into())
+}
+
 impl<B: Broker> ReplicaFetcher<'_, B> {
     fn take(&mut self, (id, assignment): Change) {
         self.leave_out(id);
@@ -177,14 +187,25 @@ impl<B: Broker> ReplicaFetcher<'_, B> {
                 broker.ask_partition(*id, GetFetchPosition(it.leader_epoch)),
             )
         };
+        let mut moved = Vec::new();
         for (id, answer) in Vec::from_iter(due.map(ask)) {
             let position = broker
                 .within(now + SYNC_WAIT_MS - broker.now(), answer)
                 .await;
             let slow = || Err(ErrorCode::REQUEST_TIMED_OUT.because("its sync is slow"));
             match position.unwrap_or_else(slow) {
+                Ok(position) if !position.is_start_stored => moved.push((id, position)),
                 Ok(position) => self.fetch_from(id, position),
                 Err(error) => self.pause(id, &error),
+            }
+        }
+        if !moved.is_empty() {
+            let stored = store_log_starts(broker).await;
+            for (id, position) in moved {
+                match &stored {
+                    Ok(()) => self.fetch_from(id, position),
+                    Err(error) => self.pause(id, error),
+                }
             }
         }
     }

@@ -34,6 +34,9 @@
  * @typedef {{nodes: number[], state: string, delay_ms: number}} Link
  * @typedef {{nodes: {id: number, state: string, problem: ?string}[], links: Link[]}} Control
  * @typedef {{cluster: Cluster, partitions: Replicas[], control: ?Control}} Snapshot
+ * @typedef {{first_offset: number, last_offset: number, detail: string}} SharedRecords
+ * @typedef {{group: string, topic: string, partition: number, start_offset: number, is_full: boolean,
+ *   records: SharedRecords[], left_out: number}} SharePartition
  * @typedef {Record<string, string | number>} Query
  */
 

@@ -6,6 +6,7 @@ import { isOneProcess, keepAskingControl, showNodes, watchControl } from "./cont
 import { drawLab, watchLab } from "./lab.js";
 import { noteFailure, noteShown, watchLink } from "./link.js";
 import { pageOfPartitions } from "./partitions.js";
+import { drawShares } from "./shares.js";
 import { RECORDS_SHOWN } from "./strips.js";
 import { chosenId, draw, showsActors, watchView } from "./view.js";
 
@@ -94,12 +95,13 @@ async function refresh({ topics, bootstrap, faults_enabled: hasFaults, in_cluste
   const detail = id ? await loadDetail(query) : undefined;
   if (detail && isUnlisted) all.push(detail);
   const page = pageOfPartitions(topics, detail, inCluster);
-  const [strips, messages, faults, story] = await Promise.all([
+  const [strips, messages, faults, story, shares] = await Promise.all([
     inCluster ? loadReplicas(page.shown) : Promise.all(page.shown.map(loadStrip)),
     id && showsActors() ? call("GET", "transaction/messages", query) : undefined,
     hasFaults ? call("GET", "faults") : undefined,
     // Until there is a transaction, the diagram tells of nodes, links and replicas.
     inCluster && all.length === 0 && !chosen ? call("GET", "story") : undefined,
+    call("GET", "shares"),
   ]);
   // The user has moved on meanwhile.
   if (chosen !== chosenId()) return;
@@ -117,6 +119,7 @@ async function refresh({ topics, bootstrap, faults_enabled: hasFaults, in_cluste
     strips,
     messages: story ? { enabled: true, ...story } : messages,
   });
+  drawShares(shares);
   const coordinator = detail?.coordinator?.node;
   drawLab(faults, detail, coordinator === own || isOneProcess() ? undefined : coordinator);
 }

@@ -11,7 +11,7 @@ pub(super) mod share_partition;
 pub use acquire::Acquisition;
 pub use in_flight::{RecordState, ReturnCause, Run};
 pub use messages::{
-    Acknowledge, AcquireRecords, Acquired, DescribeShare, LeaveShare, ShareDescription,
-    ShareStateRead, ShareStateWritten,
+    Acknowledge, AcquireRecords, Acquired, DescribeShare, LeaveShare, ShareStateRead,
+    ShareStateWritten,
 };
 pub use share_partition::ShareEffect;

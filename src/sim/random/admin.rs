@@ -51,7 +51,7 @@ fn definition(topic: &Topic) -> CreatableTopic {
 }
 
 async fn create(world: &Rc<World>, topics: &[Topic], unborn_at: Turn) {
-    let request = CreateTopicsRequest {
+    let creation = CreateTopicsRequest {
         topics: topics.iter().map(definition).collect(),
         ..Default::default()
     };
@@ -62,7 +62,7 @@ async fn create(world: &Rc<World>, topics: &[Topic], unborn_at: Turn) {
             .find(|code| code.is_error())
             .unwrap_or(ErrorCode::NONE)
     };
-    while (world.insist(7, &request, world.flight(), code_of).await).is_none() {}
+    while (world.insist(7, &creation, world.flight(), code_of).await).is_none() {}
 
     let named = |topic: &Topic| MetadataRequestTopic {
         name: Some(topic.name().into()),
@@ -97,6 +97,10 @@ async fn create(world: &Rc<World>, topics: &[Topic], unborn_at: Turn) {
             "a new topic is missing, or a deleted one is back"
         );
         world.sleep(1..5).await;
+        // A controller that has yet to learn of its successor may have said that they exist.
+        if world.chance(10) {
+            world.call(7, &creation, world.flight()).await;
+        }
     };
     let mut history = world.history.borrow_mut();
     for (topic, id) in topics.iter().zip(ids) {

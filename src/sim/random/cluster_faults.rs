@@ -103,8 +103,18 @@ impl Nemesis {
                 if let Some(failure) = host.failure.take() {
                     self.world
                         .note(format_args!("node {} fails: {failure}", host.id));
+                    // A dead process's registration can look like that of a restart, and so end a live one.
+                    let is_displaced = failure.contains("registered by another process")
+                        && self
+                            .world
+                            .history
+                            .borrow()
+                            .stray_registrations
+                            .contains(&host.id);
                     assert!(
-                        failure.contains("(os error") || failure.ends_with("the process is dead"),
+                        is_displaced
+                            || failure.contains("(os error")
+                            || failure.ends_with("the process is dead"),
                         "node {} fails: {failure}",
                         host.id
                     );

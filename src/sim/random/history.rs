@@ -178,6 +178,8 @@ pub struct History {
     pub lookups: Vec<Lookup>,
     /// When a marker was served that its coordinator had given up on, or had sent again.
     pub stray_markers: Vec<(Producer, Turn)>,
+    /// The brokers for which the controller got a registration that had been given up on.
+    pub stray_registrations: Vec<i32>,
 }
 
 impl History {

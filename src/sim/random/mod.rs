@@ -1,7 +1,7 @@
 //! Random runs of a broker or a cluster under faults. A seed decides everything, and so reproduces
 //! a run.
 //!
-//! Clients (`admin`, `producer`, `transactions`, `registers`, `reader`) talk to the brokers over a
+//! Clients (`admin`, `producer`, `transactions`, `registers`, `reader`, `queue`) talk to the brokers over a
 //! bad `network` and keep a `history`, which the `model` judges. The `invariants` are checked after
 //! every step. `story` has the course of a run.
 
@@ -14,6 +14,7 @@ mod lone_faults;
 mod model;
 mod network;
 mod producer;
+mod queue;
 mod reader;
 mod recording;
 mod registers;
@@ -44,8 +45,8 @@ const SEEDS_VARIABLE: &str = "KLAMM_SIM_SEEDS";
 const SAVE_VARIABLE: &str = "KLAMM_SIM_SAVE";
 const FAILURES_SHOWN_MAX: usize = 20;
 /// So many runs of clusters must reach every fault, and each of `RARE_PATHS`.
-const COVERING_SEED_COUNT: u64 = 1000;
-const RARE_PATHS: [&str; 30] = [
+const COVERING_SEED_COUNT: u64 = 10_000;
+const RARE_PATHS: [&str; 31] = [
     "RequestLost",
     "RequestLate",
     "RequestRepeated",
@@ -74,6 +75,7 @@ const RARE_PATHS: [&str; 30] = [
     "quorum.resigned",
     "quorum.voters",
     "replica.removed",
+    "share.returned",
     "txn.markers_fenced",
     "txn.refused",
 ];

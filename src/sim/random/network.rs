@@ -11,6 +11,7 @@ use super::coverage;
 use super::history::{NEVER, Span};
 use super::routing::Routed;
 use super::world::World;
+use crate::protocol::messages::broker_registration::BrokerRegistrationRequest;
 use crate::protocol::messages::write_txn_markers::WriteTxnMarkersRequest;
 use crate::protocol::{Request, decode_response, encode_request};
 use crate::sim::host::Host;
@@ -205,7 +206,10 @@ impl Mishaps for World {
     }
 
     fn note_stray(&self, key: ApiKey, request: Bytes) {
-        if key == ApiKey::WriteTxnMarkers {
+        if key == ApiKey::BrokerRegistration {
+            let id = request_in::<BrokerRegistrationRequest>(request).broker_id;
+            self.history.borrow_mut().stray_registrations.push(id);
+        } else if key == ApiKey::WriteTxnMarkers {
             let markers = request_in::<WriteTxnMarkersRequest>(request)
                 .markers
                 .into_iter();

@@ -58,6 +58,7 @@ route! {
     txn_offset_commit::TxnOffsetCommitRequest: |it| [group(&it.group_id)];
     offset_commit::OffsetCommitRequest: |it| [group(&it.group_id)];
     offset_fetch::OffsetFetchRequest: |it| [group(&it.group_id)];
+    share_group_heartbeat::ShareGroupHeartbeatRequest: |it| [group(&it.group_id)];
     add_raft_voter::AddRaftVoterRequest;
     alter_partition_reassignments::AlterPartitionReassignmentsRequest;
     create_topics::CreateTopicsRequest;

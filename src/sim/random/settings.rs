@@ -20,6 +20,18 @@ const OF_ALL: Choices = &[
     ("klamm.transaction.wait.ms", &["0", "100"]),
     ("transaction.state.log.num.partitions", &["1", "2"]),
     ("offsets.topic.num.partitions", &["1"]),
+    ("share.coordinator.state.topic.num.partitions", &["1"]),
+    (
+        "share.coordinator.state.topic.prune.interval.ms",
+        &["200", "300000"],
+    ),
+    (
+        "share.coordinator.snapshot.update.records.per.snapshot",
+        &["2", "500"],
+    ),
+    ("group.share.record.lock.duration.ms", &["1000"]),
+    ("group.share.min.record.lock.duration.ms", &["1000"]),
+    ("group.share.max.delivery.count.limit", &["25"]),
     ("log.index.interval.bytes", &["0", "200", "4096"]),
     ("log.initial.task.delay.ms", &["5"]),
     ("log.cleaner.min.cleanable.ratio", &["0", "0.5"]),
@@ -118,6 +130,8 @@ pub fn of_cluster(rng: &mut fastrand::Rng) -> Vec<Config> {
         ("default.replication.factor", replicas),
         ("offsets.topic.replication.factor", replicas),
         ("transaction.state.log.replication.factor", replicas),
+        ("share.coordinator.state.topic.replication.factor", replicas),
+        ("share.coordinator.state.topic.min.isr", min_isr),
         ("min.insync.replicas", min_isr),
         ("transaction.state.log.min.isr", min_isr),
     ]);

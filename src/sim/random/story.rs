@@ -6,6 +6,7 @@ use futures_util::future::join_all;
 
 use super::cluster_faults::Nemesis;
 use super::history::PLACES;
+use super::queue::{self, Queue};
 use super::settling::{any_problem, await_settled};
 use super::world::World;
 use super::{admin, lone_faults, model, producer, reader, registers, transactions};
@@ -18,8 +19,9 @@ use crate::types::internal;
 
 pub async fn tell(world: Rc<World>) {
     let nemesis = (!world.is_lone()).then(|| Nemesis::start(&world));
-    work_under_faults(&world, nemesis.as_ref()).await;
-    audit(&world).await;
+    let queue = world.chance(25).then(Rc::<Queue>::default);
+    work_under_faults(&world, nemesis.as_ref(), queue.as_ref()).await;
+    audit(&world, queue.as_ref()).await;
 
     // Every part of the broker serves again, and what it then holds survives one more restart.
     admin::create_again(&world).await;
@@ -31,7 +33,7 @@ pub async fn tell(world: Rc<World>) {
             Some(nemesis) => nemesis.restart_all().await,
             None => lone_faults::restart(&world).await,
         }
-        audit(&world).await;
+        audit(&world, queue.as_ref()).await;
     }
     if let Err(complaint) = model::judge(&world.history.borrow()) {
         panic!("{complaint}");
@@ -41,7 +43,11 @@ pub async fn tell(world: Rc<World>) {
     }
 }
 
-async fn work_under_faults(world: &Rc<World>, nemesis: Option<&Rc<Nemesis>>) {
+async fn work_under_faults(
+    world: &Rc<World>,
+    nemesis: Option<&Rc<Nemesis>>,
+    queue: Option<&Rc<Queue>>,
+) {
     let pace = Pace {
         work_max_ms: world.pick(&[1, 3, 10]),
         stall_percent: world.pick(&[0, 1, 3]),
@@ -74,6 +80,9 @@ async fn work_under_faults(world: &Rc<World>, nemesis: Option<&Rc<Nemesis>>) {
             true,
         )));
     }
+    for (queue, id) in queue.into_iter().flat_map(|it| [(it, "one"), (it, "two")]) {
+        clients.push(scheduler.spawn_outside(queue::consume(shared(), queue.clone(), id)));
+    }
     match nemesis {
         Some(nemesis) => nemesis.cause_faults().await,
         None => lone_faults::cause_faults(shared()).await,
@@ -88,7 +97,7 @@ async fn work_under_faults(world: &Rc<World>, nemesis: Option<&Rc<Nemesis>>) {
 }
 
 /// Waits for every transaction to end, then reads all that the broker holds.
-async fn audit(world: &Rc<World>) {
+async fn audit(world: &Rc<World>, queue: Option<&Rc<Queue>>) {
     // In a cluster the first request for a group has its topic created, and is refused.
     let lacks_offsets = |image: &MetadataImage| image.topic(internal::OFFSETS).is_none();
     while (world.invariants.borrow().image.as_ref()).is_some_and(lacks_offsets) {
@@ -102,6 +111,9 @@ async fn audit(world: &Rc<World>) {
     let offsets = registers::look_up_offsets(world, true).await;
     offsets.expect("the offsets are stable once every transaction has ended");
     registers::look_up_setting(world).await.expect("a reply");
+    if let Some(queue) = queue {
+        queue::drain(world, queue).await;
+    }
 }
 
 /// In `process` mode a power cut may lose any record, but every partition must open again.

@@ -329,6 +329,7 @@ impl Store {
     pub fn checkpoint(&self) -> Result<()> {
         let mut written = self.checkpoints.lock();
         let partitions = self.partitions.lock().clone();
+        let starts = Vec::from_iter(partitions.values().map(|it| it.progress.log_start.get()));
         for (index, directory) in self.directories.iter().enumerate() {
             for checkpoint in checkpoints(self.is_member) {
                 let here = partitions.iter().filter(|(_, it)| it.directory == index);
@@ -347,6 +348,9 @@ impl Store {
                     written.insert(path, text);
                 }
             }
+        }
+        for (partition, start) in partitions.values().zip(starts) {
+            partition.progress.stored_log_start.set(start);
         }
         Ok(())
     }

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use bytes::Bytes;
+
 use crate::protocol::messages::fetch::PartitionData;
 use crate::record::{Batch, BatchError, RecordData};
 use crate::types::{Offset, ProducerId, TxnResult};
@@ -15,14 +17,8 @@ pub fn visible_batches(data: PartitionData) -> Result<(Vec<Batch>, Option<Offset
     upcoming.sort_by_key(|aborted| aborted.first_offset);
     let mut upcoming = upcoming.into_iter().peekable();
     let mut aborting: HashSet<ProducerId> = HashSet::new();
-    let mut bytes = data.records.into_received();
     let (mut batches, mut next) = (Vec::new(), None);
-    loop {
-        let batch = match Batch::split_from(&mut bytes) {
-            Err(BatchError::Truncated) => return Ok((batches, next)),
-            batch => batch?,
-        };
-        batch.verify()?;
+    for batch in whole_batches(data.records.into_received())? {
         let header = batch.header;
         while let Some(begun) = upcoming.next_if(|it| it.first_offset <= header.last_offset()) {
             aborting.insert(begun.producer_id);
@@ -35,6 +31,20 @@ pub fn visible_batches(data: PartitionData) -> Result<(Vec<Batch>, Option<Offset
             batches.push(batch);
         }
         next = Some(header.next_offset());
+    }
+    Ok((batches, next))
+}
+
+/// A reply may end within a batch.
+pub fn whole_batches(mut bytes: Bytes) -> Result<Vec<Batch>, BatchError> {
+    let mut batches = Vec::new();
+    loop {
+        let batch = match Batch::split_from(&mut bytes) {
+            Err(BatchError::Truncated) => return Ok(batches),
+            batch => batch?,
+        };
+        batch.verify()?;
+        batches.push(batch);
     }
 }
 

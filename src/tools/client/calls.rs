@@ -19,8 +19,10 @@ use crate::protocol::messages::{
     list_offsets::ListOffsetsRequest,
     list_partition_reassignments::ListPartitionReassignmentsRequest, metadata::MetadataRequest,
     offset_commit::OffsetCommitRequest, offset_fetch::OffsetFetchRequest, produce::ProduceRequest,
-    remove_raft_voter::RemoveRaftVoterRequest, sync_group::SyncGroupRequest,
-    txn_offset_commit::TxnOffsetCommitRequest, unregister_broker::UnregisterBrokerRequest,
+    remove_raft_voter::RemoveRaftVoterRequest, share_acknowledge::ShareAcknowledgeRequest,
+    share_fetch::ShareFetchRequest, share_group_heartbeat::ShareGroupHeartbeatRequest,
+    sync_group::SyncGroupRequest, txn_offset_commit::TxnOffsetCommitRequest,
+    unregister_broker::UnregisterBrokerRequest,
 };
 use crate::types::{ErrorCode, TxnProtocol};
 
@@ -94,6 +96,12 @@ calls! {
     OffsetCommitRequest: V1 2..=8, V2 2..=8, |reply| (reply.topics.iter())
         .flat_map(|topic| &topic.partitions)
         .map(|it| it.error_code);
+    ShareGroupHeartbeatRequest: V1 1..=1, V2 1..=1, |reply| [reply.error_code];
+    ShareFetchRequest: V1 1..=2, V2 1..=2, |reply| [reply.error_code];
+    ShareAcknowledgeRequest: V1 1..=2, V2 1..=2, |reply| (reply.responses.iter())
+        .flat_map(|topic| &topic.partitions)
+        .map(|it| it.error_code)
+        .chain([reply.error_code]);
     DescribeClusterRequest: V1 0..=2, V2 0..=2, |reply| [reply.error_code];
     UnregisterBrokerRequest: V1 0..=0, V2 0..=0, |reply| [reply.error_code];
     DescribeQuorumRequest: V1 0..=2, V2 0..=2, |reply| (reply.topics.iter())

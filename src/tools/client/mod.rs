@@ -15,6 +15,7 @@ mod producer;
 mod properties;
 mod reader;
 mod replicas;
+mod share_member;
 mod topics;
 mod transactions;
 
@@ -25,7 +26,7 @@ use std::time::Duration;
 pub use arguments::{ClusterArguments, TransactionArguments};
 pub use assignors::assigned_partitions;
 pub use backoff::Backoff;
-pub use batches::records_of;
+pub use batches::{records_of, whole_batches};
 pub use calls::Call;
 pub use cluster::Cluster;
 pub use consumer::{Consumer, Fetched};
@@ -37,6 +38,7 @@ pub use producer::{TxnProducer, Write, parse_compression};
 pub use properties::{ClientProperties, PropertiesError};
 pub use reader::Reader;
 pub use replicas::{Answered, Election};
+pub use share_member::ShareMember;
 pub use topics::{NewTopic, partitions_in};
 
 use crate::network::{ClientError, Connection};

@@ -49,6 +49,24 @@ fn lines_are_sent_as_they_come_and_an_interrupt_aborts() {
 }
 
 #[test]
+fn a_share_group_gets_each_record_until_it_is_settled() {
+    let broker = start();
+    broker.feed("produce one", "before the group began\n");
+    assert_eq!(broker.ask("consume one --share-group g -e"), "");
+    broker.feed("produce one", "a\nb\nc\n");
+    assert_eq!(
+        broker.ask("consume one --share-group g --acknowledge release -n 1"),
+        "a\n"
+    );
+    assert_eq!(
+        broker.ask("consume one --share-group g --acknowledge reject -n 1"),
+        "a\n"
+    );
+    assert_eq!(broker.ask("consume one --share-group g -e"), "b\nc\n");
+    assert_eq!(broker.ask("consume one --share-group g -e"), "");
+}
+
+#[test]
 fn a_fenced_producer_fails_and_commits_nothing() {
     let broker = start();
     let mut zombie = broker.spawn("produce one --transactional-id t --verbose");

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pytest
 
-from differential import build, holding, page, steps
+from differential import build, holding, page, shares, steps
 from differential.acls.rules import (
     ALL,
     ALTER,
@@ -91,6 +91,29 @@ def list_offsets(it):
 def markers(it):
     topics = [{"Name": "missing", "PartitionIndexes": [0]}]
     return it.ask("WriteTxnMarkers", Markers=[{"ProducerId": build.STRANGER_ID, "Topics": topics}])
+
+
+def share_session(api, it):
+    topics = [each for topic in it.topics for each in shares.in_partition(topic, 0)]
+    return it.ask(api, GroupId=it.own, MemberId="m", Topics=topics)
+
+
+def share_state(api):
+    topics = [{"TopicId": build.MISSING.id, "Partitions": [{}]}]
+    return lambda it: it.ask(api, GroupId=it.own, Topics=topics), (CLUSTER_ACTION, CLUSTER)
+
+
+def describing(api):
+    return lambda it: it.ask(api, GroupIds=it.names[:2], IncludeAuthorizedOperations=True), (DESCRIBE, GROUP)
+
+
+def streams_beat(it):
+    topology = {"Subtopologies": [{"SubtopologyId": "0", "SourceTopics": it.names}]}
+    return it.ask("StreamsGroupHeartbeat", GroupId=it.own, MemberId="m", Topology=topology)
+
+
+def share_offsets(api, it, **each):
+    return it.ask(api, GroupId=f"{it.own}-share", Topics=[{"TopicName": name} | each for name in it.names[:1]])
 
 
 # For each API, a request and the permissions that it needs. A list is cut short where Kafka would answer several
@@ -193,10 +216,28 @@ CASES = {
     "DescribeProducers": (lambda it: build.describe_producers(*it.at()), READ_TOPIC),
     "DescribeTransactions": (lambda it: build.describe_transactions(*it.names), (DESCRIBE, TRANSACTIONAL_ID)),
     "ConsumerGroupHeartbeat": (beat, READ_GROUP, (DESCRIBE, TOPIC)),
-    "ConsumerGroupDescribe": (
-        lambda it: it.ask("ConsumerGroupDescribe", GroupIds=it.names[:2], IncludeAuthorizedOperations=True),
-        (DESCRIBE, GROUP),
+    **{api: describing(api) for api in ("ConsumerGroupDescribe", "ShareGroupDescribe", "StreamsGroupDescribe")},
+    "ShareGroupHeartbeat": (
+        lambda it: it.ask("ShareGroupHeartbeat", GroupId=it.own, MemberId="m", SubscribedTopicNames=it.names),
+        *(READ_GROUP, (DESCRIBE, TOPIC)),
     ),
+    "StreamsGroupHeartbeat": (streams_beat, READ_GROUP, (DESCRIBE, TOPIC)),
+    "ShareFetch": (lambda it: share_session("ShareFetch", it._replace(topics=it.topics[:1])), READ_GROUP, READ_TOPIC),
+    "ShareAcknowledge": (lambda it: share_session("ShareAcknowledge", it), READ_GROUP),
+    **{api: share_state(api) for api in page.served() if "ShareGroupState" in api},
+    "DescribeShareGroupOffsets": (
+        lambda it: shares.describe_offsets(it.version, it.own, it.topics[0]),
+        *((DESCRIBE, GROUP), (DESCRIBE, TOPIC)),
+    ),
+    "AlterShareGroupOffsets": (
+        lambda it: share_offsets("AlterShareGroupOffsets", it, Partitions=[{}]),
+        *(READ_GROUP, READ_TOPIC),
+    ),
+    "DeleteShareGroupOffsets": (lambda it: share_offsets("DeleteShareGroupOffsets", it), (DELETE, GROUP)),
+    "DescribeClientQuotas": (lambda it: it.ask("DescribeClientQuotas"), (DESCRIBE_CONFIGS, CLUSTER)),
+    "AlterClientQuotas": (lambda it: it.ask("AlterClientQuotas", Entries=[{}]), (ALTER_CONFIGS, CLUSTER)),
+    "UpdateFeatures": (lambda it: it.ask("UpdateFeatures", FeatureUpdates=[{"Feature": "a"}]), (ALTER, CLUSTER)),
+    "UnregisterBroker": (lambda it: it.ask("UnregisterBroker", BrokerId=7), (ALTER, CLUSTER)),
     "ListConfigResources": (
         lambda it: it.ask("ListConfigResources", ResourceTypes=[build.BROKER]),
         (DESCRIBE_CONFIGS, CLUSTER),
@@ -245,6 +286,8 @@ def test_each_missing_permission(pair, own, other, api, version):
         needs.pop()
     if api == "AddPartitionsToTxn" and version >= 4:
         needs = [(CLUSTER_ACTION, CLUSTER)]
+    if "Share" in api:
+        shares.start_coordinator(pair, own)
     pair.ok(build.commit_offsets(8, own.name, (own, 0, 0), (other, 0, 0)))
     scene = Scene(version, own.name, [own], steps.new_producer(pair, own.name))
     grants = [[rule_for(pair, it) for it in needs if it != missing] for missing in [None, *needs]]

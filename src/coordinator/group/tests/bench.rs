@@ -179,11 +179,6 @@ impl Bench {
             Do::Stall => self.is_stalled = true,
             Do::Flush => self.is_stalled = false,
             Do::Fail(code) => self.failure = Some(code),
-            Do::KafkaWrites(key, value) => {
-                let mut batch = BatchBuilder::new(self.now);
-                batch.push(Some(key), value);
-                self.log.push(batch.finish());
-            }
             Do::Restart => {
                 let mut whole = load(&self.config, &self.image, &self.log, self.now);
                 self.coordinator = load(&self.config, &self.image, &compact(&self.log), self.now);

@@ -50,8 +50,6 @@ enum Do {
     Flush,
     /// The log's next answer.
     Fail(ErrorCode),
-    /// Kafka writes a record with this key, or its tombstone. It is read at the next restart.
-    KafkaWrites(&'static [u8], Option<&'static [u8]>),
     /// Also checks that the whole log and its compacted form give the same groups.
     Restart,
 }

@@ -3,7 +3,7 @@
 use super::print::{self, or_dash, table, whole_duration};
 use super::{Failure, Http, fault};
 use crate::events::node_list;
-use crate::inspect::views::{Holder, Lag, PartitionWhy, Why};
+use crate::inspect::views::{Holder, Lag, PartitionWhy, SharePartition, Why};
 
 type Part = (&'static str, fn(&Lag) -> i64);
 
@@ -126,6 +126,7 @@ fn explanation(why: &Why) -> Vec<String> {
             .into_iter()
             .flat_map(|it| prospects(it, !why.unreachable.is_empty())),
     );
+    lines.extend(why.shares.iter().flat_map(about_share));
     lines.extend(about_lag(why));
     lines
 }
@@ -214,6 +215,35 @@ fn prospects(holder: &Holder, lacks_nodes: bool) -> Vec<String> {
     lines.extend(
         paused.map(|place| format!("  It is paused {place}; `klamm fault release` lets it go on.")),
     );
+    lines
+}
+
+fn about_share(share: &SharePartition) -> Vec<String> {
+    let SharePartition {
+        group,
+        topic,
+        partition,
+        start_offset,
+        ..
+    } = share;
+    let full = if share.is_full {
+        ", and gets no new record until that one is done"
+    } else {
+        ""
+    };
+    let mut lines = vec![
+        String::new(),
+        format!(
+            "The share group {group} is done with {topic}-{partition} up to offset {start_offset}{full}."
+        ),
+    ];
+    lines.extend((share.records.iter()).map(|it| {
+        format!(
+            "  {} to {}: {}.",
+            it.first_offset, it.last_offset, it.detail
+        )
+    }));
+    lines.extend((share.left_out > 0).then(|| format!("  And {} more.", share.left_out)));
     lines
 }
 

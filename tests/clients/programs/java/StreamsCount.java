@@ -8,7 +8,7 @@ import org.apache.kafka.streams.kstream.Materialized;
 /**
  * Counts records by value, exactly once, through a repartition topic and a RocksDB store. Every new count is written.
  *
- * <p>Arguments: ADDRESS SOURCE APPLICATION_ID TARGET STATE_DIRECTORY
+ * <p>Arguments: ADDRESS SOURCE APPLICATION_ID TARGET STATE_DIRECTORY GROUP_PROTOCOL
  */
 final class StreamsCount {
     private StreamsCount() {}
@@ -26,13 +26,16 @@ final class StreamsCount {
         settings.put("bootstrap.servers", arguments[0]);
         settings.put("application.id", arguments[2]);
         settings.put("state.dir", arguments[4]);
+        settings.put("group.protocol", arguments[5]);
         settings.put("processing.guarantee", "exactly_once_v2");
         settings.put("default.key.serde", Serdes.StringSerde.class);
         settings.put("default.value.serde", Serdes.StringSerde.class);
         settings.put("statestore.cache.max.bytes", 0);
         settings.put("repartition.purge.interval.ms", 500);
-        settings.put("consumer.session.timeout.ms", 6000);
-        settings.put("consumer.heartbeat.interval.ms", 500);
+        if (arguments[5].equals("classic")) {
+            settings.put("consumer.session.timeout.ms", 6000);
+            settings.put("consumer.heartbeat.interval.ms", 500);
+        }
 
         var streams = new KafkaStreams(builder.build(), settings);
         streams.setUncaughtExceptionHandler(error -> {

@@ -27,6 +27,13 @@ pub struct Arguments {
     #[arg(short, long, short_alias = 'G', conflicts_with = "partitions")]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub(super) group: Option<String>,
+    /// Reads as a member of this share group, whose settings decide where it begins and what it sees
+    #[arg(long, value_name = "GROUP", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(conflicts_with_all = ["group", "partitions", "offset", "uncommitted", "isolation", "markers"])]
+    pub(super) share_group: Option<String>,
+    /// What a member of a share group says of each record that it has printed
+    #[arg(long, value_enum, default_value = "accept", requires = "share_group")]
+    pub(super) acknowledge: Verdict,
     /// Ends after what can be read now, and does not wait for more
     #[arg(short = 'e', long)]
     pub(super) until_end: bool,
@@ -59,4 +66,12 @@ pub struct Arguments {
     pub(super) key_separator: Option<Literal>,
     #[command(flatten)]
     pub(super) cluster: ClusterArguments,
+}
+
+/// With the numbers of Kafka's acknowledge types.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Verdict {
+    Accept = 1,
+    Release = 2,
+    Reject = 3,
 }

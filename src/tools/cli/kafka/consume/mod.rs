@@ -1,22 +1,26 @@
 //! `klamm consume`.
 
 mod arguments;
+mod output;
+mod share_group;
 mod start;
 
 use std::collections::HashSet;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
 pub use self::arguments::Arguments;
+use self::output::write_out;
+use self::share_group::SharedReading;
 use self::start::Start;
 use super::format::{Format, Shown};
 use crate::record::Batch;
 use crate::tools::cli::inspect::print;
 use crate::tools::client::{
-    Client, Consumer, EARLIEST, Failure, Fetched, LATEST, Member, Offsets, partitions_in,
-    records_of,
+    Client, Consumer, EARLIEST, Failure, Fetched, LATEST, Member, Offsets, ShareMember,
+    partitions_in, records_of,
 };
 use crate::tools::running::{output_closed, warn};
 use crate::types::{ErrorCode, Isolation, Offset, TopicPartition};
@@ -30,9 +34,10 @@ pub async fn run(arguments: &Arguments, stop: &CancellationToken) -> Result<(), 
         let Some(reading) = stop.run_until_cancelled(Reading::start(arguments)).await else {
             return Ok(());
         };
-        match &arguments.group {
-            Some(group) => reading?.in_group(group, stop).await,
-            None => reading?.alone(stop).await,
+        match (&arguments.group, &arguments.share_group) {
+            (Some(group), _) => reading?.in_group(group, stop).await,
+            (_, Some(group)) => reading?.in_share_group(group, stop).await,
+            _ => reading?.alone(stop).await,
         }
     };
     let stop_if_unread = async {
@@ -123,6 +128,17 @@ impl<'a> Reading<'a> {
         let outcome = self.as_member(&member, stop).await;
         member.leave().await;
         outcome
+    }
+
+    async fn in_share_group(self, group: &str, stop: &CancellationToken) -> Result<(), Failure> {
+        let member = ShareMember::new(self.client, group.into(), self.arguments.topics.clone());
+        let reading = SharedReading {
+            format: self.format,
+            verdict: self.arguments.acknowledge,
+            records_left: self.records_left,
+            until_end: self.arguments.until_end,
+        };
+        reading.run(member, stop).await
     }
 
     async fn as_member(
@@ -351,18 +367,4 @@ impl<'a> Reading<'a> {
         }
         Ok(end.min(*next))
     }
-}
-
-/// On another thread, so that heartbeats go on while the reader of a pipe takes its time.
-async fn write_out(out: &mut Vec<u8>) -> io::Result<()> {
-    let bytes = std::mem::take(out);
-    if bytes.is_empty() {
-        return Ok(());
-    }
-    let write = move || {
-        io::stdout()
-            .write_all(&bytes)
-            .and_then(|()| io::stdout().flush())
-    };
-    tokio::task::spawn_blocking(write).await?
 }
