@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
+use super::buckets::Buckets;
 use super::fetch_sessions::FetchSessions;
-use super::quotas::Buckets;
 use super::share_sessions::ShareSessions;
 use crate::config::Config;
 use crate::controller::Controller;

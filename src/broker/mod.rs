@@ -1,6 +1,7 @@
 //! One node's wiring: which machines it has, how a message reaches them, and how their effects are
 //! carried out. The actors and the simulator both run it, so neither holds a rule of its own.
 
+mod buckets;
 pub mod cluster;
 pub mod config_describer;
 mod coordinator_effects;

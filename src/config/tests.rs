@@ -308,7 +308,7 @@ fn a_security_setting_is_honoured_or_refused_and_no_secret_is_shown() {
     FILE line 3: ssl.keystore.type cannot be "BKS": use JKS, PKCS12 or PEM
     FILE line 2: ssl.keystore.key cannot be this value: give PEM text, and end each line but the last with \
     FILE line 4: ssl.client.auth cannot be "required": clients are asked for certificates, so set ssl.truststore.location or ssl.truststore.certificates, to say who signs them
-    sasl.enabled.mechanisms: SASL_PLAINTEXT uses SASL, so list one or more of PLAIN, SCRAM-SHA-256, SCRAM-SHA-512
+    sasl.enabled.mechanisms: SASL_PLAINTEXT uses SASL, so list one or more of PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER
     listener.name.sasl_plaintext.plain.sasl.jaas.config: PLAIN is enabled, so give its users as user_NAME="PASSWORD": here, or under KafkaServer in a file that KAFKA_OPTS names with -Djava.security.auth.login.config
     FILE line 3: "listener.name.sasl_plaintext.plain.sasl.jaas.config": write it as `org.apache.kafka.common.security.plain.PlainLoginModule required key="value" ...;`, on one logical line
     FILE line 1: "listener.name.typo.ssl.client.auth": there is no such listener, or Klamm does not support this security setting

@@ -73,7 +73,7 @@ impl MetadataShard {
                 (feature::METADATA, feature::METADATA_LEVEL),
                 (feature::ELIGIBLE_LEADERS, 1),
                 (feature::GROUPS, 1),
-                (feature::SHARE_GROUPS, 1),
+                (feature::SHARE_GROUPS, 2),
                 (feature::STREAMS_GROUPS, 1),
                 (feature::TRANSACTIONS, 2),
             ];

@@ -152,11 +152,11 @@ fn what_one_node_cannot_serve_is_refused() {
 
 #[test]
 fn a_snapshot_stands_for_the_log_before_it() {
-    let quota = raw(&[1, 14, 0, 42]);
+    let token = raw(&[1, 10, 0, 42]);
     let mut records = vec![
         level("group.version", 1),
         level("metadata.version", 33),
-        quota,
+        token,
         topic("t"),
     ];
     records.extend((0..250).map(|index| partition(index, 1)));

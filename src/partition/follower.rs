@@ -54,6 +54,9 @@ impl Handle<AppendAsFollower> for Partition {
             if has_records && checked.batches.is_empty() {
                 return Err(corrupt("the reply has no whole batch of its epoch".into()));
             }
+            if let Some(reshape) = drop_unconfirmed_end(&checked, log, info, now)? {
+                return Ok(Some(reshape));
+            }
             let (start, end) = (log.local.start_offset(), log.local.end_offset());
             if let Some(first) = checked.batches.first().map(|it| it.header) {
                 let base = first.base_offset;
@@ -72,6 +75,30 @@ impl Handle<AppendAsFollower> for Partition {
             Ok(None)
         });
     }
+}
+
+/// The leader judges this log's end by where its own epochs begin. Once retention or compaction has
+/// removed an epoch's first batches, it may take the end for committed though it never was.
+fn drop_unconfirmed_end(
+    reply: &CheckedReply,
+    log: &UnifiedLog,
+    info: &PartitionInfo,
+    now: Timestamp,
+) -> Result<Option<Reshape>, LogError> {
+    let (committed, end) = (log.high_watermark(), log.local.end_offset());
+    let next_epoch =
+        (reply.batches.first()).map_or(info.assignment.leader_epoch, |it| it.header.leader_epoch);
+    if committed == end || log.local.last_epoch()? >= next_epoch {
+        return Ok(None);
+    } else if reply.log_start_offset >= end {
+        return Ok(Some(start_over(end, end, info)));
+    }
+    // This replica lacks committed records, so it cannot be elected while it fetches its end again.
+    let is_doubtful = info.assignment.config.cleanup_policy.compact && reply.high_watermark > end;
+    let cause = "the leader's log is compacted, and may no longer show where the two part";
+    Ok(is_doubtful
+        .then(|| cut(committed, cause, log, info, now))
+        .transpose()?)
 }
 
 /// A batch of a later epoch than the fetch's was read after the leader's log had changed, so it
@@ -152,16 +179,19 @@ impl Handle<OutOfRange> for Partition {
                     now,
                 )?));
             }
-            tracing::info!(
-                actor = info.actor,
-                event = "log.restarted",
-                offset = start.0,
-                "starts over at offset {start}: the leader's log begins there, and this one ends \
-                 at {own_end}"
-            );
-            Ok(Some(Reshape::StartAt(start)))
+            Ok(Some(start_over(start, own_end, info)))
         });
     }
+}
+
+fn start_over(start: Offset, own_end: Offset, info: &PartitionInfo) -> Reshape {
+    tracing::info!(
+        actor = info.actor,
+        event = "log.restarted",
+        offset = start.0,
+        "starts over at offset {start}: the leader's log begins there, and this one ends at {own_end}"
+    );
+    Reshape::StartAt(start)
 }
 
 fn cut(

@@ -18,6 +18,7 @@ UNCOMPARED = {
     "BatchIndexErrorMessage": accepted("texts"),
     "AcknowledgeErrorMessage": accepted("texts"),
     "StatusDetail": accepted("texts"),
+    "EndpointInformationEpoch": accepted("endpoint-epoch"),
     "Documentation": accepted("texts"),
     "ApiVersions.FinalizedFeaturesEpoch": accepted("metadata-log"),
     "DescribeQuorum.Topics.Partitions.LeaderEpoch": accepted("metadata-log"),
@@ -38,7 +39,20 @@ def _drop_aborted_past_the_records(reply: Fields) -> None:
                 partition["AbortedTransactions"] = [it for it in aborted if it["FirstOffset"] <= last]
 
 
+def _join_acquired_ranges(reply: Fields) -> None:
+    for partition in (it for topic in reply["Responses"] for it in topic["Partitions"]):
+        joined: list[Fields] = []
+        for it in partition["AcquiredRecords"]:
+            last = joined[-1] if joined else None
+            if last and (last["LastOffset"] + 1, last["DeliveryCount"]) == (it["FirstOffset"], it["DeliveryCount"]):
+                last["LastOffset"] = it["LastOffset"]
+            else:
+                joined.append(it)
+        partition["AcquiredRecords"] = joined
+
+
 # What is taken out of both brokers' replies to an API.
 TRIMMED: dict[str, tuple[str, Callable[[Fields], None]]] = {
     "Fetch": (accepted("aborted-list"), _drop_aborted_past_the_records),
+    "ShareFetch": (accepted("acquired-ranges"), _join_acquired_ranges),
 }

@@ -23,7 +23,7 @@ class ShareWalk:
         }
         for member in self._held:
             self._write()
-            self._fetch_as(member, MaxWaitMs=60_000)
+            self._fetch_as(member, **shares.WAIT)
         self._operations: dict[Callable[[], None], int] = {
             self._write: 4,
             self._fetch: 8,

@@ -10,7 +10,7 @@ from differential.pair import Pair, Request, error_codes, request
 
 GAP, ACCEPT, RELEASE, REJECT, RENEW = range(5)
 CLOSING = -1
-WAIT = {"MaxWaitMs": 60_000}
+WAIT = {"MaxWaitMs": 20_000}
 
 # The first offset, the last, and one type for all or one for each.
 Acknowledgement = tuple[int, int, Sequence[int]]
@@ -66,6 +66,18 @@ def start_coordinator(pair: Pair, topic: Topic) -> None:
     summary = [{"TopicId": topic.id, "Partitions": [{"Partition": 0}]}]
     probe = newest("ReadShareGroupStateSummary", GroupId=pair.name, Topics=summary)
     pair.until("the states to load", probe, steps.has_no_error)
+
+
+def await_return(pair: Pair, topic: Topic, offset: int, count: int) -> None:
+    """Kafka takes back the records of a closed session after its reply, and then wakes no fetch that waits."""
+    topics = [{"TopicId": topic.id, "Partitions": [{"Partition": 0}]}]
+    wanted = {"FirstOffset": offset, "DeliveryState": 0, "DeliveryCount": count}.items()
+
+    def has_returned(reply: Fields) -> bool:
+        return any(wanted <= it.items() for it in reply["Results"][0]["Partitions"][0]["StateBatches"])
+
+    pair.until("the records", newest("ReadShareGroupState", GroupId=pair.name, Topics=topics), has_returned)
+    steps.settle_metadata(pair)
 
 
 class Member:

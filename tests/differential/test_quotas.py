@@ -21,7 +21,7 @@ def alter(version, *entries):
 
 
 def describe(version, *components, strict=False):
-    named = [dict(zip(("EntityType", "MatchType", "MatchName"), it, strict=True)) for it in components]
+    named = [dict(zip(("EntityType", "MatchType", "Match"), it, strict=True)) for it in components]
     return request("DescribeClientQuotas", version, Components=named, Strict=strict)
 
 
@@ -91,7 +91,7 @@ def test_a_client_over_its_quota_is_told_to_pause(pair, topic):
 
         def creation(suffix):
             topics = [build.new_topic(pair.name + suffix, 13)]
-            return build.newest("CreateTopics", Topics=topics, ValidateOnly=True)._replace(client_id=pair.name)
+            return build.newest("CreateTopics", Topics=topics, validateOnly=True, timeoutMs=build.TIMEOUT_MS)._replace(client_id=pair.name)
 
         pair.ok(creation("-a"))
         for reply in pair.apart("throttle-time", creation("-b")):
@@ -102,8 +102,9 @@ def test_a_client_over_its_quota_is_told_to_pause(pair, topic):
 @every_version("UpdateFeatures")
 def test_updating_features(pair, version):
     def update(name, level, kind=1):
-        updates = [{"Feature": name, "MaxVersionLevel": level, "UpgradeType": kind, "AllowDowngrade": kind > 1}]
-        return request("UpdateFeatures", version, FeatureUpdates=updates)
+        """Kafka makes no downgrade for version 0."""
+        updates = [{"Feature": name, "MaxVersionLevel": level, "UpgradeType": kind}]
+        return request("UpdateFeatures", max(version, kind - 1), FeatureUpdates=updates)
 
     for wrong in [("other", 1), ("streams.version", 2), ("streams.version", 0), ("metadata.version", 7, 2)]:
         pair.expect(update(*wrong), "INVALID_UPDATE_VERSION")

@@ -3,6 +3,7 @@
 import pytest
 
 from differential import build, shares, steps
+from differential.batches import batch
 from differential.build import MISSING
 from differential.coverage import every_version
 from differential.pair import request
@@ -96,6 +97,7 @@ def test_records_are_shared_out(pair, filled, version):
     assert other.acknowledge((3, 7, [RELEASE, ACCEPT, REJECT, RELEASE, RELEASE])) == []
     assert one.fetch() == [(3, 3, 2), (6, 7, 2)]
     one.fetch(ShareSessionEpoch=CLOSING)
+    shares.await_return(pair, filled, 6, 2)
     assert other.fetch(**WAIT)[0] == (3, 3, 3)
 
 
@@ -113,7 +115,9 @@ def test_sessions(pair, filled, version):
         pair.send(member.fetching(**fields))
     member.fetch(**WAIT)
     pair.expect(member.fetching(ShareSessionEpoch=5), "INVALID_SHARE_SESSION_EPOCH")
-    for topics in [[], shares.in_partition(filled, 1), shares.in_partition(filled, 9), shares.in_partition(MISSING, 0)]:
+    pair.ok(build.produce(12, filled, batch(), partition=1))
+    assert member.fetch(Topics=shares.in_partition(filled, 1), **WAIT) == [(0, 0, 1)]
+    for topics in [[], shares.in_partition(filled, 9), shares.in_partition(MISSING, 0)]:
         member.fetch(Topics=topics)
     forgotten = [{"TopicId": filled.id, "Partitions": [0, 9]}, {"TopicId": MISSING.id, "Partitions": [0]}]
     shares.write(pair, filled, 1)
@@ -148,6 +152,7 @@ def test_acknowledgements(pair, filled, version):
         member.acknowledge((1, 1, [ACCEPT]), (4, 5, [REJECT]))
         pair.ok(shares.describe_offsets(1, pair.name, filled))
     assert member.acknowledge((0, 0, [ACCEPT]), ShareSessionEpoch=CLOSING) == []
+    shares.await_return(pair, filled, 6, 1)
     assert other.fetch(**WAIT)[0] == (2, 3, 2)
 
 
@@ -187,7 +192,8 @@ def test_transactions(pair, topic, level):
 
 @every_version("DescribeShareGroupOffsets")
 def test_describing_offsets(pair, filled, version):
-    for group in (pair.name, "missing", ""):
+    pair.where_kafka_fails(shares.describe_offsets(version, "", filled), klamm="INVALID_GROUP_ID")
+    for group in (pair.name, "missing"):
         for topic, partitions in ((filled, [1, 0, 9]), (MISSING, [0]), (None, [])):
             pair.send(shares.describe_offsets(version, group, topic, *partitions))
 

@@ -18,7 +18,9 @@ def topic(pair):
 
 
 def beat(pair, version, member, epoch, **fields):
-    return request("StreamsGroupHeartbeat", version, GroupId=pair.name, MemberId=member, MemberEpoch=epoch, **fields)
+    """It always asks for the members' endpoints."""
+    sender = {"GroupId": pair.name, "MemberId": member, "MemberEpoch": epoch, "EndpointInformationEpoch": -1}
+    return request("StreamsGroupHeartbeat", version, **sender | fields)
 
 
 def join(pair, version, member, *subtopologies, **fields):

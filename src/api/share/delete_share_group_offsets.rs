@@ -63,7 +63,7 @@ async fn respond(
         }
     });
     let mut responses = Vec::from_iter(responses);
-    responses.sort_by_key(|it| !it.error_code.is_error());
+    responses.sort_by_key(|it| it.error_code.is_error());
     Ok(DeleteShareGroupOffsetsResponse {
         responses,
         ..Default::default()

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use super::states::{key_of, run_all};
 use crate::api::common::require_feature;
-use crate::api::groups::common::ask;
+use crate::api::groups::common::{ask, check_group_id};
 use crate::api::{Api, Context};
 use crate::broker::Broker;
 use crate::broker::share_state::{ask_share_state, latest_offset};
@@ -63,6 +63,7 @@ async fn describe_group(
     require_feature(broker, feature::SHARE_GROUPS)?;
     let access = &context.access;
     access.require(Operation::Describe, Target::Group(group_id))?;
+    check_group_id(group_id)?;
     let topics = match topics {
         Some(topics) => topics,
         None => (ask(broker, ListSharePartitions(group_id.clone()))

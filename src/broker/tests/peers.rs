@@ -159,7 +159,7 @@ fn cluster_action_is_needed_for_every_request_that_only_a_node_may_send() {
             ..Default::default()
         };
         let find_share_state = FindCoordinatorRequest {
-            key: "group".into(),
+            coordinator_keys: vec!["group".into()],
             key_type: 2,
             ..Default::default()
         };
@@ -168,7 +168,7 @@ fn cluster_action_is_needed_for_every_request_that_only_a_node_may_send() {
             fetch(18),
             cluster.write_marker(1, A, marker(0, 0)),
             cluster[1].call(4, verify).error_code,
-            cluster[1].call(3, find_share_state).error_code,
+            cluster[1].call(6, find_share_state).coordinators[0].error_code,
         ];
         codes.map(|it| it.to_string().ends_with("_AUTHORIZATION_FAILED"))
     };

@@ -162,19 +162,32 @@ impl Acquirer<'_> {
     /// half as many others each time, and alone at its last delivery.
     fn deliver_again(&mut self, offsets: Range<Offset>, batch: &Range<Offset>) -> Offset {
         let limit = self.limits.delivery_limit;
-        let runs = self.records.cut(offsets.clone());
-        let available = runs.filter(|it| it.state == RecordState::Available);
-        let count = i32::from(available.map(|it| it.delivery_count).max().unwrap_or(0));
-        let halvings = count + 1 - ((limit + 1) / 2).max(2);
-        if halvings <= 0 {
+        let halvings = |count: i32| count + 1 - ((limit + 1) / 2).max(2);
+        let available =
+            (self.records.cut(offsets.clone())).filter(|it| it.state == RecordState::Available);
+        let available =
+            Vec::from_iter(available.map(|it| (it.offsets.clone(), i32::from(it.delivery_count))));
+        if available.iter().all(|it| halvings(it.1) <= 0) {
             self.take(offsets.clone(), self.strict_limit());
             return offsets.end;
-        } else if self.acquired.is_empty() {
-            let share = match count + 1 >= limit && limit > 2 {
-                true => 1,
-                false => (batch.end - batch.start) >> halvings.min(62),
+        }
+        let (is_first, mut taken, mut most) = (self.acquired.is_empty(), 0, None);
+        for (run, count) in available.into_iter().filter(|_| is_first) {
+            if halvings(count) > 0 {
+                most.get_or_insert(((batch.end - batch.start) >> halvings(count).min(62)).max(1));
+            }
+            let room = match count + 1 >= limit && limit > 2 {
+                true => i64::from(taken == 0),
+                false => most
+                    .filter(|it| *it > taken)
+                    .map_or(i64::MAX, |it| it - taken),
             };
-            self.take(offsets.clone(), share.clamp(1, self.strict_limit()));
+            let (room, length) = (room.min(self.strict_limit()), run.end - run.start);
+            self.take(run, room);
+            if room <= length {
+                break;
+            }
+            taken += length;
         }
         self.left = 0;
         offsets.end

@@ -64,7 +64,7 @@ fn a_bad_registration_is_refused_and_writes_nothing() {
             |it| {
                 it.features
                     .iter_mut()
-                    .for_each(|it| it.min_supported_version = 1)
+                    .for_each(|it| it.min_supported_version = 2)
             },
             unsupported,
         ),
@@ -167,4 +167,18 @@ fn only_a_registered_broker_has_settings_of_its_own() {
         ErrorCode::BROKER_ID_NOT_REGISTERED
     );
     assert_eq!(set("7", TWO_IN_SYNC), ErrorCode::INVALID_CONFIG);
+}
+
+#[test]
+fn a_late_registration_of_the_last_process_does_not_displace_its_successor() {
+    let mut controller = cluster(&[1]);
+    let [first, second] = [801, 802].map(|it| {
+        let mut request = controller.registration(1);
+        request.incarnation_id = Uuid(it);
+        request
+    });
+    controller.ask(RegisterBroker(first.clone())).unwrap();
+    controller.ask(RegisterBroker(second)).unwrap();
+    let late = controller.ask(RegisterBroker(first));
+    assert_eq!(code_of(&late), ErrorCode::DUPLICATE_BROKER_REGISTRATION);
 }

@@ -5,6 +5,7 @@
 
 mod assignor;
 mod heartbeat;
+mod requests;
 mod states;
 mod stored;
 
@@ -17,9 +18,10 @@ use super::step::Step;
 use crate::protocol::messages::share_group_describe::{DescribedGroup, Member};
 use crate::types::TopicId;
 
-pub use self::states::{
-    DeleteShareOffsets, Initialization, ListSharePartitions, ResetShareOffsets, ShareStatesChanged,
+pub use self::requests::{
+    DeleteShareOffsets, ListSharePartitions, ResetShareOffsets, ShareStatesChanged,
 };
+pub use self::states::Initialization;
 
 pub type Share = ModernGroup<ShareTopics>;
 

@@ -108,22 +108,25 @@ fn a_static_member_keeps_its_partitions_while_away() {
 }
 
 #[test]
-fn only_an_empty_group_changes_protocol_and_it_keeps_its_offsets() {
-    play(&[
-        (Commit("", 7), "ok"),
-        (Join("a"), "a leads 1 by range"),
-        (Subscribe("b", "t"), "b GROUP_ID_NOT_FOUND"),
-        (Leave("a"), "a ok"),
-        (Subscribe("b", "t*"), "b at 2 has [t0 t1 t2 t3]"),
-        (Restart, ""),
-        (Join("c"), "c INCONSISTENT_GROUP_PROTOCOL"),
-        (PollAt("b", -1), "b at -1"),
-        (Join("d"), "d leads 1 by range"),
-        (Sync("d"), "d gets d1"),
-        (Restart, ""),
-        (List, "classic Stable"),
-        (Fetch, "7"),
-    ]);
+fn without_migration_only_an_empty_group_changes_protocol_and_it_keeps_its_offsets() {
+    play_with(
+        &[("group.consumer.migration.policy", "disabled")],
+        &[
+            (Commit("", 7), "ok"),
+            (Join("a"), "a leads 1 by range"),
+            (Subscribe("b", "t"), "b GROUP_ID_NOT_FOUND"),
+            (Leave("a"), "a ok"),
+            (Subscribe("b", "t*"), "b at 2 has [t0 t1 t2 t3]"),
+            (Restart, ""),
+            (Join("c"), "c INCONSISTENT_GROUP_PROTOCOL"),
+            (PollAt("b", -1), "b at -1"),
+            (Join("d"), "d leads 1 by range"),
+            (Sync("d"), "d gets d1"),
+            (Restart, ""),
+            (List, "classic Stable"),
+            (Fetch, "7"),
+        ],
+    );
 }
 
 #[test]
@@ -139,4 +142,19 @@ fn settings_choose_the_assignor_and_bound_the_group() {
         (Subscribe("c", "t"), "c GROUP_MAX_SIZE_REACHED"),
     ];
     play_with(&settings, &script);
+}
+
+#[test]
+fn a_group_with_members_of_both_protocols_outlasts_a_restart() {
+    play(&[
+        (Commit("", 7), "ok"),
+        (Join("a"), "a leads 1 by range"),
+        (Subscribe("b", "t"), "b at 2 has [t1 t3]"),
+        (Restart, ""),
+        (List, "consumer Reconciling"),
+        (Beat("a"), "a REBALANCE_IN_PROGRESS"),
+        (PollAt("b", -1), "b at -1"),
+        (List, "classic PreparingRebalance"),
+        (Fetch, "7"),
+    ]);
 }

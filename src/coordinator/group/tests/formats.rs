@@ -70,9 +70,9 @@ fn optional_fields_that_only_kafka_needs_are_left_out() {
 fn a_member_says_whether_it_is_a_classic_client() {
     let member = "0000000005776972650b2f3132372e302e302e3101010000753000";
     let classic = "0100190100007530020672616e67650b000000000000ffffffff0000";
-    for (kafkas, ours, is_classic) in [("01000100", "01000100", false), (classic, "00", true)] {
-        let (kafkas, ours) = (format!("{member}{kafkas}"), format!("{member}{ours}"));
-        let record = rewrite(b"\0\x05\0\x01g\0\x01m", &kafkas, &ours);
+    for (rest, is_classic) in [("01000100", false), (classic, true)] {
+        let value = format!("{member}{rest}");
+        let record = rewrite(b"\0\x05\0\x01g\0\x01m", &value, &value);
         assert!(
             matches!(record, Record::Member(_, Some(it)) if it.is_classic.0.is_some() == is_classic)
         );

@@ -293,3 +293,57 @@ fn delete_records_waits_for_the_followers() {
         [Offset(2); 3]
     );
 }
+
+#[test]
+fn an_end_that_was_never_committed_goes_though_retention_has_removed_what_took_its_place() {
+    let cluster = start(&[1, 2], &[]);
+    cluster.isolate(1);
+    let builder = BatchBuilder::new(cluster.scheduler.now()).producer(PRODUCER, 0);
+    drop(cluster.begin_write(1, A, &keyed(builder, "lost", Some("lost"))));
+    cluster.controller.fence(1);
+    cluster.settle();
+    cluster[2].produce_values(A, &["b"]);
+    assert_eq!(delete_records(&cluster, 2, 2), Ok(2));
+    cluster.links.heal_all();
+    cluster.settle();
+    cluster.elect(A, 1);
+    // Broker 1 must not take it for a duplicate.
+    let again = cluster[1].produce(A, &sequenced(&cluster, 0, "c"));
+    assert_eq!(again, Ok(Offset(2)));
+}
+
+#[test]
+fn an_end_that_was_never_committed_goes_though_compaction_has_removed_what_took_its_place() {
+    let cluster = start_compacted(&[1, 2, 3]);
+    put(&cluster, 1, "a", Some("a"));
+    leave_behind(&cluster, 3);
+    cluster.isolate(1);
+    let lost = keyed(
+        BatchBuilder::new(cluster.scheduler.now()),
+        "lost",
+        Some("lost"),
+    );
+    drop(cluster.begin_write(1, A, &lost));
+    cluster.controller.fence(1);
+    cluster.settle();
+    keep_busy(&cluster, 2);
+    // Broker 3 gets a log in which the second epoch begins later than it did.
+    cluster.links.heal(2, 3);
+    cluster.links.heal(3, 2);
+    cluster.settle();
+    cluster.elect(A, 3);
+    cluster.links.heal_all();
+    cluster.settle();
+    assert_eq!(without_busy(cluster.log(1, A)), ["a"]);
+}
+
+#[test]
+fn deleted_records_stay_deleted_on_a_follower_that_is_killed() {
+    let mut cluster = start(&[1, 2], &[]);
+    cluster[1].produce_values(A, &["b"]);
+    assert_eq!(delete_records(&cluster, 1, 1), Ok(1));
+    cluster.kill(2);
+    cluster.isolate(1);
+    cluster.fence_and_start(2);
+    assert_eq!(cluster.describe(2, A).log_start_offset, Offset(1));
+}
