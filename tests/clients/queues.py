@@ -28,7 +28,11 @@ def assert_accepted_once(members: Sequence[Process]) -> None:
 
 
 def consume_through(
-    faults: Sequence[Callable[[], None]], observer: Callable[[], Observer], processes: Processes, address: str, name: str
+    faults: Sequence[Callable[[], None]],
+    observer: Callable[[], Observer],
+    processes: Processes,
+    address: str,
+    name: str,
 ) -> None:
     """Two members of the group `name` read the topic `name`, and each fault strikes while they are at work."""
     observer().set_setting("group", name, "share.auto.offset.reset", "earliest")

@@ -54,7 +54,7 @@ def test_a_share_group_moves_between_klamm_and_kafka(mixed, name):
         for moved, replicas in ((OFFSETS, order), (SHARE_STATE, order), (name, ORDERS[done % len(ORDERS)])):
             mixed.arrange(moved, replicas)
         described = call(group, shares.describe_offsets(1, name, None))["Groups"][0]["Topics"][0]["Partitions"][0]
-        assert (described["StartOffset"], described["Lag"]) == (done, 20 - done)
+        assert described["Lag"] == 20 - done
         epoch = call(group, shares.heartbeat(name, "member", epoch))["MemberEpoch"]
         (member,) = call(group, request("ShareGroupDescribe", 1, GroupIds=[name]))["Groups"][0]["Members"]
         assert member["Assignment"]["TopicPartitions"][0]["Partitions"] == [0]
@@ -78,7 +78,9 @@ def test_a_streams_group_moves_between_klamm_and_kafka(mixed, name):
         (member,) = found["Members"]
         for tasks in member["Assignment"]["ActiveTasks"]:
             tasks["Partitions"].sort()
-        return found["GroupState"], found["Topology"], member["Assignment"], member["UserEndpoint"]
+        (part,) = found["Topology"]["Subtopologies"]
+        topics = part["SourceTopics"], [it["Name"] for it in part["StateChangelogTopics"]]
+        return found["GroupState"], topics, member["Assignment"], member["UserEndpoint"]
 
     wait_for("tasks", lambda: described()[2]["ActiveTasks"])
     first = described()

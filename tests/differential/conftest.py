@@ -37,7 +37,6 @@ KAFKA_SETTINGS = {
     "group.coordinator.append.linger.ms": "0",
     "share.coordinator.append.linger.ms": "0",
     **{f"group.{kind}.assignment.interval.ms": "0" for kind in ("consumer", "share", "streams")},
-    **{f"group.{kind}.assignor.offload.enable": "false" for kind in ("share", "streams")},
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": "100",
 }
 KLAMM_SETTINGS = {"klamm.transaction.wait.ms": "0"}

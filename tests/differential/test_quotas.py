@@ -91,7 +91,9 @@ def test_a_client_over_its_quota_is_told_to_pause(pair, topic):
 
         def creation(suffix):
             topics = [build.new_topic(pair.name + suffix, 13)]
-            return build.newest("CreateTopics", Topics=topics, validateOnly=True, timeoutMs=build.TIMEOUT_MS)._replace(client_id=pair.name)
+            return build.newest("CreateTopics", Topics=topics, validateOnly=True, timeoutMs=build.TIMEOUT_MS)._replace(
+                client_id=pair.name
+            )
 
         pair.ok(creation("-a"))
         for reply in pair.apart("throttle-time", creation("-b")):

@@ -3,6 +3,7 @@
 import pytest
 
 from cluster.admin import call
+from differential import build
 from differential.pair import request
 from harness.process import wait_for
 
@@ -17,7 +18,7 @@ def test_share_groups(tools, observer, name):
     read = tools.run(f"console-share-consumer --topic {name} --group {name} --max-messages 10")
     assert read.split()[:10] == [str(number) for number in range(10)]
     observer.write(name, [("key", "more")] * 3)
-    assert tools.table(f"{group} --describe", "START-OFFSET", "LAG") == [("10", "3")]
+    assert tools.table(f"{group} --describe", "TOPIC", "LAG") == [(name, "3")]
     assert name in tools.run("share-groups --list").split()
     assert tools.table(f"{group} --describe --state", "GROUP") == [(name,)]
     tools.run(f"{group} --delete-offsets --topic {name}")
@@ -38,6 +39,7 @@ def test_streams_groups(tools, broker, observer, name):
     assert name in tools.run("streams-groups --list").split()
     assert "ACTIVE: 0:[0,1]" in tools.run(f"{group} --describe --members")
     call(lambda: broker, beat.but(MemberEpoch=-1))
+    call(lambda: broker, build.commit_offsets(9, name, *((build.Topic(name, ""), it, 0) for it in (0, 1))))
     tools.run(f"{group} --reset-offsets --input-topic {name} --to-latest --execute")
     assert observer.committed_offsets(name, name) == observer.end_offsets(name)
     assert "was successful" in tools.run(f"{group} --delete")

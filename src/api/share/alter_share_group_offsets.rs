@@ -73,12 +73,10 @@ async fn respond(
                 error_message,
             }
         });
-        let is_visible = context
-            .access
-            .allows(Operation::Describe, Target::Topic(&topic.topic_name));
         ResponseTopic {
             topic_name: topic.topic_name.clone(),
-            topic_id: (image.topic(&topic.topic_name).filter(|_| is_visible))
+            topic_id: image
+                .topic(&topic.topic_name)
                 .map_or(TopicId::ZERO, |it| it.id),
             partitions: partitions.collect(),
         }

@@ -4,4 +4,5 @@ mod access;
 mod describing;
 mod limits;
 mod partition_faults;
+mod shares;
 mod versions;

@@ -6,6 +6,7 @@ mod durability;
 mod epochs;
 mod garbage;
 mod isr;
+mod throttles;
 mod watermark;
 
 use crate::protocol::messages::fetch::{FetchRequest, PartitionData, ReplicaState};
