@@ -61,7 +61,7 @@ async fn respond(
         ResetShareOffsets(request.group_id.clone(), Vec::from_iter(offsets)),
     )
     .await?;
-    let failures = initialize(&request.group_id, wanted, broker).await?;
+    let failures = initialize(&request.group_id, wanted, true, broker).await?;
     let responses = request.topics.iter().map(|topic| {
         let partitions = topic.partitions.iter().map(|it| {
             let found = find(topic, it).map_err(ApiError::from);

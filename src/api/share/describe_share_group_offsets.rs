@@ -105,7 +105,7 @@ async fn describe_group(
                 },
             }
         };
-        let partitions = run_all(partitions.into_iter().map(|index| describe(index))).await;
+        let partitions = run_all(partitions.into_iter().map(&describe)).await;
         described.push(ResponseTopic {
             topic_name,
             topic_id: found.ok().flatten().unwrap_or(TopicId::ZERO),

@@ -46,7 +46,7 @@ async fn respond(
     if !answer.initialization.partitions.is_empty() {
         let owner = broker.clone();
         broker.spawn_as("share-state", async move {
-            _ = initialize(&group_id, answer.initialization, &owner).await
+            _ = initialize(&group_id, answer.initialization, false, &owner).await
         });
     }
     Ok(answer.response)

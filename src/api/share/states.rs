@@ -8,8 +8,10 @@ use crate::broker::Broker;
 use crate::broker::share_state::ask_share_state;
 use crate::coordinator::group::{Initialization, ShareStatesChanged};
 use crate::coordinator::share::ShareKey;
-use crate::protocol::messages::{delete_share_group_state, initialize_share_group_state};
-use crate::types::{ApiError, ApiResult, PartitionId, Text, TopicId};
+use crate::protocol::messages::{
+    delete_share_group_state, initialize_share_group_state, read_share_group_state_summary,
+};
+use crate::types::{ApiError, ApiResult, LeaderEpoch, Offset, PartitionId, Text, TopicId};
 
 const AT_ONCE: usize = 256;
 
@@ -26,10 +28,20 @@ pub fn key_of(group_id: &Text, partition: PartitionId) -> ShareKey {
     }
 }
 
+async fn has_state(group_id: &Text, id: PartitionId, broker: &impl Broker) -> ApiResult<bool> {
+    let data = read_share_group_state_summary::PartitionData {
+        partition: id.index,
+        leader_epoch: LeaderEpoch(0),
+    };
+    let state = ask_share_state(broker, key_of(group_id, id), data).await?;
+    Ok(state.state_epoch > 0 || state.start_offset >= Offset(0))
+}
+
 /// Returns the failures.
 pub async fn initialize(
     group_id: &Text,
     wanted: Initialization,
+    is_reset: bool,
     broker: &impl Broker,
 ) -> ApiResult<BTreeMap<PartitionId, ApiError>> {
     let state_epoch = wanted.state_epoch;
@@ -37,6 +49,12 @@ pub async fn initialize(
         .partitions
         .iter()
         .map(|&(id, start_offset)| async move {
+            // An earlier attempt may have succeeded, and never have been reported.
+            match has_state(group_id, id, broker).await {
+                Ok(true) if !is_reset => return None,
+                Ok(_) => {}
+                Err(error) => return Some((id, error)),
+            }
             let data = initialize_share_group_state::PartitionData {
                 partition: id.index,
                 state_epoch,
