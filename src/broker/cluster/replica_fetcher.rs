@@ -139,7 +139,10 @@ impl<B: Broker> ReplicaFetcher<'_, B> {
             pause_ms: 0,
             outage: Outage::default(),
         };
-        self.partitions.insert(id, followed);
+        // The partition drops an answer for its last epoch, which the leader would not send again.
+        if self.partitions.insert(id, followed).is_some() {
+            self.session.start_over();
+        }
     }
 
     /// False if it was left out already.
