@@ -133,8 +133,7 @@ async fn describe_partition(
     let lag = match state.start_offset >= Offset(0) && state.delivery_complete_count >= 0 {
         true => {
             latest_offset(broker, id).await?
-                - state.start_offset
-                - i64::from(state.delivery_complete_count)
+                - (state.start_offset + state.delivery_complete_count.into())
         }
         false => -1,
     };
