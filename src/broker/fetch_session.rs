@@ -105,6 +105,11 @@ impl Session {
                 reported: None,
                 caught_up: None,
             });
+            // A follower drops a reply that it gets after it has learnt of a new epoch.
+            if cached.wanted.partition.current_leader_epoch != wanted.partition.current_leader_epoch
+            {
+                cached.reported = None;
+            }
             cached.wanted.partition = wanted.partition;
             self.due.insert(slot);
         }

@@ -139,10 +139,7 @@ impl<B: Broker> ReplicaFetcher<'_, B> {
             pause_ms: 0,
             outage: Outage::default(),
         };
-        // The partition drops an answer for its last epoch, which the leader would not send again.
-        if self.partitions.insert(id, followed).is_some() {
-            self.session.start_over();
-        }
+        self.partitions.insert(id, followed);
     }
 
     /// False if it was left out already.
