@@ -51,7 +51,7 @@ pub struct KeySet {
 pub type Keys = Vec<(Option<String>, DecodingKey)>;
 
 /// Leaves out the keys that are not for signing, or of an unknown kind.
-pub fn parse_keys(json: &[u8]) -> serde_json::Result<Keys> {
+pub fn parse_keys(json: &str) -> serde_json::Result<Keys> {
     #[derive(serde::Deserialize)]
     struct Set {
         keys: Vec<Value>,
@@ -63,7 +63,7 @@ pub fn parse_keys(json: &[u8]) -> serde_json::Result<Keys> {
             .then_some((jwk.common.key_id, key))
     };
     let keys = Vec::from_iter(
-        serde_json::from_slice::<Set>(json)?
+        serde_json::from_str::<Set>(json)?
             .keys
             .into_iter()
             .filter_map(usable),

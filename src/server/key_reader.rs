@@ -87,6 +87,7 @@ fn read(url: &str) -> Result<Keys, KeySetError> {
         Some(path) => fs::read(path)?,
         None => download(url).map_err(io::Error::other)?,
     };
+    let (json, ..) = encoding_rs::UTF_8.decode(&json);
     Ok(parse_keys(&json).map_err(io::Error::other)?)
 }
 

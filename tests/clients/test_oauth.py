@@ -153,7 +153,7 @@ def test_a_session_lasts_as_long_as_its_token_and_is_renewed_by_the_same_user(br
 
 def test_a_real_client_logs_in_with_keys_from_a_file(tmp_path):
     keys = tmp_path / "keys.json"
-    keys.write_text(json.dumps({"keys": [KEY.public]}))
+    keys.write_text(json.dumps({"keys": [KEY.public]}), encoding="utf-8-sig")
     with broker_with(tmp_path, keys.as_uri()) as broker:
         login = {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "OAUTHBEARER"}
         login |= {"oauth_cb": lambda _: (KEY.token(), time.time() + 3600)}

@@ -68,7 +68,7 @@ def test_a_streams_group_moves_between_klamm_and_kafka(mixed, name):
     beat = request("StreamsGroupHeartbeat", 0, GroupId=name, MemberId="member")
     subtopology = {"SubtopologyId": "0", "SourceTopics": [name], "StateChangelogTopics": [{"Name": f"{name}-log"}]}
     no_tasks = {"ActiveTasks": [], "StandbyTasks": [], "WarmupTasks": []}
-    own = {"ProcessId": "process", "UserEndpoint": {"Host": "host", "Port": 1}, "RebalanceTimeoutMs": 60_000}
+    own = {"ProcessId": "process", "RebalanceTimeoutMs": 60_000}
     epoch = call(group, beat.but(Topology={"Subtopologies": [subtopology]}, **own | no_tasks))["MemberEpoch"]
 
     def described():
@@ -83,6 +83,8 @@ def test_a_streams_group_moves_between_klamm_and_kafka(mixed, name):
         return found["GroupState"], topics, member["Assignment"], member["UserEndpoint"]
 
     wait_for("tasks", lambda: described()[2]["ActiveTasks"])
+    # Kafka fails on a member that has an endpoint before the group has its topics.
+    epoch = call(group, beat.but(MemberEpoch=epoch, UserEndpoint={"Host": "host", "Port": 1}))["MemberEpoch"]
     first = described()
     for offset, order in enumerate(ORDERS):
         commit = build.commit_offsets(9, name, (topic, 0, offset))

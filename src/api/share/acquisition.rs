@@ -51,6 +51,10 @@ pub async fn acquire(
         waiters: vec![None; partitions.len()],
         partitions: partitions.into_iter().map(checked).collect(),
     };
+    if request.max_records == 0 || request.max_bytes == 0 {
+        poll.partitions.retain(|it| it.1.is_err());
+        return poll.partitions;
+    }
     let min_bytes = (request.min_bytes.max(0) as usize).min(poll.max_bytes);
     let all = BTreeSet::from_iter(0..poll.partitions.len());
     let (mut due, mut has_time) = (all.clone(), request.max_wait_ms > 0);

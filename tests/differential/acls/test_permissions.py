@@ -95,7 +95,7 @@ def markers(it):
 
 def share_session(api, it):
     topics = [each for topic in it.topics for each in shares.in_partition(topic, 0)]
-    return it.ask(api, GroupId=it.own, MemberId="m", Topics=topics, **shares.WAIT if api == "ShareFetch" else {})
+    return it.ask(api, GroupId=it.own, MemberId="m", Topics=topics)
 
 
 def share_state(api):
