@@ -85,6 +85,7 @@ def test_a_streams_group_moves_between_klamm_and_kafka(mixed, name):
     wait_for("tasks", lambda: described()[2]["ActiveTasks"])
     # Kafka fails on a member that has an endpoint before the group has its topics.
     epoch = call(group, beat.but(MemberEpoch=epoch, UserEndpoint={"Host": "host", "Port": 1}))["MemberEpoch"]
+    wait_for("a stable group", lambda: described()[0] == "Stable")
     first = described()
     for offset, order in enumerate(ORDERS):
         commit = build.commit_offsets(9, name, (topic, 0, offset))
