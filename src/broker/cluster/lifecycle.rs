@@ -163,9 +163,6 @@ async fn send_heartbeats<B: Broker>(broker: B) {
                 outage.end(ACTOR, WORK);
                 (answered_at, is_urgent) = (broker.now(), response.is_fenced);
             }
-            Err(ClientError::Refused(_, ErrorCode::STALE_BROKER_EPOCH)) => {
-                return member.fail(ClusterError::Replaced(config.node_id));
-            }
             Err(error) if want_shut_down && broker.now() - answered_at > session_ms => {
                 let event = "handover.failed";
                 tracing::warn!(actor = ACTOR, event, "stops without handing over: {error}");
@@ -175,6 +172,7 @@ async fn send_heartbeats<B: Broker>(broker: B) {
             Err(
                 ClientError::NoReply { .. } | ClientError::Refused(_, ErrorCode::NOT_CONTROLLER),
             ) => {}
+            // STALE_BROKER_EPOCH may come from a deposed controller, so only the log ends this broker.
             Err(error) => outage.begin(ACTOR, WORK, &error),
         }
         broker.sleep_ms(RETRY_MS).await;
