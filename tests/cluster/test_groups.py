@@ -14,6 +14,7 @@ from differential.connection import Connection
 from differential.pair import error_codes, request
 from differential.shares import ACCEPT, RELEASE
 from harness.process import wait_for
+from tools.commands import Tools
 
 pytestmark = pytest.mark.klamm_only
 
@@ -126,3 +127,24 @@ def test_every_broker_tells_clients_of_a_new_transaction_version(klamms):
 
     switch(1, 2)
     switch(2, 1)
+
+
+@pytest.mark.full
+@pytest.mark.xdist_group("klamms")
+def test_the_group_tools_outlast_a_killed_coordinator(klamms, processes, name):
+    topic, streams = klamms.create_topic(name, [[1, 2, 3]]), f"{name}-streams"
+    klamms.observer.write(name, [("key", "value")] * 5)
+    call(klamms.coordinator(GROUP_KEY, name), shares.set_offsets(name, topic, 2))
+    no_tasks = {"ActiveTasks": [], "StandbyTasks": [], "WarmupTasks": []}
+    topology = {"Subtopologies": [{"SubtopologyId": "0", "SourceTopics": [name]}]}
+    beat = request("StreamsGroupHeartbeat", 0, GroupId=streams, MemberId="member")
+    for sent in (beat.but(RebalanceTimeoutMs=60_000, Topology=topology, **no_tasks), beat.but(MemberEpoch=-1)):
+        call(klamms.coordinator(GROUP_KEY, streams), sent)
+    for moved in (OFFSETS, SHARE_STATE):
+        klamms.arrange(moved, [1, 2, 3])
+    klamms.cluster.brokers[1].kill()
+    tools = Tools(klamms.any_broker(), processes)
+    assert tools.table(f"share-groups --group {name} --describe", "START-OFFSET", "LAG") == [("2", "3")]
+    assert streams in tools.run("streams-groups --list").split()
+    for command in (f"share-groups --group {name}", f"streams-groups --group {streams}"):
+        assert "was successful" in tools.run(f"{command} --delete")
