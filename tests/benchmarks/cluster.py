@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from benchmarks import client
-from benchmarks.contenders import TunedKafka, await_rest, memory_mb
+from benchmarks.contenders import NODES, TunedKafka, await_rest, memory_mb
 from benchmarks.peers import table
 from benchmarks.workloads import Figures
 from cluster.admin import SPREAD, Admin
@@ -20,7 +20,6 @@ from cluster.quorum import active_controller, standbys
 from harness.cluster import Cluster, Kind, Node
 from harness.process import Command, Process, Processes, wait_for
 
-NODES = 3
 PARTITIONS = len(SPREAD)
 # Klamm is judged by its longest pause, and its kills take little time.
 KILLS_PER_RUN: dict[Kind, int] = {"klamm": 4, "kafka": 1}

@@ -1,21 +1,21 @@
-"""Measures Klamm and its peers by turns, and prints one table. docs/performance.md has the method."""
+"""Measures Klamm and its peers by turns, and prints their figures and ratios. docs/performance.md has the method."""
 
 import argparse
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from benchmarks import client
+from benchmarks import client, targets, threads
 from benchmarks.contenders import CONTENDERS, Contender, await_rest, memory_mb
-from benchmarks.workloads import WORKLOADS, Figures, floor
+from benchmarks.workloads import WORKLOADS, Figures, Measures, floor, replicated_floor
 from harness.brokers import Broker, free_ports
 from harness.process import Processes, wait_for
 
-FLOOR = "floor"
+FLOOR, THREADS = "floor", "threads"
 # Before the first workload. Kafka's rate triples in its first 45 seconds of load, while the JVM compiles.
 FIRST_WARM_UPS = 4
 
@@ -57,7 +57,7 @@ def first_start(contender: Contender, directory: Path) -> Figures:
 def compare(contenders: list[Contender], directory: Path, options: argparse.Namespace) -> dict[str, Figures]:
     columns: dict[str, Figures] = {contender.title: {} for contender in contenders}
 
-    def add(measures: dict[str, Callable[[], Figures]]) -> None:
+    def add(measures: Measures) -> None:
         for title, figures in in_turns(options.runs, measures, partial(await_rest, brokers.values())).items():
             columns[title] |= figures
 
@@ -71,7 +71,7 @@ def compare(contenders: list[Contender], directory: Path, options: argparse.Name
             for contender in entered * warm_ups:
                 workload.run(brokers[contender.title], contender.warm_up_seconds)
             add({it.title: partial(workload.run, brokers[it.title], options.seconds) for it in entered})
-        add({it.title: partial(first_start, it, directory) for it in contenders})
+        add({it.title: partial(first_start, it, directory) for it in contenders if not it.is_cluster})
         for title, broker in brokers.items():
             columns[title]["Memory", "peak, MB"] = memory_mb(broker, "VmHWM")
     return columns
@@ -81,29 +81,50 @@ def shown(figure: float | None) -> str:
     return "" if figure is None else f"{figure:,.{0 if figure >= 100 else 1 if figure >= 10 else 2}f}"
 
 
+def markdown(lines: list[list[str]]) -> str:
+    """The first line is the heading. A column with figures is aligned to the right."""
+    is_figure = [any(cell[:1].isdigit() and " " not in cell for cell in column) for column in zip(*lines, strict=True)]
+    rule = ["---:" if it else "---" for it in is_figure]
+    return "\n".join(f"| {' | '.join(line)} |" for line in [lines[0], rule, *lines[1:]])
+
+
 def table(columns: dict[str, Figures]) -> str:
-    lines = [["Workload", "Measure", *columns], ["---"] * 2 + ["---:"] * len(columns)]
-    previous = None
+    lines, previous = [["Workload", "Measure", *columns]], None
     for row in dict.fromkeys(row for figures in columns.values() for row in figures):
         workload, name = row
         lines.append(["" if workload == previous else workload, name, *(shown(it.get(row)) for it in columns.values())])
         previous = workload
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return markdown(lines)
+
+
+def tables(directory: Path, options: argparse.Namespace) -> Iterator[dict[str, Figures]]:
+    """Lone brokers and clusters are measured apart, since three idle JVMs would slow the others."""
+    chosen = [CONTENDERS[name] for name in options.brokers if name in CONTENDERS]
+    for is_cluster, title, bare in [(False, targets.FLOOR, floor), (True, targets.REPLICATED_FLOOR, replicated_floor)]:
+        if contenders := [it for it in chosen if it.is_cluster == is_cluster]:
+            columns = compare(contenders, directory, options)
+            if FLOOR in options.brokers:
+                columns |= in_turns(options.runs, {title: partial(bare, directory, options.seconds)})
+            yield columns
+    if THREADS in options.brokers:
+        with threads.by_thread_count(directory, options.seconds) as measures:
+            yield in_turns(options.runs, measures)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="tests/run --benchmark peers", description=__doc__)
-    parser.add_argument("--brokers", nargs="+", choices=[*CONTENDERS, FLOOR], default=[*CONTENDERS, FLOOR])
+    parser, choices = argparse.ArgumentParser(prog="tests/run --benchmark peers", description=__doc__), [*CONTENDERS]
+    parser.add_argument("--brokers", nargs="+", choices=[*choices, FLOOR, THREADS], default=[*choices, FLOOR, THREADS])
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=[*WORKLOADS])
     parser.add_argument("--runs", type=int, default=7, help="each figure is the median of this many")
     parser.add_argument("--seconds", type=float, default=1, help="the length of one run")
     options = parser.parse_args()
 
+    measured: dict[str, Figures] = {}
     with tempfile.TemporaryDirectory() as root:
-        columns = compare([CONTENDERS[name] for name in options.brokers if name != FLOOR], Path(root), options)
-        if FLOOR in options.brokers:
-            columns |= in_turns(options.runs, {"Bare loop": partial(floor, Path(root), options.seconds)})
-    print(table(columns))
+        for columns in tables(Path(root), options):
+            print(table(columns), end="\n\n", flush=True)
+            measured |= columns
+    print(markdown(list(targets.verdicts(measured))))
 
 
 if __name__ == "__main__":

@@ -5,8 +5,8 @@ import sys
 import time
 from collections.abc import Callable
 
-from benchmarks.cluster import NODES, new_cluster
-from benchmarks.contenders import await_rest, cpu_seconds, memory_mb
+from benchmarks.cluster import new_cluster
+from benchmarks.contenders import NODES, await_rest, cpu_seconds, memory_mb
 from benchmarks.peers import table
 from benchmarks.workloads import Figures
 from cluster.admin import Admin, ask, call, errors

@@ -4,15 +4,21 @@ import sys
 
 import pytest
 
+from benchmarks import growth
 from harness import install
 from harness.process import run
 
 pytestmark = [pytest.mark.full, pytest.mark.klamm_only]
 
 
+def tables_of(benchmark, *options):
+    output = run([sys.executable, "-m", f"benchmarks.{benchmark}", *options], cwd=install.TESTS)
+    cells = [[line.split("|")[1:-1] for line in table.splitlines()] for table in output.split("\n\n")]
+    return [[[cell.strip() for cell in line] for line in table] for table in cells]
+
+
 def table_of(benchmark, *options):
-    output = run([sys.executable, "-m", f"benchmarks.{benchmark}", "--runs=1", *options], cwd=install.TESTS)
-    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in output.splitlines()]
+    return tables_of(benchmark, "--runs=1", *options)[0]
 
 
 def test_every_workload_is_measured_on_klamm_and_a_peer():
@@ -20,6 +26,21 @@ def test_every_workload_is_measured_on_klamm_and_a_peer():
     assert header[2:] == ["Klamm, `sync`", "kfake", "Bare loop"]
     assert all(float(cell.replace(",", "")) > 0 for row in rows for cell in row[2:4])
     assert [row[1] for row in rows if row[4]] == ["CPU-s per GiB"] * 3
+
+
+def test_a_cluster_and_the_workers_are_held_to_their_ratios():
+    options = ["--runs=1", "--seconds=0.1", "--workloads", "many", "large"]
+    *_, (_, _, *ratios) = tables_of(
+        "peers", *options, "--brokers", "klamm-process", "klamm-3-process", "floor", "threads"
+    )
+    assert [row[1] for row in ratios] == ["Klamm, `process`", "Three bare loops", *["No worker"] * 3]
+    assert all(float(row[5]) > 0 for row in ratios)
+
+
+def test_every_case_of_growth_is_measured_at_two_sizes():
+    [(_, _, *rows)] = tables_of("growth", "--scale=0.01")
+    assert sum(bool(row[0]) for row in rows) == len(growth.CASES)
+    assert all(float(cell.replace(",", "")) > 0 for row in rows for cell in row[2:4])
 
 
 def test_a_full_broker_is_measured_beside_an_empty_one():

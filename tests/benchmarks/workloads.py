@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import client
-from benchmarks.contenders import cpu_seconds
+from benchmarks.contenders import NODES, cpu_seconds
 from harness.brokers import Broker
 from harness.process import run
 
@@ -25,6 +25,11 @@ BULK_BYTES = {LARGE_BATCH_BYTES: GIB // 2, SMALL_BATCH_BYTES: GIB // 8}
 
 Figures = dict[tuple[str, str], float]
 """By workload and measure."""
+Measures = dict[str, Callable[[], Figures]]
+"""By the title of their column."""
+
+NARROW, MANY, WIDE = "1 producer, 8 partitions", "16 producers, 8 partitions", "1 producer, 256 partitions"
+SINGLY = "One record at a time"
 CPU_PER_GIB = "CPU-s per GiB"
 FETCH = "Fetch"
 
@@ -38,7 +43,7 @@ class Workload:
 @contextmanager
 def topic_on(broker: Broker, partitions: int) -> Iterator[dict[str, Any]]:
     place = {"address": broker.address, "topic": uuid.uuid4().hex[:8], "partitions": partitions}
-    client.call("create", **place)
+    client.call("create", **place, replicas=len(broker.pids))
     yield place
     client.call("delete", **place)
     # What one run leaves to write back must not slow the next.
@@ -71,16 +76,16 @@ def bulk_title(batch_bytes: int) -> str:
     return f"Produce in {batch_bytes >> 10:,} KiB batches"
 
 
-def prepare_bulk(batch_bytes: int, seconds: float) -> tuple[int, float]:
+def prepare_bulk(batch_bytes: int, seconds: float, replicas: int = 1) -> tuple[int, float]:
     """Returns the records and the GiB to write. On a virtual machine a page's first touch costs more than the write."""
     size = int(BULK_BYTES[batch_bytes] * min(seconds, 2))
-    mmap.mmap(-1, 3 * size, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
+    mmap.mmap(-1, (2 + replicas) * size, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
     return size // BULK_RECORD_BYTES, size / GIB
 
 
 def bulk(batch_bytes: int, broker: Broker, seconds: float) -> Figures:
     with topic_on(broker, 1) as place:
-        records, gib = prepare_bulk(batch_bytes, seconds)
+        records, gib = prepare_bulk(batch_bytes, seconds, len(broker.pids))
         runs = {bulk_title(batch_bytes): client.command("bulk", **place, records=records, batch_bytes=batch_bytes)}
         runs[FETCH] = client.command("read", **place, records=records)
         measured = {title: with_cpu(broker, command) for title, command in runs.items()}
@@ -106,12 +111,24 @@ def floor(directory: Path, seconds: float) -> Figures:
     return figures
 
 
+def replicated_floor(directory: Path, seconds: float) -> Figures:
+    """The same for a leader that passes each batch on to two followers."""
+    figures = {}
+    for batch_bytes in BULK_BYTES:
+        records, gib = prepare_bulk(batch_bytes, seconds, NODES)
+        cpu = client.call("floor-replicate", directory=directory, records=records, batch_bytes=batch_bytes)
+        figures[bulk_title(batch_bytes), CPU_PER_GIB] = cpu / gib
+        for file in directory.glob("floor-*"):
+            file.unlink()
+    return figures
+
+
 WORKLOADS = {
-    "narrow": Workload(partial(rounds, "1 producer, 8 partitions", "transactions", 1, 8), True),
-    "many": Workload(partial(rounds, "16 producers, 8 partitions", "transactions", 16, 8), True),
-    "wide": Workload(partial(rounds, "1 producer, 256 partitions", "transactions", 1, 256), True),
+    "narrow": Workload(partial(rounds, NARROW, "transactions", 1, 8), True),
+    "many": Workload(partial(rounds, MANY, "transactions", 16, 8), True),
+    "wide": Workload(partial(rounds, WIDE, "transactions", 1, 256), True),
     "confluent": Workload(partial(rounds, "confluent-kafka, 8 partitions", "confluent", 1, 8)),
-    "singly": Workload(partial(rounds, "One record at a time", "singly", 1, 1)),
+    "singly": Workload(partial(rounds, SINGLY, "singly", 1, 1)),
     "large": Workload(partial(bulk, LARGE_BATCH_BYTES)),
     "small": Workload(partial(bulk, SMALL_BATCH_BYTES)),
 }

@@ -58,6 +58,11 @@ class Broker(ABC):
     def process(self) -> Process:
         return self._runs.started[-1]
 
+    @property
+    def pids(self) -> list[int]:
+        """One for each node."""
+        return [self.process.pid]
+
     def start(self) -> None:
         """Returns once the broker serves requests."""
         self._launch()

@@ -57,6 +57,7 @@ class Node(Broker):
 
     kafka_version = KAFKA_VERSION
     jvm_flags: Sequence[str] = install.QUICK_JVM
+    environment: Settings | None = None
 
     def __init__(self, directory: Path, node_id: int, kind: Kind, listeners: Sequence[str], settings: Settings) -> None:
         super().__init__(directory, settings)
@@ -99,7 +100,7 @@ class Node(Broker):
         self.configure()
         if self.kind == "klamm":
             self.stop_status = Klamm.stop_status
-            self._runs.start("klamm", [os.environ["KLAMM_BIN"], self.properties])
+            self._runs.start("klamm", [os.environ["KLAMM_BIN"], self.properties], self.environment)
             return
         if not self.data.exists():
             # All that a broker needs of the format tool, which takes seconds.

@@ -36,7 +36,10 @@ func awaitAnswer() any {
 }
 
 func createTopic() any {
-	wanted := kmsg.CreateTopicsRequestTopic{Topic: *topic, NumPartitions: int32(*partitions), ReplicationFactor: 1}
+	wanted := kmsg.CreateTopicsRequestTopic{Topic: *topic, NumPartitions: int32(*partitions), ReplicationFactor: int16(*replicas)}
+	if *segmentBytes != "" {
+		wanted.Configs = []kmsg.CreateTopicsRequestTopicConfig{{Name: "internal.segment.bytes", Value: segmentBytes}}
+	}
 	request := kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{wanted}, TimeoutMillis: 120_000}
 	check(kerr.ErrorForCode(must(request.RequestWith(ctx, connect())).Topics[0].ErrorCode))
 	return nil
