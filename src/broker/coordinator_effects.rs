@@ -13,7 +13,7 @@ use super::metadata_publisher::publish;
 use super::node::{Broker, Driven, Message, Node};
 use super::quorum::probe_broker;
 use crate::controller::{AllocateProducerIds, ControllerEffect, MetadataShard};
-use crate::coordinator::group::GroupShard;
+use crate::coordinator::group::{GroupShard, ManyReplies};
 use crate::coordinator::runtime::{
     Effect, Loaded, Records, Runtime, Shard, ShardId, Written, load,
 };
@@ -74,8 +74,17 @@ impl Coordinator for GroupShard {
         &node.groups
     }
 
-    fn carry_out(effect: Infallible, _: &impl Broker) {
-        match effect {}
+    fn carry_out(ManyReplies { written, replies }: ManyReplies, broker: &impl Broker) {
+        let owner = broker.clone();
+        broker.spawn(async move {
+            let outcome = written.await;
+            for (index, reply) in replies.into_iter().enumerate() {
+                if index % ManyReplies::PER_TURN == 0 {
+                    owner.sleep_ms(1).await;
+                }
+                reply(outcome.clone());
+            }
+        });
     }
 }
 

@@ -6,7 +6,7 @@ use super::cluster::{assign_directories, follow_leader, tell_of_change};
 use super::environment::Publication;
 use super::node::{Broker, Message, start_partitions};
 use crate::controller::{Controller, Publish};
-use crate::metadata::{MetadataChanged, MetadataImage, PartitionRegistration};
+use crate::metadata::{MetadataChanged, MetadataImage, PartitionRegistration, Topic};
 use crate::partition::{Assignment, Close, Flush, Partition, Reconfigure, Trim};
 use crate::storage::StorageError;
 use crate::types::{ApiResult, ErrorCode, Handle, PartitionId, Reply};
@@ -73,28 +73,24 @@ struct Changes {
 }
 
 impl Changes {
-    fn between(old: &MetadataImage, new: &MetadataImage, node_id: i32) -> Self {
+    fn between<'a>(old: &'a MetadataImage, new: &'a MetadataImage, node_id: i32) -> Self {
         let mut changes = Self::default();
         let is_here = |it: &&Arc<PartitionRegistration>| it.replicas.contains(&node_id);
-        for topic in new.topics() {
-            let known = old.topic_by_id(topic.id);
-            if known.is_some_and(|known| Arc::ptr_eq(known, topic)) {
-                continue;
-            }
-            let has_settings = known.is_some_and(|it| Arc::ptr_eq(&it.config, &topic.config));
-            for replica in Assignment::all_of(topic, node_id) {
+        let replicas = |topic: Option<&'a Arc<Topic>>| {
+            (topic.into_iter()).flat_map(move |it| Assignment::all_of(it, node_id))
+        };
+        for topic in new.topic_changes_since(old) {
+            let has_settings = (topic.old.zip(topic.new))
+                .is_some_and(|(old, new)| Arc::ptr_eq(&old.config, &new.config));
+            for replica in replicas(topic.new) {
                 match old.partition(replica.id).filter(is_here) {
                     None => changes.added.push(replica),
                     Some(was) if has_settings && Arc::ptr_eq(was, &replica.registration) => {}
                     Some(was) => changes.changed.push((replica, was.clone())),
                 }
             }
-        }
-        for topic in old.topics() {
-            if (new.topic_by_id(topic.id)).is_none_or(|now| !Arc::ptr_eq(now, topic)) {
-                let is_gone = |it: &Assignment| new.partition(it.id).filter(is_here).is_none();
-                (changes.removed).extend(Assignment::all_of(topic, node_id).filter(is_gone));
-            }
+            let is_gone = |it: &Assignment| new.partition(it.id).filter(is_here).is_none();
+            changes.removed.extend(replicas(topic.old).filter(is_gone));
         }
         changes
     }

@@ -87,8 +87,10 @@ impl MetadataShard {
     }
 
     pub(super) fn check_room_for(&self, added: i32) -> ApiResult<()> {
-        let counts = self.head.topics().map(|topic| topic.partition_count());
-        let (existing, limit) = (counts.sum::<i32>(), self.config.max_partitions);
+        let (existing, limit) = (
+            self.head.partition_count() as i32,
+            self.config.max_partitions,
+        );
         match added <= limit - existing {
             true => Ok(()),
             false => Err(ErrorCode::POLICY_VIOLATION.because(format!(

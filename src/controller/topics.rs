@@ -122,16 +122,8 @@ impl MetadataShard {
             let reason = format!("topic {name} already exists");
             return Err(ErrorCode::TOPIC_ALREADY_EXISTS.because(reason));
         }
-        // Kafka's metric names cannot tell these two characters apart.
-        let unify = |byte| if byte == b'.' { b'_' } else { byte };
-        let collides = |other: &str| other.bytes().map(unify).eq(name.bytes().map(unify));
-        if name.contains(['.', '_'])
-            && let Some(other) = self.head.topics().find(|other| collides(&other.name))
-        {
-            let reason = format!(
-                "{name} differs from topic {} only in '.' and '_'",
-                other.name
-            );
+        if let Some(other) = self.head.topic_colliding_with(name) {
+            let reason = format!("{name} differs from topic {other} only in '.' and '_'");
             return Err(ErrorCode::INVALID_TOPIC_EXCEPTION.because(reason));
         }
         Ok(())

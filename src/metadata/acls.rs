@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::ops::Bound::{Included, Unbounded};
+use std::sync::LazyLock;
+
+use imbl::OrdMap;
 
 use super::error::RecordError;
 use super::records::AccessControlEntryRecord;
@@ -79,11 +81,11 @@ impl fmt::Display for Acl {
     }
 }
 
-type ByName = BTreeMap<Text, BTreeMap<Acl, Uuid>>;
+type ByName = OrdMap<Text, BTreeMap<Acl, Uuid>>;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Acls {
-    by_id: BTreeMap<Uuid, Acl>,
+    by_id: OrdMap<Uuid, Acl>,
     by_pattern: BTreeMap<(ResourceType, PatternType), ByName>,
 }
 
@@ -113,7 +115,7 @@ impl Acls {
     }
 
     fn names(&self, kind: ResourceType, pattern_type: PatternType) -> &ByName {
-        static EMPTY: ByName = ByName::new();
+        static EMPTY: LazyLock<ByName> = LazyLock::new(ByName::new);
         self.by_pattern.get(&(kind, pattern_type)).unwrap_or(&EMPTY)
     }
 
@@ -149,14 +151,12 @@ impl Acls {
 /// The values whose keys start `name`, longest key first.
 ///
 /// The greatest key up to a text either starts it, or shares with it all that a smaller one can.
-fn prefixes_of<'a, T>(name: &str, map: &'a BTreeMap<Text, T>) -> impl Iterator<Item = &'a T> {
+fn prefixes_of<'a, T>(name: &str, map: &'a OrdMap<Text, T>) -> impl Iterator<Item = &'a T> {
     let mut bound = Some(name);
     std::iter::from_fn(move || {
         loop {
             let text = bound?;
-            let (key, value) = map
-                .range::<str, _>((Unbounded, Included(text)))
-                .next_back()?;
+            let (key, value) = map.get_prev(text)?;
             if text.starts_with(&**key) {
                 bound = key.char_indices().next_back().map(|(at, _)| &text[..at]);
                 return Some(value);
@@ -178,7 +178,7 @@ mod tests {
             let letters = (0..rng.usize(..6)).map(|_| ['a', 'b', 'é', 'ê'][rng.usize(..4)]);
             letters.collect::<String>().into()
         };
-        let map: BTreeMap<_, _> = (0..200)
+        let map: OrdMap<Text, Text> = (0..200)
             .map(|_| word())
             .map(|it| (it.clone(), it))
             .collect();

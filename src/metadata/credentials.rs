@@ -1,12 +1,12 @@
 //! The SCRAM credentials: for each user, one for each mechanism at most.
 
-use std::collections::BTreeMap;
+use imbl::OrdMap;
 
 use super::records::UserScramCredentialRecord as Credential;
 use crate::types::Text;
 
 #[derive(Clone, Default, PartialEq)]
-pub struct Credentials(BTreeMap<(Text, i8), Credential>);
+pub struct Credentials(OrdMap<(Text, i8), Credential>);
 
 impl Credentials {
     pub fn get(&self, user: &str, mechanism: i8) -> Option<&Credential> {

@@ -5,10 +5,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use imbl::OrdMap;
 
 use super::error::RecordError;
 use super::records::{ConfigRecord, NO_LEADER, PartitionChangeRecord, PartitionRecord};
 use super::replay::control;
+use super::topics::{TopicChange, Topics};
 use super::{
     Acls, BrokerRegistration, ClientQuotas, Credentials, PartitionRegistration, Record, Topic,
     check_topic_name, feature,
@@ -66,12 +68,11 @@ pub struct MetadataImage {
     /// By node id. A lone broker does not register.
     pub brokers: Arc<BTreeMap<i32, BrokerRegistration>>,
     pub(super) config: Arc<Config>,
-    by_name: BTreeMap<Text, Arc<Topic>>,
-    by_id: BTreeMap<TopicId, Arc<Topic>>,
+    topics: Topics,
     topic_defaults: Arc<TopicConfig>,
     pub(super) features: BTreeMap<Text, i16>,
     /// Of everything but topics.
-    pub(super) settings: BTreeMap<Resource, Settings>,
+    pub(super) settings: OrdMap<Resource, Settings>,
     pub(super) foreign_records: Arc<Vec<Bytes>>,
     /// The latest control record of each type that describes Kafka's quorum, kept for Kafka.
     pub(super) quorum_records: BTreeMap<i16, Bytes>,
@@ -89,26 +90,43 @@ impl MetadataImage {
             brokers: Arc::default(),
             topic_defaults: config.topic_defaults.clone(),
             config,
-            by_name: BTreeMap::new(),
-            by_id: BTreeMap::new(),
+            topics: Topics::default(),
             features: BTreeMap::new(),
-            settings: BTreeMap::new(),
+            settings: OrdMap::new(),
             foreign_records: Arc::default(),
             quorum_records: BTreeMap::new(),
         }
     }
 
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
-        self.by_name.get(name)
+        self.topics.by_name(name)
     }
 
     pub fn topic_by_id(&self, id: TopicId) -> Option<&Arc<Topic>> {
-        self.by_id.get(&id)
+        self.topics.by_id(id)
     }
 
     /// In order of name.
     pub fn topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
-        self.by_name.values()
+        self.topics.iter()
+    }
+
+    /// In order of name. A topic that was deleted and created again is two changes.
+    pub fn topic_changes_since<'a>(
+        &'a self,
+        old: &'a Self,
+    ) -> impl Iterator<Item = TopicChange<'a>> {
+        self.topics.changes_since(&old.topics)
+    }
+
+    /// A topic whose name differs from this one at most in '.' and '_'.
+    pub fn topic_colliding_with(&self, name: &str) -> Option<&Text> {
+        self.topics.colliding_with(name)
+    }
+
+    /// Of all topics together.
+    pub fn partition_count(&self) -> usize {
+        self.topics.partition_count()
     }
 
     pub fn partition_id(&self, partition: &TopicPartition) -> Option<PartitionId> {
@@ -182,7 +200,12 @@ impl MetadataImage {
     pub fn apply(&mut self, record: &Record) -> Result<(), RecordError> {
         match record {
             Record::Topic(record) => self.add_topic(&record.name, record.topic_id)?,
-            Record::RemoveTopic(record) => drop(self.take_topic(record.topic_id)?),
+            Record::RemoveTopic(record) => {
+                let id = record.topic_id;
+                self.topics
+                    .remove(id)
+                    .ok_or(RecordError::UnknownTopic(id))?;
+            }
             Record::Partition(record) => self.set_partition(record)?,
             Record::PartitionChange(record) => self.change_partition(record)?,
             Record::ClearElr(record) => self.clear_eligible_leaders(&record.topic_name)?,
@@ -221,11 +244,11 @@ impl MetadataImage {
 
     fn add_topic(&mut self, name: &Text, id: TopicId) -> Result<(), RecordError> {
         check_topic_name(name).map_err(|_| RecordError::InvalidTopicName(name.clone()))?;
-        if self.by_name.contains_key(name) || self.by_id.contains_key(&id) {
+        if self.topic(name).is_some() || self.topic_by_id(id).is_some() {
             let name = name.clone();
             return Err(RecordError::DuplicateTopic { name, id });
         }
-        self.put_topic(Arc::new(Topic {
+        self.topics.add(Arc::new(Topic {
             name: name.clone(),
             id,
             partitions: Vec::new(),
@@ -235,28 +258,12 @@ impl MetadataImage {
         Ok(())
     }
 
-    fn put_topic(&mut self, topic: Arc<Topic>) {
-        self.by_name.insert(topic.name.clone(), topic.clone());
-        self.by_id.insert(topic.id, topic);
-    }
-
-    fn take_topic(&mut self, id: TopicId) -> Result<Arc<Topic>, RecordError> {
-        let topic = self.by_id.remove(&id);
-        let topic = topic.ok_or(RecordError::UnknownTopic(id))?;
-        self.by_name.remove(&topic.name);
-        Ok(topic)
-    }
-
-    /// Takes the topic out of both maps first, so that it is copied only if an older image has it.
     fn edit_topic<T>(
         &mut self,
         id: TopicId,
         edit: impl FnOnce(&mut Topic) -> T,
     ) -> Result<T, RecordError> {
-        let mut topic = self.take_topic(id)?;
-        let output = edit(Arc::make_mut(&mut topic));
-        self.put_topic(topic);
-        Ok(output)
+        (self.topics.edit(id, edit)).ok_or(RecordError::UnknownTopic(id))
     }
 
     fn set_partition(&mut self, record: &PartitionRecord) -> Result<(), RecordError> {
@@ -334,7 +341,7 @@ impl MetadataImage {
             return Ok(());
         }
         let defaults = Arc::new(defaults);
-        for id in self.by_id.keys().copied().collect::<Vec<_>>() {
+        for id in Vec::from_iter(self.topics().map(|it| it.id)) {
             self.edit_topic(id, |topic| {
                 topic.config = resolve(&defaults, &topic.overrides)
             })?;
@@ -360,7 +367,7 @@ impl Default for MetadataImage {
 /// Short, because images travel in messages that the debug log shows.
 impl fmt::Debug for MetadataImage {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (count, offset) = (self.by_name.len(), self.offset);
+        let (count, offset) = (self.topics.iter().len(), self.offset);
         write!(formatter, "<{count} topics at offset {offset}>")
     }
 }

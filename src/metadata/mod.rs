@@ -16,6 +16,7 @@ mod snapshot;
 #[cfg(test)]
 mod tests;
 mod topic;
+mod topics;
 mod voters;
 
 use std::sync::Arc;
@@ -33,6 +34,7 @@ pub use records::Record;
 pub use replay::{Replay, Voter, VoterEndpoint};
 pub use snapshot::SnapshotId;
 pub use topic::{NAME_MAX_BYTES, Topic, check_topic_name};
+pub use topics::TopicChange;
 
 /// Tells a coordinator of a newly published image.
 #[derive(Debug, serde::Serialize)]

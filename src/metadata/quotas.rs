@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use imbl::OrdMap;
+
 use super::records::ClientQuotaRecord;
 use crate::protocol::messages::alter_client_quotas::EntityData;
 use crate::types::Text;
@@ -52,7 +54,7 @@ pub struct Allowance {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct ClientQuotas(pub BTreeMap<Entity, BTreeMap<Text, f64>>);
+pub struct ClientQuotas(pub OrdMap<Entity, BTreeMap<Text, f64>>);
 
 impl ClientQuotas {
     pub(super) fn apply(&mut self, record: &ClientQuotaRecord) {
@@ -88,7 +90,7 @@ impl ClientQuotas {
                 let (is_per_user, is_per_client_id) = (user.is_some(), client_id.is_some());
                 let parts = [(USER, user.clone()), (CLIENT_ID, client_id)].into_iter();
                 let entity = parts.filter_map(|(kind, name)| Some((kind.into(), name?)));
-                let Some(values) = self.0.get(&entity.collect()) else {
+                let Some(values) = self.0.get(&Entity::from_iter(entity)) else {
                     continue;
                 };
                 for (allowance, quota) in allowances.iter_mut().zip(Quota::ALL) {

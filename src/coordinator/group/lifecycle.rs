@@ -1,16 +1,15 @@
 //! How the runtime drives a shard of the group coordinator.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use super::shard::{GroupContext, GroupShard, Shared};
 use super::state::Group;
 use super::step::ACTOR;
-use super::writes::PendingWrite;
+use super::writes::{ManyReplies, PendingWrite};
 use crate::config::Config;
 use crate::coordinator::runtime::{ReplayError, Shard, ShardId};
 use crate::events::Events;
-use crate::metadata::MetadataImage;
+use crate::metadata::{MetadataImage, Topic, TopicChange};
 use crate::record::Batch;
 use crate::types::{ApiError, ApiResult, ErrorCode, Text, Timestamp, internal};
 
@@ -21,7 +20,7 @@ impl Shard for GroupShard {
 
     type Shared = Shared;
     type Pending = PendingWrite;
-    type Effect = Infallible;
+    type Effect = ManyReplies;
 
     fn new(config: &Arc<Config>, _: &Events, _: &mut Shared) -> Self {
         Self {
@@ -31,6 +30,8 @@ impl Shard for GroupShard {
             transactions: Default::default(),
             deadlines: Default::default(),
             next_expiry_check: None,
+            by_topic: Default::default(),
+            sweeps: Default::default(),
         }
     }
 
@@ -39,9 +40,13 @@ impl Shard for GroupShard {
     }
 
     fn on_loaded(&mut self, context: &mut GroupContext) {
-        self.step_all(context, Group::resume);
-        // A crash may have come between a topic's deletion and that of its offsets.
-        self.on_topics_deleted(context);
+        for group_id in Vec::from_iter(self.groups.keys().cloned()) {
+            self.step(&group_id, context, |group, step| {
+                group.resume(step);
+                // A crash may have come between a topic's deletion and that of its offsets.
+                group.delete_orphaned_offsets(step);
+            });
+        }
     }
 
     fn on_written(
@@ -75,7 +80,8 @@ impl Shard for GroupShard {
 
     fn next_deadline(&self) -> Option<Timestamp> {
         let of_groups = self.deadlines.first().map(|(deadline, _)| *deadline);
-        of_groups.into_iter().chain(self.next_expiry_check).min()
+        let deadlines = [of_groups, self.next_expiry_check, self.sweeps.next_turn];
+        deadlines.into_iter().flatten().min()
     }
 
     fn on_deadline(&mut self, context: &mut GroupContext) {
@@ -88,22 +94,22 @@ impl Shard for GroupShard {
             });
         }
         if self.next_expiry_check.take_if(|due| *due <= now).is_some() {
-            self.step_all(context, Group::expire_offsets);
+            self.begin_expiry();
         }
+        self.sweep(context);
     }
 
     fn on_metadata_changed(shared: &mut Shared, old: &MetadataImage, new: &MetadataImage) {
-        let sizes = |image: &MetadataImage| -> Vec<_> {
-            let topics = image.topics();
-            (topics.map(|topic| (topic.id, topic.partition_count()))).collect()
-        };
-        if sizes(old) != sizes(new) || !Arc::ptr_eq(&old.acls, &new.acls) {
+        let size = |topic: Option<&Arc<Topic>>| topic.map(|it| it.partition_count());
+        let is_resized = |it: TopicChange| size(it.old) != size(it.new);
+        if new.topic_changes_since(old).any(is_resized) || !Arc::ptr_eq(&old.acls, &new.acls) {
             shared.topics_version += 1;
         }
     }
 
-    fn on_topics_deleted(&mut self, context: &mut GroupContext) {
-        self.step_all(context, Group::delete_orphaned_offsets);
+    fn on_topics_deleted(&mut self, topics: &[Arc<Topic>], context: &mut GroupContext) {
+        (topics.iter()).for_each(|it| self.begin_sweep_of_topic(&it.name));
+        self.sweep(context);
     }
 
     fn key_count(&self) -> usize {

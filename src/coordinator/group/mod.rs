@@ -21,6 +21,7 @@ mod share;
 mod state;
 mod step;
 mod streams;
+mod sweeps;
 #[cfg(test)]
 pub mod tests;
 mod values;
@@ -41,4 +42,4 @@ pub use share::{
     DeleteShareOffsets, Initialization, ListSharePartitions, ResetShareOffsets, ShareStatesChanged,
 };
 pub use step::InTransaction;
-pub use writes::EndTransaction;
+pub use writes::{EndTransaction, ManyReplies};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::values::OffsetValue;
-use crate::types::{Offset, ProducerId, TopicPartition, TxnResult};
+use crate::types::{Offset, ProducerId, Text, TopicPartition, TxnResult};
 
 /// Numbers a shard's batches in the order in which they enter its log.
 pub type Sequence = u64;
@@ -41,6 +41,15 @@ impl Offsets {
     pub fn committed_and_pending(&self) -> impl Iterator<Item = (&TopicPartition, &OffsetValue)> {
         let pending = self.pending.values().flat_map(|batch| &batch.offsets);
         self.committed().chain(pending)
+    }
+
+    pub fn has_topic(&self, topic: &Text) -> bool {
+        let partitions = || {
+            TopicPartition::new(topic.clone(), i32::MIN)
+                ..=TopicPartition::new(topic.clone(), i32::MAX)
+        };
+        self.committed.range(partitions()).next().is_some()
+            || (self.pending.values()).any(|it| it.offsets.range(partitions()).next().is_some())
     }
 
     pub fn is_pending(&self, partition: &TopicPartition) -> bool {
@@ -107,8 +116,13 @@ impl Offsets {
         batch.offsets.insert(partition, value);
     }
 
-    pub fn withdraw(&mut self, sequence: Sequence) {
-        self.pending.remove(&sequence);
+    /// Returns the partitions that the batch was about.
+    pub fn withdraw(&mut self, sequence: Sequence) -> Vec<TopicPartition> {
+        let batch = self.pending.remove(&sequence);
+        batch
+            .into_iter()
+            .flat_map(|it| it.offsets.into_keys())
+            .collect()
     }
 
     /// Returns the offsets of a batch that is now in the log, and forgets those that it replaces.

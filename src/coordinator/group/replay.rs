@@ -34,7 +34,12 @@ impl GroupShard {
                 groups.or_default().insert(group_id.clone());
             }
             let group = self.groups.entry(group_id.clone()).or_default();
+            let topic = match &record {
+                Record::Offset(partition, _) => Some(partition.topic.clone()),
+                _ => None,
+            };
             group.replay(record, producer_id, sequence);
+            (topic.iter()).for_each(|it| self.by_topic.update(it, &group_id, &group.offsets));
             if group.is_vacant() {
                 self.groups.remove(&group_id);
             }

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::offsets::Sequence;
+use super::records::Record;
 use super::state::Group;
 use super::step::{Output, Step};
+use super::sweeps::{GroupsByTopic, Sweeps};
 use crate::config::Config;
 use crate::coordinator::runtime::{Context, Runtime};
 use crate::types::{ApiResult, ProducerId, Reply, Text, Timestamp};
@@ -23,6 +25,8 @@ pub struct GroupShard {
     /// Each group's next deadline.
     pub(super) deadlines: BTreeSet<(Timestamp, Text)>,
     pub(super) next_expiry_check: Option<Timestamp>,
+    pub(super) by_topic: GroupsByTopic,
+    pub(super) sweeps: Sweeps,
 }
 
 /// What all shards share.
@@ -67,6 +71,10 @@ impl GroupCoordinator {
     ) {
         let partition = self.partition_for(group_id);
         self.execute_with_reply(partition, reply, now, |shard, context, reply| {
+            // The sweep may not have come to this group yet.
+            if shard.sweeps.has_deleted_topics() {
+                shard.step(group_id, context, Group::delete_orphaned_offsets);
+            }
             shard.step(group_id, context, |group, step| {
                 operation(group, step, reply)
             });
@@ -97,6 +105,11 @@ impl GroupShard {
         let group = self.groups.entry(group_id.clone()).or_default();
         operation(group, &mut step);
         let output = step.output;
+        for record in &output.records {
+            if let Record::Offset(partition, _) = record {
+                (self.by_topic).update(&partition.topic, group_id, &group.offsets);
+            }
+        }
 
         let deadline = group.next_deadline();
         if deadline != group.scheduled {
@@ -114,15 +127,5 @@ impl GroupShard {
             self.next_expiry_check.get_or_insert(due);
         }
         self.write(group_id, output, context);
-    }
-
-    pub(super) fn step_all(
-        &mut self,
-        context: &mut GroupContext,
-        operation: impl Fn(&mut Group, &mut Step),
-    ) {
-        for group_id in Vec::from_iter(self.groups.keys().cloned()) {
-            self.step(&group_id, context, &operation);
-        }
     }
 }

@@ -2,11 +2,14 @@
 
 use super::offsets::Sequence;
 use super::shard::{GroupContext, GroupCoordinator, GroupShard};
+use super::state::Group;
 use super::step::{ACTOR, Output};
-use crate::coordinator::runtime::Records;
+use crate::coordinator::runtime::{DeferredReply, Records};
 use crate::events::Event;
 use crate::record::BatchBuilder;
-use crate::types::{Handle, Marker, Producer, Reply, Text, Timestamp, TxnResult};
+use crate::types::{
+    Answer, ErrorCode, Handle, Marker, Producer, Reply, Text, Timestamp, TxnResult,
+};
 
 pub enum PendingWrite {
     /// They have taken effect already.
@@ -18,6 +21,18 @@ pub enum PendingWrite {
         sequence: Sequence,
     },
     Marker(Marker, Sequence),
+}
+
+/// The effect for a step that answers a whole large group. Each reply wakes a connection, and other
+/// clients would wait behind them all, so they leave in turns.
+pub struct ManyReplies {
+    /// What each of them is to be called with.
+    pub written: Answer<()>,
+    pub replies: Vec<DeferredReply>,
+}
+
+impl ManyReplies {
+    pub const PER_TURN: usize = 128;
 }
 
 /// Writes a marker to a partition of `__consumer_offsets`, and answers once it has been applied.
@@ -68,7 +83,14 @@ impl GroupShard {
             append.guard = output.transaction.and_then(|transaction| transaction.guard);
             context.write(Records::Append(append).into(), pending);
         }
-        (output.replies.into_iter()).for_each(|reply| context.reply_with(reply));
+        let mut replies = output.replies;
+        if replies.len() > ManyReplies::PER_TURN {
+            let (reply, written) = Reply::channel(ErrorCode::NOT_COORDINATOR);
+            context.reply(reply, Ok(()));
+            let replies = replies.split_off(ManyReplies::PER_TURN);
+            context.request(ManyReplies { written, replies });
+        }
+        (replies.into_iter()).for_each(|reply| context.reply_with(reply));
     }
 
     pub(super) fn end_write(
@@ -79,13 +101,21 @@ impl GroupShard {
     ) {
         match write {
             PendingWrite::TransactionalOffsets {
+                group_id, sequence, ..
+            } if !is_written => {
+                if let Some(Group { offsets, .. }) = self.groups.get_mut(&group_id) {
+                    for partition in offsets.withdraw(sequence) {
+                        self.by_topic.update(&partition.topic, &group_id, offsets);
+                    }
+                }
+                // It may be vacant now.
+                self.step(&group_id, context, |_, _| {});
+            }
+            PendingWrite::TransactionalOffsets {
                 group_id,
                 producer,
                 sequence,
             } => self.step(&group_id, context, |group, step| {
-                if !is_written {
-                    return group.offsets.withdraw(sequence);
-                }
                 let event = Event::OffsetsPending {
                     group_id: group_id.clone(),
                     producer,
@@ -115,6 +145,9 @@ impl GroupShard {
                 continue;
             };
             let offsets = group.offsets.resolve(producer.id, result, sequence);
+            for (partition, _) in &offsets {
+                (self.by_topic).update(&partition.topic, &group_id, &group.offsets);
+            }
             if group.offsets.has_pending_of(producer.id) {
                 let groups = self.transactions.entry(producer.id).or_default();
                 groups.insert(group_id.clone());

@@ -121,9 +121,13 @@ impl<S: Shard> Runtime<S> {
                 self.follow_leadership(ShardId { partition, epoch }, registration.leader);
             }
         }
-        if old.topics().any(|it| image.topic_by_id(it.id).is_none()) {
+        let gone = (image.topic_changes_since(&old)).filter(|it| it.new.is_none());
+        let deleted = Vec::from_iter(gone.filter_map(|it| it.old.cloned()));
+        if !deleted.is_empty() {
             for partition in Vec::from_iter(self.shards.keys().copied()) {
-                self.run(partition, now, S::on_topics_deleted);
+                self.run(partition, now, |shard, context| {
+                    shard.on_topics_deleted(&deleted, context)
+                });
             }
         }
     }

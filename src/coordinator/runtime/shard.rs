@@ -7,7 +7,7 @@ use super::pending_writes::{DeferredReply, PendingWrite, PendingWrites, defer};
 use super::write::{Records, ShardId, Write};
 use crate::config::Config;
 use crate::events::Events;
-use crate::metadata::{MetadataError, MetadataImage};
+use crate::metadata::{MetadataError, MetadataImage, Topic};
 use crate::partition::Append;
 use crate::protocol::DecodeError;
 use crate::record::{Batch, BatchError};
@@ -84,7 +84,7 @@ pub trait Shard: Sized + Send + 'static {
     fn on_metadata_changed(_shared: &mut Self::Shared, _old: &MetadataImage, _new: &MetadataImage) {
     }
 
-    fn on_topics_deleted(&mut self, _context: &mut Context<Self>) {}
+    fn on_topics_deleted(&mut self, _topics: &[Arc<Topic>], _context: &mut Context<Self>) {}
 
     /// The groups or transactional ids that it holds, which a setting limits over all shards.
     fn key_count(&self) -> usize {

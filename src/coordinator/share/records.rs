@@ -14,8 +14,9 @@ const UPDATE: i16 = 1;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub struct ShareKey {
-    pub group_id: Text,
+    /// First, so that the states of one topic sort together.
     pub partition: PartitionId,
+    pub group_id: Text,
 }
 
 /// As FindCoordinator takes it, and as it is hashed.

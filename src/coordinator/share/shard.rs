@@ -9,8 +9,9 @@ use super::records::{Record, ShareKey, Snapshot, Update};
 use crate::config::Config;
 use crate::coordinator::runtime::{Context, ReplayError, Runtime, Shard, ShardId};
 use crate::events::Events;
+use crate::metadata::Topic;
 use crate::record::{Batch, BatchBuilder};
-use crate::types::{ApiError, ApiResult, internal};
+use crate::types::{ApiError, ApiResult, PartitionId, Text, TopicId, internal};
 
 const ACTOR: &str = "share-coordinator";
 /// Half of the default `message.max.bytes`.
@@ -122,7 +123,9 @@ impl Shard for ShareShard {
 
     /// A crash may have come between a topic's deletion and that of its states.
     fn on_loaded(&mut self, context: &mut ShareContext) {
-        self.on_topics_deleted(context);
+        let is_gone = |it: &&ShareKey| context.image.topic_by_id(it.partition.topic).is_none();
+        let gone = Vec::from_iter(self.states.keys().filter(is_gone).cloned());
+        self.write(gone.into_iter().map(|it| (it, Record::Tombstone)), context);
     }
 
     fn on_written(&mut self, (): (), _: &ApiResult<()>, _: &mut ShareContext) {}
@@ -141,9 +144,19 @@ impl Shard for ShareShard {
         config.share_write_timeout_ms.into()
     }
 
-    fn on_topics_deleted(&mut self, context: &mut ShareContext) {
-        let is_gone = |it: &&ShareKey| context.image.topic_by_id(it.partition.topic).is_none();
-        let gone = Vec::from_iter(self.states.keys().filter(is_gone).cloned());
+    fn on_topics_deleted(&mut self, topics: &[Arc<Topic>], context: &mut ShareContext) {
+        let keys_of = |topic: TopicId| {
+            let first = ShareKey {
+                partition: PartitionId {
+                    topic,
+                    index: i32::MIN,
+                },
+                group_id: Text::default(),
+            };
+            let keys = self.states.range(first..).map(|(key, _)| key.clone());
+            keys.take_while(move |it| it.partition.topic == topic)
+        };
+        let gone = Vec::from_iter(topics.iter().flat_map(|it| keys_of(it.id)));
         self.write(gone.into_iter().map(|it| (it, Record::Tombstone)), context);
     }
 

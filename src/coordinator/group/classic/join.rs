@@ -1,6 +1,6 @@
 //! JoinGroup: who is let in, and whether that takes a rebalance.
 
-use super::{Classic, Member, State};
+use super::{Classic, Details, Member, State};
 use crate::coordinator::group::state::{Group, Membership};
 use crate::coordinator::group::step::Step;
 use crate::coordinator::group::{GroupCoordinator, GroupRequest};
@@ -83,35 +83,42 @@ impl Group {
 }
 
 impl Classic {
-    fn check_join(&mut self, request: &JoinGroupRequest, step: &Step) -> ApiResult<()> {
+    fn check_join(&self, request: &JoinGroupRequest, step: &Step) -> ApiResult<()> {
         let (member_id, instance_id) = (&request.member_id, &request.group_instance_id);
-        let replaced = instance_id.as_ref().and_then(|id| self.owner_of(id));
-        let own_id = replaced.unwrap_or(member_id);
-        let others = || (self.members.iter()).filter(|(id, _)| *id != own_id);
+        let members = &self.members;
+        let replaced = instance_id.as_ref().and_then(|id| members.owner_of(id));
+        // What it said before does not count against it.
+        let own = members.all().get(replaced.unwrap_or(member_id));
+        let other_count = members.all().len() - usize::from(own.is_some());
 
         let max = step.config.group_max_size;
-        let is_preparing = self.state == State::PreparingRebalance;
-        let is_full = self.members.len() >= max as usize
-            && match is_preparing {
-                true => others().filter(|(_, m)| m.joining.is_some()).count() >= max as usize,
-                false => !self.members.contains_key(own_id),
-            };
+        let is_joining = own.is_some_and(|it| it.joining.is_some());
+        let is_full = match self.state {
+            State::PreparingRebalance => {
+                members.joining_count() - usize::from(is_joining) >= max as usize
+            }
+            _ => own.is_none() && other_count >= max as usize,
+        };
         if is_full {
             let reason = format!("the group has reached group.max.size ({max})");
             return Err(ErrorCode::GROUP_MAX_SIZE_REACHED.because(reason));
         }
 
         // The leader gets everyone's metadata in one reply, and the log stores it in one record.
-        let protocols = others().flat_map(|(_, member)| &member.protocols);
-        let metadata_bytes = protocols
-            .chain(&request.protocols)
-            .map(|it| it.metadata.len());
-        if metadata_bytes.sum::<usize>() > step.config.socket_request_max_bytes as usize {
+        let others_bytes =
+            members.metadata_bytes() - own.map_or(0, |it| it.details().metadata_bytes());
+        let own_bytes: usize = request.protocols.iter().map(|it| it.metadata.len()).sum();
+        if others_bytes + own_bytes > step.config.socket_request_max_bytes as usize {
             return Err(ErrorCode::GROUP_MAX_SIZE_REACHED
                 .because("the members' metadata together would exceed socket.request.max.bytes"));
         }
 
-        let is_shared = |name| others().all(|(_, member)| member.metadata_for(name).is_some());
+        let supported = own
+            .map(|it| it.details().protocol_names())
+            .unwrap_or_default();
+        let is_shared = |name: &Text| {
+            members.supporter_count(name) - usize::from(supported.contains(name)) == other_count
+        };
         if request.protocol_type.is_empty()
             || (self.has_members() && request.protocol_type != self.protocol_type)
             || !request.protocols.iter().any(|own| is_shared(&own.name))
@@ -120,9 +127,9 @@ impl Classic {
                 .because("it offers no protocol (assignor) that all members support"));
         }
 
-        let is_promised = instance_id.is_none() && self.promised_ids.contains_key(member_id);
+        let is_promised = instance_id.is_none() && self.promised_ids.contains(member_id);
         if !member_id.is_empty() && !is_promised {
-            self.member(member_id, instance_id)?;
+            self.check_member(member_id, instance_id)?;
         }
         Ok(())
     }
@@ -132,7 +139,7 @@ impl Classic {
             self.store(step);
         }
         let request = &join.request;
-        if self.promised_ids.remove(&request.member_id).is_some() {
+        if self.promised_ids.remove(&request.member_id) {
             return self.add(request.member_id.clone(), join, reply, step);
         }
         if !request.member_id.is_empty() {
@@ -140,7 +147,7 @@ impl Classic {
         }
         let instance_id = request.group_instance_id.as_ref();
         let member_id = new_member_id(instance_id.unwrap_or(&join.client.id), step.rng);
-        match instance_id.map(|id| self.owner_of(id).cloned()) {
+        match instance_id.map(|id| self.members.owner_of(id).cloned()) {
             Some(Some(old_id)) => self.replace(&old_id, member_id, join, reply, step),
             None if join.version >= ID_REQUIRED_SINCE => {
                 let lapses_at = step.now + i64::from(request.session_timeout_ms);
@@ -157,14 +164,9 @@ impl Classic {
     }
 
     fn add(&mut self, id: Text, join: &Join, reply: Reply<JoinGroupResponse>, step: &mut Step) {
-        let mut member = Member {
-            instance_id: join.request.group_instance_id.clone(),
-            is_new: true,
-            expires_at: step.now + NEW_MEMBER_TIMEOUT_MS,
-            joining: Some(reply),
-            ..Member::default()
-        };
-        member.update(join);
+        let mut member = Member::new(details_of(join));
+        (member.is_new, member.joining) = (true, Some(reply));
+        member.expires_at = step.now + NEW_MEMBER_TIMEOUT_MS;
         let client = &join.client;
         step.tell("group.joined", format_args!("{id} joined ({client})"));
         self.protocol_type = join.request.protocol_type.clone();
@@ -177,20 +179,22 @@ impl Classic {
     fn rejoin(&mut self, join: &Join, reply: Reply<JoinGroupResponse>, step: &mut Step) {
         let (request, member_id) = (&join.request, &join.request.member_id);
         let is_leader = self.leader.as_ref() == Some(member_id);
-        let Some(member) = self.members.get_mut(member_id) else {
+        let Some(member) = self.members.all().get(member_id) else {
             return step.reply(reply, Err(ErrorCode::UNKNOWN_MEMBER_ID.into()));
         };
         // Such a member lost its reply. A stable group's leader rejoins to assign afresh.
-        if member.protocols == request.protocols
+        if member.details().protocols == request.protocols
             && (self.state == State::CompletingRebalance
                 || (self.state == State::Stable && !is_leader))
         {
-            member.keep_alive(step.now);
+            self.keep_alive(member_id, step.now);
             return step.reply(reply, Ok(self.join_response(member_id)));
         }
-        member.refuse_waiting(ErrorCode::REBALANCE_IN_PROGRESS, step);
-        member.update(join);
-        member.joining = Some(reply);
+        self.members.set_details(member_id, details_of(join));
+        self.members.edit(member_id, |member| {
+            member.refuse_waiting(ErrorCode::REBALANCE_IN_PROGRESS, step);
+            member.joining = Some(reply);
+        });
         match request.reason.as_deref().unwrap_or_default() {
             "" => self.rebalance(format_args!("{member_id} joined again"), step),
             reason => self.rebalance(format_args!("{member_id} joined again: {reason}"), step),
@@ -206,9 +210,9 @@ impl Classic {
         reply: Reply<JoinGroupResponse>,
         step: &mut Step,
     ) {
+        self.members.set_details(old_id, details_of(join));
         let mut member = self.members.remove(old_id).unwrap_or_default();
         member.refuse_waiting(ErrorCode::FENCED_INSTANCE_ID, step);
-        member.update(join);
         member.keep_alive(step.now);
         member.is_new = false;
         self.members.insert(new_id.clone(), member);
@@ -220,8 +224,7 @@ impl Classic {
         step.tell("group.joined", what);
 
         if self.state != State::Stable || self.choose_protocol() != self.protocol {
-            let member = self.members.entry(new_id.clone());
-            member.and_modify(|member| member.joining = Some(reply));
+            self.members.edit(&new_id, |it| it.joining = Some(reply));
             return self.rebalance(format_args!("{new_id} restarted"), step);
         }
         self.subscribed_topics = self.read_subscriptions();
@@ -238,17 +241,18 @@ impl Classic {
     }
 }
 
-impl Member {
-    fn update(&mut self, join: &Join) {
-        let request = &join.request;
-        self.client_id = join.client.id.clone();
-        self.client_host = join.client_host();
-        self.session_timeout_ms = request.session_timeout_ms;
-        self.rebalance_timeout_ms = match request.rebalance_timeout_ms {
+fn details_of(join: &Join) -> Details {
+    let request = &join.request;
+    Details {
+        instance_id: request.group_instance_id.clone(),
+        client_id: join.client.id.clone(),
+        client_host: join.client_host(),
+        session_timeout_ms: request.session_timeout_ms,
+        rebalance_timeout_ms: match request.rebalance_timeout_ms {
             ..0 => request.session_timeout_ms,
             given => given,
-        };
-        self.protocols = request.protocols.clone();
+        },
+        protocols: request.protocols.clone(),
     }
 }
 

@@ -15,13 +15,13 @@ impl Classic {
     pub(super) fn rebalance(&mut self, reason: fmt::Arguments<'_>, step: &mut Step) {
         if self.state != State::PreparingRebalance {
             step.tell("group.rebalance", format_args!("rebalancing: {reason}"));
-            for member in self.members.values_mut() {
+            self.members.edit_all(|_, member| {
                 member.owes_sync = false;
                 if let Some(reply) = member.syncing.take() {
                     member.keep_alive(step.now);
                     step.reply(reply, Err(ErrorCode::REBALANCE_IN_PROGRESS.into()));
                 }
-            }
+            });
             let limit = self.rebalance_deadline(step.now);
             self.phase_deadline = Some(limit);
             if self.state == State::Empty && step.config.group_initial_rebalance_delay_ms > 0 {
@@ -42,7 +42,11 @@ impl Classic {
     }
 
     fn rebalance_deadline(&self, now: Timestamp) -> Timestamp {
-        let timeouts = self.members.values().map(|m| m.rebalance_timeout_ms);
+        let timeouts = self
+            .members
+            .all()
+            .values()
+            .map(|it| it.details().rebalance_timeout_ms);
         now + i64::from(timeouts.max().unwrap_or(0))
     }
 
@@ -50,18 +54,19 @@ impl Classic {
         if self.state == State::PreparingRebalance
             && self.initial_delay_until.is_none()
             && self.promised_ids.is_empty()
-            && self.members.values().all(|member| member.joining.is_some())
+            && self.members.joining_count() == self.members.all().len()
         {
             self.begin_generation(step);
         }
     }
 
     fn begin_generation(&mut self, step: &mut Step) {
-        let has_joined = |id: &&Text| self.members.get(*id).is_some_and(|m| m.joining.is_some());
-        let mut candidates = self.leader.iter().chain(self.members.keys());
+        let members = self.members.all();
+        let has_joined = |id: &&Text| members.get(*id).is_some_and(|m| m.joining.is_some());
+        let mut candidates = self.leader.iter().chain(members.keys());
         let leader = candidates.find(has_joined).cloned();
         self.initial_delay_until = None;
-        if leader.is_none() && !self.members.is_empty() {
+        if leader.is_none() && !members.is_empty() {
             // Only absent static members are left. Wait until one returns or their sessions end.
             let shortest_wait = step.now + 1000;
             self.phase_deadline = Some(self.rebalance_deadline(step.now).max(shortest_wait));
@@ -82,18 +87,18 @@ impl Classic {
 
         self.state = State::CompletingRebalance;
         self.phase_deadline = Some(self.rebalance_deadline(step.now));
-        let count = self.members.len();
+        let count = self.members.all().len();
         let what = format_args!("generation {generation} has {count} member(s); {leader} assigns");
         step.tell("group.generation", what);
         let mut joined = Vec::with_capacity(count);
-        for (member_id, member) in &mut self.members {
+        self.members.edit_all(|member_id, member| {
             (member.is_new, member.owes_sync) = (false, true);
             member.assignment = Bytes::new();
             if let Some(reply) = member.joining.take() {
                 member.keep_alive(step.now);
                 joined.push((member_id.clone(), reply));
             }
-        }
+        });
         for (member_id, reply) in joined {
             step.reply(reply, Ok(self.join_response(&member_id)));
         }
@@ -101,10 +106,10 @@ impl Classic {
 
     /// Each member votes for the first of its protocols that all support.
     pub(super) fn choose_protocol(&self) -> Option<Text> {
-        let members = || self.members.values();
+        let members = || self.members.all().values().map(Member::details);
         let mut shared: Vec<_> = (members().next()?.protocols.iter())
             .map(|protocol| (&protocol.name, 0))
-            .filter(|(name, _)| members().all(|member| member.metadata_for(name).is_some()))
+            .filter(|(name, _)| self.members.supporter_count(name) == members().len())
             .collect();
         for member in members() {
             let place = |name| shared.iter().position(|(shared, _)| *shared == name);
@@ -118,7 +123,7 @@ impl Classic {
     pub(super) fn join_response(&self, member_id: &Text) -> JoinGroupResponse {
         let describe = |(member_id, member): (&Text, &Member)| JoinGroupResponseMember {
             member_id: member_id.clone(),
-            group_instance_id: member.instance_id.clone(),
+            group_instance_id: member.details().instance_id.clone(),
             metadata: self.metadata_of(member),
         };
         JoinGroupResponse {
@@ -128,7 +133,7 @@ impl Classic {
             leader: self.leader.clone().unwrap_or_default(),
             member_id: member_id.clone(),
             members: match self.leader.as_ref() == Some(member_id) {
-                true => self.members.iter().map(describe).collect(),
+                true => self.members.all().iter().map(describe).collect(),
                 false => Vec::new(),
             },
             ..Default::default()
@@ -144,26 +149,34 @@ impl Classic {
     }
 
     /// Says whether it removed any member.
-    fn evict(&mut self, why: &str, step: &mut Step, is_evicted: impl Fn(&Member) -> bool) -> bool {
-        let members = self.members.iter().filter(|(_, member)| is_evicted(member));
-        let evicted: Vec<_> = members.map(|(member_id, _)| member_id.clone()).collect();
+    fn evict(&mut self, evicted: Vec<Text>, why: &str, step: &mut Step) -> bool {
         for member_id in &evicted {
             self.remove(member_id, format_args!("is removed: {why}"), step);
         }
         !evicted.is_empty()
     }
 
+    fn members_that(&self, is_wanted: impl Fn(&Member) -> bool) -> Vec<Text> {
+        let members = self.members.all().iter().filter(|(_, it)| is_wanted(it));
+        members.map(|(member_id, _)| member_id.clone()).collect()
+    }
+
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        let sessions = self.members.values().filter_map(Member::deadline);
-        let promises = self.promised_ids.values().copied();
-        sessions.chain(promises).chain(self.phase_deadline).min()
+        let session = self.members.deadlines().next().map(|(time, _)| *time);
+        let deadlines = [
+            session,
+            self.promised_ids.next_deadline(),
+            self.phase_deadline,
+        ];
+        deadlines.into_iter().flatten().min()
     }
 
     pub fn on_deadline(&mut self, step: &mut Step) {
         let now = step.now;
-        self.promised_ids.retain(|_, lapses_at| *lapses_at > now);
-        let is_silent = |member: &Member| member.deadline().is_some_and(|end| end <= now);
-        if self.evict("no heartbeat within its session timeout", step, is_silent) {
+        self.promised_ids.lapse(now);
+        let ended = self.members.deadlines().take_while(|(end, _)| *end <= now);
+        let silent = ended.map(|(_, member_id)| member_id.clone()).collect();
+        if self.evict(silent, "no heartbeat within its session timeout", step) {
             self.rebalance(format_args!("a member's session ended"), step);
         }
         self.end_join_phase_if_all_joined(step);
@@ -173,11 +186,13 @@ impl Classic {
         }
         if self.state == State::PreparingRebalance {
             let why = "it did not rejoin within the rebalance timeout (max.poll.interval.ms)";
-            let is_late =
-                |member: &Member| member.joining.is_none() && member.instance_id.is_none();
-            self.evict(why, step, is_late);
-            self.begin_generation(step);
-        } else if self.evict("it sent no SyncGroup in time", step, |m| m.owes_sync) {
+            let late =
+                self.members_that(|it| it.joining.is_none() && it.details().instance_id.is_none());
+            self.evict(late, why, step);
+            return self.begin_generation(step);
+        }
+        let unassigned = self.members_that(|it| it.owes_sync);
+        if self.evict(unassigned, "it sent no SyncGroup in time", step) {
             self.rebalance(format_args!("a member did not fetch its assignment"), step);
         }
     }

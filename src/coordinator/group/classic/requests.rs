@@ -1,6 +1,6 @@
 //! SyncGroup, Heartbeat and LeaveGroup.
 
-use super::{Classic, State};
+use super::{Classic, Member, State};
 use crate::coordinator::group::state::{Group, Membership};
 use crate::coordinator::group::step::Step;
 use crate::coordinator::group::{GroupCoordinator, GroupRequest};
@@ -61,8 +61,8 @@ impl Handle<GroupRequest<HeartbeatRequest>> for GroupCoordinator {
             }
             let classic = group.classic()?;
             let (member_id, instance_id) = (&request.member_id, &request.group_instance_id);
-            let member = classic.current_member(member_id, instance_id, request.generation_id)?;
-            member.keep_alive(now);
+            classic.check_current(member_id, instance_id, request.generation_id)?;
+            classic.keep_alive(member_id, now);
             classic.check_not_preparing()?;
             Ok(HeartbeatResponse::default())
         });
@@ -111,9 +111,9 @@ impl Classic {
         }
     }
 
-    fn check_sync(&mut self, request: &SyncGroupRequest) -> ApiResult<()> {
+    fn check_sync(&self, request: &SyncGroupRequest) -> ApiResult<()> {
         let (member_id, instance_id) = (&request.member_id, &request.group_instance_id);
-        self.current_member(member_id, instance_id, request.generation_id)?;
+        self.check_current(member_id, instance_id, request.generation_id)?;
         let differs = |claimed: &Option<Text>, own| claimed.is_some() && claimed.as_ref() != own;
         if differs(&request.protocol_type, Some(&self.protocol_type))
             || differs(&request.protocol_name, self.protocol.as_ref())
@@ -129,18 +129,16 @@ impl Classic {
         reply: Reply<SyncGroupResponse>,
         step: &mut Step,
     ) {
-        if let Some(member) = self.members.get_mut(&request.member_id) {
+        self.members.edit(&request.member_id, |member| {
             member.refuse_waiting(ErrorCode::REBALANCE_IN_PROGRESS, step);
             (member.owes_sync, member.syncing) = (false, Some(reply));
-        }
+        });
         let is_leader = self.leader.as_ref() == Some(&request.member_id);
-        if self.state == State::CompletingRebalance && is_leader {
+        let assigns = self.state == State::CompletingRebalance && is_leader;
+        if assigns {
             self.take_assignment(request, step);
         }
-        if self.state != State::Stable {
-            return;
-        }
-        for member in self.members.values_mut() {
+        let mut answer = |member: &mut Member| {
             if let Some(reply) = member.syncing.take() {
                 member.keep_alive(step.now);
                 let response = SyncGroupResponse {
@@ -151,14 +149,19 @@ impl Classic {
                 };
                 step.reply(reply, Ok(response));
             }
+        };
+        if assigns {
+            self.members.edit_all(|_, member| answer(member));
+        } else if self.state == State::Stable {
+            self.members.edit(&request.member_id, answer);
         }
     }
 
     fn take_assignment(&mut self, request: &SyncGroupRequest, step: &mut Step) {
         for given in &request.assignments {
-            if let Some(member) = self.members.get_mut(&given.member_id) {
-                member.assignment = given.assignment.clone();
-            }
+            (self.members).edit(&given.member_id, |it| {
+                it.assignment = given.assignment.clone()
+            });
         }
         self.state = State::Stable;
         self.store(step);
@@ -168,7 +171,7 @@ impl Classic {
     }
 
     fn leave(&mut self, leaver: &MemberIdentity, step: &mut Step) -> ApiResult<()> {
-        if self.promised_ids.remove(&leaver.member_id).is_some() {
+        if self.promised_ids.remove(&leaver.member_id) {
             match self.state {
                 State::Stable | State::CompletingRebalance => {
                     self.rebalance(format_args!("{} left", leaver.member_id), step);
@@ -179,10 +182,12 @@ impl Classic {
         }
         let instance_id = &leaver.group_instance_id;
         // An admin tool names only the instance.
-        let owner = instance_id.as_ref().and_then(|id| self.owner_of(id));
+        let owner = instance_id
+            .as_ref()
+            .and_then(|id| self.members.owner_of(id));
         let owner = owner.filter(|_| leaver.member_id.is_empty());
         let member_id = owner.unwrap_or(&leaver.member_id).clone();
-        self.member(&member_id, instance_id)?;
+        self.check_member(&member_id, instance_id)?;
         match leaver.reason.as_deref().unwrap_or_default() {
             "" => self.remove(&member_id, format_args!("left"), step),
             reason => self.remove(&member_id, format_args!("left: {reason}"), step),

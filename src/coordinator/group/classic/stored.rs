@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Classic, Member, State};
+use super::{Classic, Details, Member, Members, State};
 use crate::coordinator::group::records::Record;
 use crate::coordinator::group::step::Step;
 use crate::coordinator::group::values::{ClassicMemberValue, ClassicValue};
@@ -15,18 +15,19 @@ impl Classic {
     pub fn stored_members(
         &self,
     ) -> impl Iterator<Item = (ClassicMemberValue, &[JoinGroupRequestProtocol])> {
-        self.members.iter().map(|(member_id, member)| {
+        self.members.all().iter().map(|(member_id, member)| {
+            let details = member.details();
             let stored = ClassicMemberValue {
                 member_id: member_id.clone(),
-                group_instance_id: member.instance_id.clone(),
-                client_id: member.client_id.clone(),
-                client_host: member.client_host.clone(),
-                rebalance_timeout: member.rebalance_timeout_ms,
-                session_timeout: member.session_timeout_ms,
+                group_instance_id: details.instance_id.clone(),
+                client_id: details.client_id.clone(),
+                client_host: details.client_host.clone(),
+                rebalance_timeout: details.rebalance_timeout_ms,
+                session_timeout: details.session_timeout_ms,
                 subscription: self.metadata_of(member),
                 assignment: member.assignment.clone(),
             };
-            (stored, &*member.protocols)
+            (stored, &*details.protocols)
         })
     }
 
@@ -65,8 +66,9 @@ impl Classic {
 
     fn from_record(value: ClassicValue) -> Self {
         let protocol = value.protocol.clone().unwrap_or_default();
-        let restore = |stored: ClassicMemberValue| {
-            let member = Member {
+        let mut members = Members::default();
+        for stored in value.members {
+            let mut member = Member::new(Details {
                 instance_id: stored.group_instance_id,
                 client_id: stored.client_id,
                 client_host: stored.client_host,
@@ -79,14 +81,13 @@ impl Classic {
                     name: protocol.clone(),
                     metadata: stored.subscription,
                 }],
-                assignment: stored.assignment,
-                ..Member::default()
-            };
-            (stored.member_id, member)
-        };
+            });
+            member.assignment = stored.assignment;
+            members.insert(stored.member_id, member);
+        }
         Self {
             is_stored: true,
-            state: match value.members.is_empty() {
+            state: match members.all().is_empty() {
                 true => State::Empty,
                 false => State::Stable,
             },
@@ -94,7 +95,7 @@ impl Classic {
             protocol_type: value.protocol_type,
             protocol: value.protocol,
             leader: value.leader,
-            members: value.members.into_iter().map(restore).collect(),
+            members,
             since: value.current_state_timestamp,
             ..Self::default()
         }
@@ -102,7 +103,8 @@ impl Classic {
 
     pub fn resume(&mut self, step: &Step) {
         self.subscribed_topics = self.read_subscriptions();
-        (self.members.values_mut()).for_each(|member| member.keep_alive(step.now));
+        self.members
+            .edit_all(|_, member| member.keep_alive(step.now));
     }
 
     /// Every version of a consumer's metadata starts with that version and its topics.
@@ -111,7 +113,7 @@ impl Classic {
             return None;
         }
         let mut topics = BTreeSet::new();
-        for member in self.members.values() {
+        for member in self.members.all().values() {
             let layout = Layout::new(0, NEVER_FLEXIBLE);
             let budget_bytes = 64 << 20;
             let mut reader = Reader::new(self.metadata_of(member), layout, budget_bytes);

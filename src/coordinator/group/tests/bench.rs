@@ -345,6 +345,7 @@ impl Bench {
                 let loaded = Loaded(id, Ok(replayed(shard, &self.log)));
                 return drop(send(&mut self.coordinator, loaded, self.now));
             }
+            Effect::Other(_) => unimplemented!("no group here is large enough for ManyReplies"),
             Effect::Write(shard, sequence, write) => match write.records {
                 Records::Append(append) => (shard, sequence, append.batch),
                 Records::Marker(marker) => (shard, sequence, Batch::of_marker(&marker, self.now)),

@@ -34,7 +34,7 @@ pub fn join_request(member_id: &str) -> JoinGroupRequest {
 }
 
 /// The leader assigns each member its own id.
-fn sync_request(joined: &JoinGroupResponse) -> SyncGroupRequest {
+pub fn sync_request(joined: &JoinGroupResponse) -> SyncGroupRequest {
     let assign = |member: &JoinGroupResponseMember| SyncGroupRequestAssignment {
         member_id: member.member_id.clone(),
         assignment: Bytes::from(member.member_id.to_string()),

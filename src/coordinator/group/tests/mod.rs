@@ -4,6 +4,7 @@
 mod bench;
 mod classic;
 mod consumer;
+mod crowds;
 mod failover;
 mod formats;
 pub mod group_requests;

@@ -30,6 +30,16 @@ fn topic_id(sim: &Sim, name: &str) -> TopicId {
 }
 
 pub fn commit(sim: &Sim, version: i16, partitions: &[At<'_>], offset: i64) -> Vec<ErrorCode> {
+    commit_as(sim, GROUP, version, partitions, offset)
+}
+
+pub fn commit_as(
+    sim: &Sim,
+    group: &str,
+    version: i16,
+    partitions: &[At<'_>],
+    offset: i64,
+) -> Vec<ErrorCode> {
     let topics = partitions
         .iter()
         .map(|&(name, partition_index)| OffsetCommitRequestTopic {
@@ -42,7 +52,7 @@ pub fn commit(sim: &Sim, version: i16, partitions: &[At<'_>], offset: i64) -> Ve
             }],
         });
     let request = OffsetCommitRequest {
-        group_id: GROUP.into(),
+        group_id: group.into(),
         topics: topics.collect(),
         ..Default::default()
     };

@@ -1,0 +1,82 @@
+//! Work on many groups, which is done a few groups at a time so that no request waits for it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Included, Unbounded};
+
+use super::offsets::Offsets;
+use super::shard::{GroupContext, GroupShard};
+use super::state::Group;
+use crate::types::{Text, Timestamp};
+
+/// In one shard. All of them may take their turn in the same millisecond.
+const GROUPS_PER_TURN: usize = 16;
+
+/// The groups that have offsets in each topic, committed or pending.
+#[derive(Default)]
+pub struct GroupsByTopic(BTreeMap<Text, BTreeSet<Text>>);
+
+impl GroupsByTopic {
+    /// Follows every change to a group's offsets in `topic`.
+    pub fn update(&mut self, topic: &Text, group_id: &Text, offsets: &Offsets) {
+        if offsets.has_topic(topic) {
+            (self.0.entry(topic.clone()).or_default()).insert(group_id.clone());
+        } else if let Some(groups) = self.0.get_mut(topic)
+            && groups.remove(group_id)
+            && groups.is_empty()
+        {
+            self.0.remove(topic);
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Sweeps {
+    /// Deleted topics, each with the groups that may still have offsets in it.
+    deleted: Vec<(Text, BTreeSet<Text>)>,
+    /// The next group whose offsets are checked for their age.
+    expiring_from: Option<Text>,
+    pub next_turn: Option<Timestamp>,
+}
+
+impl Sweeps {
+    pub fn has_deleted_topics(&self) -> bool {
+        !self.deleted.is_empty()
+    }
+}
+
+impl GroupShard {
+    pub(super) fn begin_sweep_of_topic(&mut self, topic: &Text) {
+        self.sweeps
+            .deleted
+            .extend(self.by_topic.0.remove_entry(topic));
+    }
+
+    pub(super) fn begin_expiry(&mut self) {
+        self.sweeps.expiring_from.get_or_insert_default();
+    }
+
+    pub(super) fn sweep(&mut self, context: &mut GroupContext) {
+        let is_done = (0..GROUPS_PER_TURN).any(|_| self.sweep_one_group(context).is_none());
+        self.sweeps.next_turn = (!is_done).then_some(context.now + 1);
+    }
+
+    /// `None` if there was nothing left to do.
+    fn sweep_one_group(&mut self, context: &mut GroupContext) -> Option<()> {
+        if let Some((topic, mut groups)) = self.sweeps.deleted.pop() {
+            let group_id = groups.pop_first().expect("no set is empty");
+            self.step(&group_id, context, Group::delete_orphaned_offsets);
+            // An offset that names no topic id passes to a new topic of the same name.
+            if let Some(group) = self.groups.get(&group_id) {
+                self.by_topic.update(&topic, &group_id, &group.offsets);
+            }
+            (self.sweeps.deleted).extend((!groups.is_empty()).then_some((topic, groups)));
+            return Some(());
+        }
+        let from = self.sweeps.expiring_from.take()?;
+        let mut ids = (self.groups.range::<Text, _>((Included(&from), Unbounded))).map(|it| it.0);
+        let group_id = ids.next()?.clone();
+        self.sweeps.expiring_from = ids.next().cloned();
+        self.step(&group_id, context, Group::expire_offsets);
+        Some(())
+    }
+}
