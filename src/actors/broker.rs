@@ -1,61 +1,119 @@
 //! The `Broker` trait, over running actors.
 
 use std::rc::Rc;
-use std::sync::Arc;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use futures_util::future::LocalBoxFuture;
-use tokio::sync::Semaphore;
-use tracing::Instrument;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tracing::{Instrument, Span};
 
 use super::clock::system_time;
+use super::directory_threads::DirectoryThreads;
 use super::machine::Mailbox;
 use super::network::SocketNetwork;
+use super::workers::Workers;
 use crate::broker::cluster::Member;
-use crate::broker::{Broker, Driven, Environment, Machines, Message, Node};
+use crate::broker::{
+    Broker, Driven, Environment, Machines, Message, Node, carry_out_for_partition,
+};
 use crate::events::Origin;
-use crate::types::{Handle, Reply, Timestamp};
+use crate::partition::{Effect, Partition};
+use crate::types::{Handle, PartitionId, Reply, Timestamp};
 
 /// Each piece of offloaded work may hold a decompressed batch, so few run at once.
 const OFFLOADED_MAX: usize = 3;
+
+/// An effect of a partition on another thread, with its cause if messages are reported.
+type SentEffect = (PartitionId, Effect, Option<(Origin, Span)>);
 
 #[derive(Clone)]
 pub struct ActorBroker(Rc<Actors>);
 
 struct Actors {
+    /// First, so that they have ended before the directories are unlocked.
+    directory_threads: DirectoryThreads,
+    effects: UnboundedSender<SentEffect>,
     node: Node<ActorBroker>,
-    offloading: Arc<Semaphore>,
+    offloading: Workers,
+    workers: Workers,
+    /// Each log directory limits its own.
+    syncing: Workers,
     crash: Rc<dyn Fn()>,
 }
 
 impl ActorBroker {
-    /// Starts an actor for each machine, on the current Arbiter.
+    /// Starts an actor for each machine, on the current Arbiter unless directories have threads.
     pub fn start(
         environment: Environment,
         machines: Machines,
         member: Option<Member<SocketNetwork>>,
         crash: Rc<dyn Fn()>,
     ) -> Self {
-        Node::start(environment, machines, member, |node| {
+        let config = environment.config.clone();
+        let has_threads = config
+            .directory_threads_enable
+            .unwrap_or(config.log_dirs.len() > 1);
+        let thread_count = if has_threads {
+            environment.directory_count()
+        } else {
+            0
+        };
+        let (effects, sent) = unbounded_channel();
+        let broker = Node::start(environment, machines, member, |node| {
             Self(Rc::new(Actors {
+                directory_threads: DirectoryThreads::start(thread_count),
+                effects,
                 node,
-                offloading: Arc::new(Semaphore::new(OFFLOADED_MAX)),
+                offloading: Workers::new(OFFLOADED_MAX),
+                workers: Workers::new(config.worker_threads.max(1) as usize),
+                syncing: Workers::new(usize::MAX),
                 crash,
             }))
-        })
+        });
+        actix_rt::spawn(broker.clone().carry_out_all(sent));
+        broker
+    }
+
+    async fn carry_out_all(self, mut effects: UnboundedReceiver<SentEffect>) {
+        while let Some((id, effect, cause)) = effects.recv().await {
+            let _cause = cause.map(|(origin, span)| (origin.enter(), span.entered()));
+            carry_out_for_partition(id, effect, &self);
+        }
+    }
+
+    /// `None` if the actors' thread is to do their work.
+    pub(super) fn workers(&self) -> Option<Workers> {
+        (self.config().worker_threads > 0).then(|| self.0.workers.clone())
     }
 }
 
 impl Broker for ActorBroker {
-    type Mailbox<S: Driven> = Mailbox<S, Self>;
+    type Mailbox<S: Driven> = Mailbox<S>;
     type Network = SocketNetwork;
 
-    fn mailbox<S: Driven>() -> (Mailbox<S, Self>, impl FnOnce(S, Self)) {
+    fn mailbox<S: Driven>() -> (Mailbox<S>, impl FnOnce(S, Self)) {
         Mailbox::new()
     }
 
-    fn send<S, M>(mailbox: &Mailbox<S, Self>, message: M, reply: Reply<S::Output>)
+    fn start_partition(&self, partition: Partition) -> Mailbox<Partition> {
+        let Environment { events, .. } = self.environment();
+        let directory =
+            (self.environment().store()).index_of_directory(&partition.assignment().name);
+        let Some(thread) = directory.and_then(|it| self.0.directory_threads.of(it)) else {
+            let (mailbox, start) = Mailbox::new();
+            start(partition, self.clone());
+            return mailbox;
+        };
+        let (effects, is_reported) = (self.0.effects.clone(), events.reports_messages());
+        Mailbox::start_in(&thread, partition, events, move |partition, effect| {
+            let cause = is_reported.then(|| (Origin::current(), Span::current()));
+            // It fails only once the broker is gone.
+            let _ = effects.send((partition.id(), effect, cause));
+        })
+    }
+
+    fn send<S, M>(mailbox: &Mailbox<S>, message: M, reply: Reply<S::Output>)
     where
         S: Driven + Handle<M>,
         M: Message,
@@ -96,36 +154,25 @@ impl Broker for ActorBroker {
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> impl Future<Output = T> + 'static {
-        let turn = self.0.offloading.clone().acquire_owned();
-        async move {
-            let turn = turn.await;
-            on_pool(move || (work(), turn).0).await
-        }
+        self.0.offloading.run(work)
+    }
+
+    fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> impl Future<Output = T> + 'static {
+        self.0.workers.run(work)
     }
 
     fn sync<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> impl Future<Output = T> + 'static {
-        on_pool(work)
+        self.0.syncing.run(work)
     }
 }
 
 #[cold]
 fn spawn_for_current_request(task: LocalBoxFuture<'static, ()>) {
     actix_rt::spawn(Origin::current().around(task).in_current_span());
-}
-
-fn on_pool<T: Send + 'static>(
-    work: impl FnOnce() -> T + Send + 'static,
-) -> impl Future<Output = T> {
-    let running = actix_rt::task::spawn_blocking(work);
-    async move {
-        match running.await {
-            Ok(output) => output,
-            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-            // The runtime is shutting down, and is about to drop this task too.
-            Err(_) => std::future::pending().await,
-        }
-    }
 }

@@ -2,7 +2,7 @@
 //!
 //! Requests take turns, except that a Produce may start while earlier ones wait for their syncs.
 //!
-//! No other actor sends it anything. Its messages are its client's frames, each of them an [`Arrival`]:
+//! No other actor sends it anything. Its messages are its client's frames, each of them an `Arrival`:
 //!
 //! - `Request`: a Kafka request, which goes to its handler in `api`.
 //! - `Step`: a step of SASL that succeeded, with its reply.
@@ -17,31 +17,34 @@ use std::time::Duration;
 
 use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, WrapFuture};
 use actix_rt::time::{Instant, sleep_until, timeout};
-use bytes::Bytes;
 use futures_util::future::{LocalBoxFuture, OptionFuture, ready};
 use futures_util::stream::FuturesOrdered;
-use futures_util::{FutureExt, Stream, StreamExt, stream};
+use futures_util::{FutureExt, StreamExt};
 use tokio::io::{AsyncRead, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_rustls::TlsAcceptor;
-use tokio_util::codec::FramedRead;
 use tracing::{Instrument, debug, debug_span, warn};
 
 use super::broker::ActorBroker;
-use super::connection_error::ConnectionError;
-use crate::api::{Arrival, Endpoint, Incoming, Response, Session, Started};
+use super::connection_error::{Closing, ConnectionError};
+use super::connection_input::{Received, milliseconds, requests};
+use super::workers::{Half, Workers};
+use crate::api::{Endpoint, Incoming, Response, Session, Started};
 use crate::broker::Broker;
 use crate::broker::quorum::on_connection_closed;
 use crate::config::SaslSettings;
 use crate::events::{Origin, RequestId};
-use crate::network::{ConnectionLimits, Frame, FrameCodec, FrameError, Output, write_frames};
+use crate::network::{ConnectionLimits, Output, write_frames};
+use crate::protocol::Encoded;
 use crate::security::{ConnectionPermit, KeySet, Sasl, Tls, random_nonce};
 use crate::types::Principal;
 
 const ACTOR: &str = "connection";
 /// How many Produce requests of one connection may wait for a sync.
 const COMMITTING_MAX: usize = 64;
+/// After this long, a connection lets all others that are ready go first.
+const TURN: Duration = Duration::from_millis(1);
 /// A client that has stopped sending may only have closed its own half, as `nc` does.
 const HALF_CLOSED_LIMIT: Duration = Duration::from_secs(30);
 
@@ -70,12 +73,6 @@ pub struct ConnectionActor {
     socket: Option<TcpStream>,
     /// Counts this connection against `max.connections` for as long as the actor lives.
     _slot: OwnedSemaphorePermit,
-}
-
-enum Closing {
-    Normally(&'static str),
-    /// For a reason that the operator should see.
-    Because(ConnectionError),
 }
 
 impl ConnectionActor {
@@ -149,60 +146,69 @@ impl Actor for ConnectionActor {
     }
 }
 
-/// A request with the share of the byte budget that its frame holds.
-type Received = (Arrival, Option<OwnedSemaphorePermit>);
-
-struct Input<R> {
-    frames: FramedRead<R, FrameCodec>,
-    session: Session,
-    /// Set while the client is authenticating.
-    sasl_deadline: Option<Instant>,
-}
-
 impl Connection {
-    async fn run(&self, mut socket: TcpStream) -> Closing {
+    async fn run(&self, socket: TcpStream) -> Closing {
         match &self.listener.tls {
             // Boxed, so that a plaintext connection sets no room aside for it.
             Some(tls) => Box::pin(self.run_tls(socket, tls)).await,
             None => {
-                let (reader, mut writer) = socket.split();
-                self.serve(reader, &mut writer, Principal::default()).await
+                let (reader, writer) = socket.into_split();
+                let writer = &mut Half::new(writer, None);
+                self.serve((reader, None), writer, Principal::default())
+                    .await
             }
         }
     }
 
     async fn run_tls(&self, socket: TcpStream, tls: &Tls) -> Closing {
         let handshake = TlsAcceptor::from(tls.server.clone()).accept(socket);
-        let stream = match timeout(self.handshake_limit(), handshake).await {
+        let limit = milliseconds(self.broker.config().handshake_timeout_ms.into());
+        let stream = match timeout(limit, handshake).await {
             Ok(Ok(stream)) => stream,
             Ok(Err(error)) if error.kind() == ErrorKind::InvalidData => {
                 return Closing::Because(ConnectionError::TlsHandshake(error));
             }
             Ok(Err(_)) => return Closing::Normally("the client left"),
-            Err(_) => return too_slow("TLS"),
+            Err(_) => return Closing::too_slow("TLS"),
         };
         let principal = tls.principal(stream.get_ref().1.peer_certificates());
-        let (reader, mut writer) = tokio::io::split(stream);
+        let (reader, writer) = tokio::io::split(stream);
+        let reader = (reader, self.broker.workers());
+        let mut writer = Half::new(writer, self.broker.workers());
         let closing = match principal {
             Ok(principal) => self.serve(reader, &mut writer, principal).await,
             Err(reason) => Closing::Because(ConnectionError::Certificate(reason)),
         };
         // Says goodbye if that needs no waiting.
-        let _ = writer.shutdown().now_or_never();
+        let _ = writer
+            .into_inner()
+            .map(|mut it| it.shutdown().now_or_never());
         closing
     }
 
-    fn handshake_limit(&self) -> Duration {
-        milliseconds(self.broker.config().handshake_timeout_ms.into())
+    fn session(&self, principal: Principal) -> Session {
+        let (sasl, keys) = (self.listener.sasl.clone(), self.listener.keys.clone());
+        Session {
+            peer: self.peer,
+            advertised: self.listener.advertised.clone(),
+            principal,
+            sasl: sasl.map(|settings| Box::new(Sasl::new(settings, keys, random_nonce))),
+            mute: Default::default(),
+        }
     }
 
     async fn serve(
         &self,
-        reader: impl AsyncRead + Unpin,
-        writer: &mut impl Output,
+        reader: (impl AsyncRead + Unpin + Send + 'static, Option<Workers>),
+        writer: &mut Half<impl Output>,
         principal: Principal,
     ) -> Closing {
-        let mut requests = pin!(self.requests(reader, principal));
+        let mut requests = pin!(requests(
+            reader,
+            self.session(principal),
+            &self.broker,
+            &self.limits
+        ));
         // A request moves through these three in turn.
         let mut next: Option<Received> = None;
         let mut starting: Option<LocalBoxFuture<'_, Started>> = None;
@@ -213,7 +219,13 @@ impl Connection {
         let mut last_reply = Instant::now();
         let mut idle = pin!(sleep_until(last_reply + idle_limit));
 
+        let mut turn_began = last_reply;
         loop {
+            // With requests that are there already, nothing else would make it give way.
+            if next.is_some() && starting.is_none() && turn_began.elapsed() > TURN {
+                tokio::task::yield_now().await;
+                turn_began = Instant::now();
+            }
             let has_turn =
                 |(it, _): &mut Received| match it.request().is_some_and(Incoming::may_overlap) {
                     true => replies.len() < COMMITTING_MAX,
@@ -275,88 +287,6 @@ impl Connection {
             false => starting,
         }
     }
-
-    /// A stream, because that keeps a half-read frame when another branch of the loop runs.
-    fn requests(
-        &self,
-        reader: impl AsyncRead + Unpin,
-        principal: Principal,
-    ) -> impl Stream<Item = Result<Received, Closing>> {
-        let max_bytes = self.broker.config().socket_request_max_bytes as usize;
-        let codec = FrameCodec::new(max_bytes, self.limits.buffers.clone());
-        let (sasl, keys) = (self.listener.sasl.clone(), self.listener.keys.clone());
-        let input = Input {
-            frames: FramedRead::new(reader, codec),
-            session: Session {
-                peer: self.peer,
-                advertised: self.listener.advertised.clone(),
-                principal,
-                sasl: sasl.map(|settings| Box::new(Sasl::new(settings, keys, random_nonce))),
-                mute: Default::default(),
-            },
-            sasl_deadline: None,
-        };
-        stream::unfold(Box::new(input), move |mut input| async move {
-            Some((self.receive(&mut input).await, input))
-        })
-    }
-
-    async fn receive(
-        &self,
-        input: &mut Input<impl AsyncRead + Unpin>,
-    ) -> Result<Received, Closing> {
-        let unauthenticated_max_bytes = input.session.frame_limit_bytes();
-        input.frames.decoder_mut().unauthenticated_max_bytes = unauthenticated_max_bytes;
-        let (frame, budget) = if unauthenticated_max_bytes.is_none() {
-            input.sasl_deadline = None;
-            self.read_frame(&mut input.frames).await?
-        } else {
-            let now = Instant::now();
-            let deadline = *input
-                .sasl_deadline
-                .get_or_insert(now + self.handshake_limit());
-            let reading = Box::pin(timeout(deadline - now, self.read_frame(&mut input.frames)));
-            reading.await.map_err(|_| too_slow("SASL"))??
-        };
-        let arrival = input.session.receive(frame, &self.broker);
-        Ok((
-            arrival.map_err(|reason| Closing::Because(reason.into()))?,
-            budget,
-        ))
-    }
-
-    /// A frame that has begun reserves its whole size and has a deadline, so half-sent ones cannot deadlock.
-    async fn read_frame(
-        &self,
-        frames: &mut FramedRead<impl AsyncRead + Unpin, FrameCodec>,
-    ) -> Result<(Bytes, Option<OwnedSemaphorePermit>), Closing> {
-        let mut frame = frames.next().await;
-        let mut budget = None;
-        if let Some(Ok(Frame::Announced(size))) = frame {
-            let limit_ms = self.broker.config().request_receive_timeout_ms;
-            let mut has_room = false;
-            let receive = async {
-                budget = self.limits.reserve(size).await;
-                has_room = true;
-
-                frames.next().await
-            };
-            frame = timeout(milliseconds(limit_ms.into()), receive)
-                .await
-                .map_err(|_| {
-                    Closing::Because(match has_room {
-                        true => ConnectionError::FrameTimedOut(size),
-                        false => ConnectionError::NoRoomForFrame(size),
-                    })
-                })?;
-        }
-        match frame {
-            Some(Ok(Frame::Whole(frame))) => Ok((frame, budget)),
-            Some(Ok(Frame::Announced(_))) => unreachable!("a frame is announced once"),
-            Some(Err(FrameError::Io(_))) | None => Err(Closing::Normally("the client left")),
-            Some(Err(error)) => Err(Closing::Because(error.into())),
-        }
-    }
 }
 
 /// Names the request in every message and every debug line that it causes.
@@ -385,7 +315,7 @@ fn as_request(
 }
 
 async fn send(
-    writer: &mut impl Output,
+    writer: &mut Half<impl Output>,
     responses: Vec<Response>,
     limit: Duration,
 ) -> Result<(), Closing> {
@@ -406,7 +336,16 @@ async fn send(
             }
         }
     }
-    match timeout(limit, write_frames(writer, frames)).await {
+    let written = async {
+        match writer.is_lent_for(frames.iter().map(Encoded::size_bytes).sum()) {
+            true => {
+                let write = |mut it| async move { (write_frames(&mut it, frames).await, it) };
+                Box::pin(writer.lend(write)).await
+            }
+            false => write_frames(writer.here(), frames).await,
+        }
+    };
+    match timeout(limit, written).await {
         Ok(Ok(())) => outcome,
         Ok(Err(error))
             if matches!(
@@ -419,14 +358,4 @@ async fn send(
         Ok(Err(error)) => Err(Closing::Because(ConnectionError::Write(error))),
         Err(_) => Err(Closing::Because(ConnectionError::ReplyUnread)),
     }
-}
-
-fn too_slow(step: &'static str) -> Closing {
-    Closing::Because(ConnectionError::HandshakeTimedOut(step))
-}
-
-/// A negative limit is none.
-fn milliseconds(limit_ms: i64) -> Duration {
-    const YEAR_MS: u64 = 365 * 24 * 3600 * 1000;
-    Duration::from_millis(u64::try_from(limit_ms).map_or(YEAR_MS, |it| it.min(YEAR_MS)))
 }

@@ -30,3 +30,15 @@ pub enum ConnectionError {
     #[error("it read no reply for connections.max.idle.ms")]
     ReplyUnread,
 }
+
+pub enum Closing {
+    Normally(&'static str),
+    /// For a reason that the operator should see.
+    Because(ConnectionError),
+}
+
+impl Closing {
+    pub fn too_slow(step: &'static str) -> Self {
+        Self::Because(ConnectionError::HandshakeTimedOut(step))
+    }
+}

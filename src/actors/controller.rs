@@ -40,10 +40,9 @@
 //! - `Loaded<S>`: a shard has been read from its log.
 //! - `Written`: a write has been committed or has failed.
 
-use super::broker::ActorBroker;
 use super::machine::{MachineActor, assert_actor};
 use crate::controller::Controller;
 
-pub type ControllerActor = MachineActor<Controller, ActorBroker>;
+pub type ControllerActor = MachineActor<Controller>;
 
 const _: () = assert_actor::<ControllerActor>();

@@ -41,10 +41,9 @@
 //! - `Loaded<S>`: a shard has been read from its log.
 //! - `Written`: a write has been committed or has failed.
 
-use super::broker::ActorBroker;
 use super::machine::{MachineActor, assert_actor};
 use crate::coordinator::group::GroupCoordinator;
 
-pub type GroupCoordinatorActor = MachineActor<GroupCoordinator, ActorBroker>;
+pub type GroupCoordinatorActor = MachineActor<GroupCoordinator>;
 
 const _: () = assert_actor::<GroupCoordinatorActor>();

@@ -4,7 +4,8 @@
 //! inside the one shell of `machine.rs`.
 //!
 //! They share one thread, because a hop between threads costs more than the work that it would
-//! spread. Whatever can block runs on a pool.
+//! spread. Whatever can block or takes long runs on a pool, and with several log directories the
+//! partitions of each have a thread.
 
 mod connection;
 mod controller;
@@ -17,9 +18,12 @@ mod transaction_coordinator;
 mod broker;
 mod clock;
 mod connection_error;
+mod connection_input;
+mod directory_threads;
 mod machine;
 mod messages;
 mod network;
+mod workers;
 
 pub use broker::ActorBroker;
 pub use clock::system_time;

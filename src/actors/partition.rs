@@ -52,6 +52,7 @@
 //!
 //! - `Reconfigure`: takes its settings, role and replicas from new metadata.
 //! - `Flush`: syncs the log's files, and takes a producer snapshot if one is due.
+//! - `FinalFlush`: the same for a clean stop.
 //! - `Close`: lets go of the files, because the topic is deleted or the replica has moved.
 //!
 //! From its own effects:
@@ -61,10 +62,9 @@
 //! - `Synced`: a sync has ended.
 //! - `TaskStepped`: a step of compaction or of other work on the files has ended.
 
-use super::broker::ActorBroker;
 use super::machine::{MachineActor, assert_actor};
 use crate::partition::Partition;
 
-pub type PartitionActor = MachineActor<Partition, ActorBroker>;
+pub type PartitionActor = MachineActor<Partition>;
 
 const _: () = assert_actor::<PartitionActor>();

@@ -23,10 +23,9 @@
 //! - `Loaded<S>`: a shard has been read from its log.
 //! - `Written`: a write has been committed or has failed.
 
-use super::broker::ActorBroker;
 use super::machine::{MachineActor, assert_actor};
 use crate::coordinator::share::ShareCoordinator;
 
-pub type ShareCoordinatorActor = MachineActor<ShareCoordinator, ActorBroker>;
+pub type ShareCoordinatorActor = MachineActor<ShareCoordinator>;
 
 const _: () = assert_actor::<ShareCoordinatorActor>();

@@ -35,10 +35,9 @@
 //! - `Loaded<S>`: a shard has been read from its log.
 //! - `Written`: a write has been committed or has failed.
 
-use super::broker::ActorBroker;
 use super::machine::{MachineActor, assert_actor};
 use crate::coordinator::transaction::TxnCoordinator;
 
-pub type TransactionCoordinatorActor = MachineActor<TxnCoordinator, ActorBroker>;
+pub type TransactionCoordinatorActor = MachineActor<TxnCoordinator>;
 
 const _: () = assert_actor::<TransactionCoordinatorActor>();

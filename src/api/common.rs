@@ -65,7 +65,7 @@ pub async fn verify_slice(
 ) -> Result<(), ErrorCode> {
     let size = slice.range.size;
     if let Some(unchecked) = slice.unchecked.take()
-        && let Err(error) = broker.offload(move || unchecked.verify(size)).await
+        && let Err(error) = broker.compute(move || unchecked.verify(size)).await
     {
         let Err(refusal) = broker.ask_partition(id, ReportFailure(error)).await;
         return Err(refusal.code);

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use tokio::sync::{Notify, Semaphore};
 
 use super::buckets::Buckets;
 use super::fetch_sessions::FetchSessions;
@@ -28,7 +29,10 @@ pub struct Environment {
     pub faults: Arc<Faults>,
     /// `None` for a controller of a quorum, which has no partitions.
     pub(super) store: Option<Arc<Store>>,
-    pub syncs: Mutex<SyncQueue>,
+    /// By log directory.
+    pub(super) syncs: Vec<DirectorySyncs>,
+    /// A log has stored a producer snapshot.
+    pub(super) checkpoint_wanted: Notify,
     pub publishing: Mutex<PublishQueue>,
     pub fetch_sessions: Mutex<FetchSessions>,
     pub(super) share_sessions: Mutex<ShareSessions>,
@@ -47,7 +51,11 @@ impl Environment {
         Self {
             cluster_id: (store.as_ref())
                 .map_or_else(OnceLock::new, |it| it.cluster_id.clone().into()),
-            syncs: Mutex::default(),
+            syncs: Vec::from_iter(
+                (0..store.as_ref().map_or(0, |it| it.directory_count()))
+                    .map(|_| DirectorySyncs::default()),
+            ),
+            checkpoint_wanted: Notify::new(),
             publishing: Mutex::default(),
             fetch_sessions: FetchSessions::new(session_slots, rng).into(),
             share_sessions: Mutex::default(),
@@ -64,6 +72,11 @@ impl Environment {
         self.cluster_id.get().cloned().unwrap_or_default()
     }
 
+    /// Of the log directories, and the metadata log's if that is another.
+    pub fn directory_count(&self) -> usize {
+        self.syncs.len()
+    }
+
     pub fn store(&self) -> &Arc<Store> {
         (self.store.as_ref()).expect("a controller's listener serves no API that reads logs")
     }
@@ -77,6 +90,24 @@ pub struct Machines {
     pub groups: GroupCoordinator,
     pub shares: ShareCoordinator,
     pub partitions: Vec<Partition>,
+}
+
+/// What waits for one disk.
+pub(super) struct DirectorySyncs {
+    pub shared: Mutex<SyncQueue>,
+    /// For the syncs of the logs' own files.
+    pub turns: Semaphore,
+}
+
+impl Default for DirectorySyncs {
+    fn default() -> Self {
+        /// A disk gains little from more than this at once.
+        const TURNS: usize = 16;
+        Self {
+            shared: Mutex::default(),
+            turns: Semaphore::new(TURNS),
+        }
+    }
 }
 
 /// The syncs that wait to share one of the journal.

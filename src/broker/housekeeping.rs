@@ -8,18 +8,25 @@ use super::node::Broker;
 use super::share_state;
 use crate::metadata::Topic;
 use crate::partition::{
-    ApplyRetention, Assignment, Compact, ExpireProducers, Flush, GetCleanableRatio,
+    ApplyRetention, Assignment, Compact, ExpireProducers, FinalFlush, Flush, GetCleanableRatio,
 };
 use crate::storage::{StorageError, Store};
 use crate::types::{PartitionId, internal};
 
 /// A log is given a snapshot once a restart would replay more than this.
 const REPLAY_MAX_BYTES: u64 = 16 << 20;
+/// A snapshot makes four files and takes five more syncs. With so many partitions a stop leaves it out
+/// where the next start can replay in one read.
+const MANY_PARTITIONS: usize = 500;
+const SMALL_REPLAY_BYTES: u64 = 64 << 10;
 /// A stop gives up on a disk that has finished no log for this long. The next start replays the rest.
 const FLUSH_LIMIT_MS: i64 = 1200;
 /// A log's flush begins on the actors' thread, so no more are begun than the pool can take.
-const FLUSHING_MAX: usize = 32;
+const FLUSHING_MAX: usize = 64;
 const CHECKPOINT_LIMIT_MS: i64 = 300;
+const CHECKPOINT_PAUSE_FACTOR: u32 = 50;
+const CHECKPOINT_PAUSE_MIN: Duration = Duration::from_millis(100);
+const CHECKPOINT_PAUSE_MAX: Duration = Duration::from_secs(10);
 /// Retention moves on to the next log after this long. One that waits for disk space must not hold
 /// up those that would free some.
 const REMOVAL_LIMIT_MS: i64 = 1000;
@@ -34,6 +41,7 @@ pub fn start_housekeeping<B: Broker>(broker: &B) {
         }
         checkpoint(broker).await;
     });
+    broker.spawn_as("housekeeping", checkpoint_snapshots(broker.clone()));
     if broker.member().is_some() {
         let period_ms = config.replica_high_watermark_checkpoint_interval_ms;
         every(broker, period_ms, period_ms, async |broker: &B| {
@@ -66,6 +74,20 @@ pub fn start_housekeeping<B: Broker>(broker: &B) {
     }
 }
 
+/// Otherwise a start after a kill would replay every segment that has rolled since the last period.
+async fn checkpoint_snapshots(broker: impl Broker) {
+    loop {
+        broker.environment().checkpoint_wanted.notified().await;
+        let began = broker.elapsed();
+        checkpoint(&broker).await;
+        // Its cost follows the count of partitions, so it gets a bounded share of the time.
+        let pause = (broker.elapsed() - began) * CHECKPOINT_PAUSE_FACTOR;
+        broker
+            .sleep(pause.clamp(CHECKPOINT_PAUSE_MIN, CHECKPOINT_PAUSE_MAX))
+            .await;
+    }
+}
+
 /// One log at a time, which leaves the pool to the syncs.
 async fn apply_retention<B: Broker>(broker: &B) {
     for id in partitions_of(broker, |_| true) {
@@ -93,12 +115,17 @@ async fn compact_due_logs(broker: &impl Broker) -> bool {
     has_compacted
 }
 
-/// Leaves the logs so that the next start replays nothing, and no journal.
+/// Leaves the logs so that the next start replays next to nothing, and no journal.
 pub async fn shut_down(broker: &impl Broker) {
     // A hand-over may have been cut short, and no fetcher may write to a log that has been flushed.
     broker.member().inspect(|it| it.leave());
-    let flush = |id| broker.ask_partition(id, Flush { replay_bytes: 0 });
     let partitions = all_partitions(broker);
+    let replay_bytes = if partitions.len() > MANY_PARTITIONS {
+        SMALL_REPLAY_BYTES
+    } else {
+        0
+    };
+    let flush = |id| broker.ask_partition(id, FinalFlush(Flush { replay_bytes }));
     let mut unflushed_count = partitions.len();
     let mut flushes = stream::iter(partitions)
         .map(flush)

@@ -36,6 +36,7 @@ pub use fetch_sessions::FetchContext;
 pub use marker_channel::write_marker;
 pub use metadata_publisher::change_metadata;
 pub use node::{Broker, Driven, Message, Node};
+pub use partition_effects::carry_out_for_partition;
 pub use process::{Platform, Process};
 pub use recovery::RecoveryError;
 #[cfg(test)]

@@ -99,9 +99,8 @@ impl<B: Broker> Node<B> {
 
 pub(super) fn start_partitions<B: Broker>(broker: &B, partitions: Vec<Partition>) {
     for partition in partitions {
-        let (mailbox, start) = B::mailbox();
-        (broker.node().partitions.borrow_mut()).insert(partition.id(), mailbox);
-        start(partition, broker.clone());
+        let (id, mailbox) = (partition.id(), broker.start_partition(partition));
+        broker.node().partitions.borrow_mut().insert(id, mailbox);
     }
 }
 
@@ -116,6 +115,8 @@ pub trait Broker: Clone + 'static {
 
     /// Also returns what starts the machine behind it.
     fn mailbox<S: Driven>() -> (Self::Mailbox<S>, impl FnOnce(S, Self));
+
+    fn start_partition(&self, partition: Partition) -> Self::Mailbox<Partition>;
 
     fn send<S, M>(mailbox: &Self::Mailbox<S>, message: M, reply: Reply<S::Output>)
     where
@@ -138,6 +139,13 @@ pub trait Broker: Clone + 'static {
 
     /// Runs slow work away from the actors.
     fn offload<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> impl Future<Output = T> + 'static;
+
+    /// As `offload`, for work that a request waits for. It writes nothing, and so is never behind a
+    /// write to a disk that hangs.
+    fn compute<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> impl Future<Output = T> + 'static;

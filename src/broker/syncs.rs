@@ -13,31 +13,37 @@ pub fn start_sync(broker: &impl Broker, id: PartitionId, job: SyncJob) {
     if !job.can_be_shared() {
         return sync_in_place(broker, id, job);
     }
-    let mut queue = broker.environment().syncs.lock();
+    let directory = job.log_directory;
+    let mut queue = broker.environment().syncs[directory].shared.lock();
     queue.jobs.push_back((id, job));
     if !std::mem::replace(&mut queue.is_being_served, true) {
         // A new task runs after those that are ready, so the rest of a request's partitions join in.
-        broker.spawn_as("disk", serve_queue(broker.clone()));
+        broker.spawn_as("disk", serve_queue(broker.clone(), directory));
     }
 }
 
 fn sync_in_place(broker: &impl Broker, id: PartitionId, job: SyncJob) {
-    let job = job.unshared();
-    let syncing = broker.sync(move || {
-        let result = job.run();
-        Synced { job, result }
-    });
-    let owner = broker.clone();
+    let (job, owner) = (job.unshared(), broker.clone());
     broker.spawn_as("disk", async move {
-        owner.ask_partition(id, syncing.await);
+        let environment = owner.environment();
+        let _turn = environment.syncs[job.log_directory].turns.acquire().await;
+        let has_snapshots = job.has_snapshots();
+        let run = move || {
+            let result = job.run();
+            Synced { job, result }
+        };
+        let told = owner.ask_partition(id, owner.sync(run).await);
+        if has_snapshots && told.await.is_ok() {
+            environment.checkpoint_wanted.notify_one();
+        }
     });
 }
 
-async fn serve_queue(broker: impl Broker) {
-    while let Some(group) = next_group(&broker) {
+async fn serve_queue(broker: impl Broker, directory: usize) {
+    while let Some(group) = next_group(&broker, directory) {
         let store = broker.environment().store().clone();
         let commit = move || {
-            let committed = store.sync_together(group.iter().map(|(_, job)| job));
+            let committed = store.sync_together(directory, group.iter().map(|(_, job)| job));
             (group, committed)
         };
         let (group, committed) = broker.sync(commit).await;
@@ -59,8 +65,8 @@ async fn serve_queue(broker: impl Broker) {
     }
 }
 
-fn next_group(broker: &impl Broker) -> Option<Vec<(PartitionId, SyncJob)>> {
-    let mut queue = broker.environment().syncs.lock();
+fn next_group(broker: &impl Broker, directory: usize) -> Option<Vec<(PartitionId, SyncJob)>> {
+    let mut queue = broker.environment().syncs[directory].shared.lock();
     let count = queue.jobs.len().min(GROUP_MAX);
     queue.is_being_served = count > 0;
     (count > 0).then(|| queue.jobs.drain(..count).collect())

@@ -212,7 +212,7 @@ settings! {
     "klamm.cluster.id" cluster_id: Option<String> = None, "The cluster id of a new data directory, in place of a random one. The variable `CLUSTER_ID` also sets it.";
     "klamm.controller.listener.enable" controller_listener_enable: bool = false, "Whether a node that would run alone binds its controller listeners, so that other nodes can join it.";
     "klamm.durability" durability: Durability = Durability::Sync, "`sync` answers once a write is on disk. `process` never waits for the disk: it survives `kill -9` but not a power cut.";
-    "klamm.journal.bytes" journal_bytes: i64 = 64 << 20, in 0..=1 << 30, "The disk space of the journal, by which one sync serves many partitions. 0 uses only each partition's own file.";
+    "klamm.journal.bytes" journal_bytes: i64 = 64 << 20, in 0..=1 << 30, "The disk space of each directory's journal, by which one sync serves many partitions. 0 uses only each partition's own file.";
     "klamm.disk.reserve.bytes" disk_reserve_bytes: i64 = 2 << 20, in 0..=1 << 30, "The space that is set aside in each log directory, so that topics and records can be deleted when its disk is full.";
     "klamm.write.behind.min.partitions" write_behind_min_partitions: i32 = 32, in 1.., "No effect: every batch is in its segment before it is answered.";
     "klamm.write.behind.ms" write_behind_ms: i32 = 100, in 0.., "No effect: every batch is in its segment before it is answered.";
@@ -227,6 +227,8 @@ settings! {
     "klamm.faults.enable" faults_enable: bool = false, "Whether fault rules may pause, fail and crash this broker.";
     "klamm.faults.rules" faults_rules: String = String::new(), "Fault rules to start with, as `POINT ACTION [key=value]...`, separated by `;`.";
     "klamm.api.max.versions" api_max_versions: Vec<(ApiKey, i16)> = vec![], "Caps on the advertised API versions, such as `Produce:5,Fetch:7`.";
+    "klamm.worker.threads" worker_threads: i32 = 3, in 0..=256, "How many threads check compressed batches, and encrypt and decrypt large frames. With 0 the actors' thread does all but the largest batches.";
+    "klamm.directory.threads.enable" directory_threads_enable: Option<bool> = None, "Whether each log directory's partitions have a thread of their own, so that a disk that hangs holds up only those. Unless it is set, they have one if `log.dirs` lists several.";
     "klamm.max.partitions" max_partitions: i32 = 100_000, in 0.., "The most partitions in all topics together. A request that would add more gets POLICY_VIOLATION; the coordinators' own topics are always created.";
     "klamm.max.transactional.ids" max_transactional_ids: i32 = 100_000, in 0.., "The most transactional ids that have not expired. InitProducerId for another gets POLICY_VIOLATION.";
     "klamm.max.partition.producers" max_partition_producers: i32 = 100_000, in 0.., "The most producer ids that one partition remembers. A batch from another gets POLICY_VIOLATION until one expires.";

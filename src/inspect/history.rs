@@ -35,7 +35,8 @@ pub struct History {
     pub milestones: VecDeque<Arc<Entry>>,
     /// The partitions of the latest transaction, and of the one before it.
     widths: [usize; 2],
-    pub last_sequence: u64,
+    /// The sequence of one of its latest entries.
+    pub recency: u64,
     pub active_at: Option<Timestamp>,
     pub producer: Option<ProducerId>,
     pub client: Option<Client>,

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use foldhash::fast::RandomState;
 use parking_lot::Mutex;
 
 use super::history::{Entry, History, change_in, is_end, owner_of, producer_named_by};
@@ -21,6 +22,8 @@ use crate::types::{ApiKey, Client, ProducerId, Text, Timestamp};
 pub const TRANSACTIONS_WITH_MESSAGES: usize = 10;
 /// Beyond this, the ids that have been quiet for longest are forgotten.
 const MEMORY_MAX_BYTES: usize = 16 << 20;
+/// A busy owner takes a new place among the recent ones only after this many entries of all owners.
+const RECENCY_STEP: u64 = 256;
 /// Of all replicas together.
 const CHANGES_MAX: usize = 4096;
 
@@ -40,10 +43,10 @@ pub enum Owner {
 #[derive(Default)]
 struct Histories {
     is_member: bool,
-    by_owner: HashMap<Owner, History>,
-    /// Each owner under the sequence of its newest entry.
+    by_owner: HashMap<Owner, History, RandomState>,
+    /// Each owner under its `recency`.
     by_recency: BTreeMap<u64, Owner>,
-    owners: HashMap<ProducerId, Text>,
+    owners: HashMap<ProducerId, Text, RandomState>,
     last_sequence: u64,
     size_bytes: usize,
     messages: RecentMessages,
@@ -105,7 +108,10 @@ impl Timeline {
         };
         match owners {
             Some(owners) => owners.iter().for_each(copy),
-            None => (histories.by_recency.range(sequence..)).for_each(|(_, it)| copy(it)),
+            None => (histories
+                .by_recency
+                .range(sequence.saturating_sub(RECENCY_STEP)..))
+            .for_each(|(_, it)| copy(it)),
         }
         drop(histories);
         entries.sort_by_key(|entry| entry.sequence);
@@ -188,9 +194,11 @@ impl Histories {
             return None;
         }
         self.last_sequence += 1;
-        self.by_recency.remove(&history.last_sequence);
-        self.by_recency.insert(self.last_sequence, owner.clone());
-        history.last_sequence = self.last_sequence;
+        if history.recency == 0 || history.recency + RECENCY_STEP < self.last_sequence {
+            self.by_recency.remove(&history.recency);
+            self.by_recency.insert(self.last_sequence, owner.clone());
+            history.recency = self.last_sequence;
+        }
 
         let id = match owner {
             Owner::Id(id) => id,

@@ -279,6 +279,7 @@ impl Inspector {
             age_ms: UNFINISHED.contains(&state).then_some(age_ms),
             time_left_ms: (state == TxnState::Ongoing).then_some(time_left_ms),
             active_at_ms: active_at.map(|it| it.0),
+            lacks_partitions: false,
             partitions: described
                 .partitions
                 .iter()

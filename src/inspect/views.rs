@@ -23,6 +23,9 @@ views! {
         pub time_left_ms: Option<i64>,
         pub active_at_ms: Option<i64>,
         pub partitions: Vec<String>,
+        /// They are left out here, since the same answer has listed them before.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub lacks_partitions: bool,
         pub paused: Option<Pause>,
         /// In a cluster.
         pub coordinator: Option<Role>,

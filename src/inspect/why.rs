@@ -1,7 +1,8 @@
 //! Why a reader of a topic is where it is: who holds it back, and what its lag is made of.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
+use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::problem::{Checked, Problem};
@@ -19,6 +20,11 @@ use crate::types::{ErrorCode, Offset, ProducerId, Text, TxnState, internal};
 
 /// How many batch headers one answer reads, shared among the partitions.
 const SCANNED_BATCHES_MAX: usize = 1_000_000;
+/// Each holder lists all the partitions of its transaction, so an answer would grow with their square.
+/// Beyond this many names, only a transaction's first holder does.
+const LISTED_PARTITIONS_MAX: usize = 100_000;
+/// So many partitions share each hop to the actors' thread and back.
+const ASKED_AT_ONCE: usize = 64;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct AskOffsets {
@@ -97,12 +103,12 @@ impl Question for AskLag {
     type Answer = Vec<Option<Local<PartitionWhy>>>;
 
     async fn answer(self, inspector: &Inspector) -> Checked<Self::Answer> {
-        let (topic, mut partitions) = (inspector.topic(self.topic).await?, Vec::new());
-        for index in 0..topic.partition_count() {
+        let topic = inspector.topic(self.topic).await?;
+        let locals = (0..topic.partition_count()).map(|index| {
             let explained = inspector.explain(&topic, index, self.committed.get(&index).copied());
-            partitions.push(Local::of(&topic, index, inspector.peers.node_id, explained).await);
-        }
-        Ok(partitions)
+            Local::of(&topic, index, inspector.peers.node_id, explained)
+        });
+        Ok(stream::iter(locals).buffered(ASKED_AT_ONCE).collect().await)
     }
 }
 
@@ -142,10 +148,11 @@ impl Inspector {
         let mut holders = partitions
             .iter()
             .flat_map(|it| it.held_by.iter().chain(&it.pending_offsets));
-        if !holders.all(|holder| known.iter().any(|it| it.producer_id == holder.producer_id)) {
+        let listed: HashSet<_> = known.iter().map(|it| it.producer_id).collect();
+        if !holders.all(|holder| listed.contains(&holder.producer_id)) {
             known = self.transactions(&TxnState::ALL).await?;
         }
-        (partitions.iter_mut()).for_each(|it| name_holders(it, &topic, &known));
+        name_holders(&mut partitions, &topic, &known);
         Ok(Why {
             topic: topic.to_string(),
             group: group.as_deref().map(Into::into),
@@ -225,26 +232,38 @@ fn best_account(joined: Joined<PartitionWhy>, in_cluster: bool) -> PartitionWhy 
     }
 }
 
-fn name_holders(partition: &mut PartitionWhy, topic: &str, known: &[Transaction]) {
-    for holder in partition
-        .held_by
-        .iter_mut()
-        .chain(&mut partition.pending_offsets)
-    {
-        holder.transaction = known
-            .iter()
-            .find(|it| it.producer_id == holder.producer_id)
-            .cloned();
+fn name_holders(partitions: &mut [PartitionWhy], topic: &str, known: &[Transaction]) {
+    let mut by_producer: HashMap<_, _> = known
+        .iter()
+        .map(|it| (it.producer_id, it.clone()))
+        .collect();
+    let mut listed_count = 0;
+    let mut prepared = HashMap::<&str, Vec<_>>::new();
+    for transaction in known.iter().filter(|it| it.state.starts_with("Prepare")) {
+        (transaction.partitions.iter())
+            .for_each(|it| prepared.entry(it).or_default().push(transaction));
     }
-    if partition.error.is_some() {
-        return;
+    for partition in partitions {
+        for holder in (partition.held_by.iter_mut()).chain(&mut partition.pending_offsets) {
+            holder.transaction = by_producer.get_mut(&holder.producer_id).map(|it| {
+                let shown = it.clone();
+                listed_count += it.partitions.len();
+                if listed_count > LISTED_PARTITIONS_MAX {
+                    (it.partitions, it.lacks_partitions) = (Vec::new(), true);
+                }
+                shown
+            });
+        }
+        if partition.error.is_none() {
+            let here = prepared.get(&*format!("{topic}-{}", partition.partition));
+            set_status(partition, here.map_or(&[], Vec::as_slice));
+        }
     }
-    let name = format!("{topic}-{}", partition.partition);
-    let released_by = known.iter().find(|it| {
-        it.state.starts_with("Prepare")
-            && it.partitions.contains(&name)
-            && (partition.held_by.iter()).all(|holder| holder.producer_id != it.producer_id)
-    });
+}
+
+fn set_status(partition: &mut PartitionWhy, prepared: &[&Transaction]) {
+    let released_by = (prepared.iter())
+        .find(|it| (partition.held_by.iter()).all(|holder| holder.producer_id != it.producer_id));
     partition.released_by = released_by.map(|it| it.transactional_id.clone());
     let status = match (partition.held_by.is_empty(), released_by) {
         (false, _) => "held",

@@ -13,12 +13,12 @@ const SENDFILE_MIN_BYTES: usize = 32 << 10;
 /// Also the most that a reply holds in memory of its record data.
 const GATHERED_MAX_BYTES: usize = 128 << 10;
 
-pub trait Output: AsyncWrite + Unpin {
+pub trait Output: AsyncWrite + Unpin + Send + Sync + 'static {
     /// The socket, if bytes go onto it as they are.
     fn bare(&self) -> Option<&TcpStream>;
 }
 
-impl Output for tokio::net::tcp::WriteHalf<'_> {
+impl Output for tokio::net::tcp::OwnedWriteHalf {
     fn bare(&self) -> Option<&TcpStream> {
         Some(self.as_ref())
     }

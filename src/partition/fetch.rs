@@ -110,7 +110,7 @@ impl Fetched {
     }
 
     /// Whether every offset of the answer waits for an append.
-    pub(super) fn is_at_end(&self, fetch: &Fetch, log: &UnifiedLog) -> bool {
+    fn is_at_end(&self, fetch: &Fetch, log: &UnifiedLog) -> bool {
         let end = log.local.end_offset();
         self.diverged.is_none() && fetch.offset == end && self.last_stable_offset == end
     }

@@ -97,7 +97,9 @@ fn read(
         fetched.log_start_offset,
         wants_high_watermark.then_some(fetched.high_watermark),
     );
-    fetched.is_caught_up = isr.contains(request.follower.id) && fetched.is_at_end(fetch, log);
+    // An open transaction is nothing to a follower, which works out the last stable offset itself.
+    let is_at_end = [fetch.offset, fetched.high_watermark] == [log.local.end_offset(); 2];
+    fetched.is_caught_up = isr.contains(request.follower.id) && is_at_end;
     let told = isr.follower(request.follower.id).and_then(|replica| {
         let waiter = fetch.waiter.as_ref().and_then(Weak::upgrade);
         replica.idle_in = (waiter.filter(|_| fetched.is_caught_up)).map(|it| it.watch.clone());

@@ -100,6 +100,10 @@ impl Partition {
         self.info.assignment.id
     }
 
+    pub fn assignment(&self) -> &Assignment {
+        &self.info.assignment
+    }
+
     /// For start-up, which replays the internal logs before any actor runs.
     pub fn log(&self) -> ApiResult<&Log> {
         self.log
@@ -259,7 +263,9 @@ impl Partition {
         match &mut self.role {
             Role::Leader(leader) => leader.advance(stored, log, &self.info, now),
             Role::Follower(waiting) => {
-                if let Some(reply) = waiting.take_if(|_| stored >= end) {
+                // A log that is about to be truncated has no position yet.
+                let is_settled = stored >= end && !self.reopening.is_waiting();
+                if let Some(reply) = waiting.take_if(|_| is_settled) {
                     reply.send(self.with_log(|log, _| Ok(FetchPosition::of(log)?)));
                 }
             }
@@ -471,6 +477,19 @@ impl Handle<Flush> for Partition {
             Ok(()) => self.syncs.wait(reply),
             Err(refusal) => reply.send(Err(refusal)),
         }
+    }
+}
+
+/// A `Flush` for a clean stop, which syncs every record also in `process` mode.
+#[derive(Debug, serde::Serialize)]
+pub struct FinalFlush(pub Flush);
+
+impl Handle<FinalFlush> for Partition {
+    type Output = ();
+
+    fn handle(&mut self, FinalFlush(flush): FinalFlush, reply: Reply<()>, now: Timestamp) {
+        local(&mut self.log).map(Log::sync_all);
+        self.handle(flush, reply, now);
     }
 }
 

@@ -45,7 +45,7 @@ pub use follower_fetch::{FollowerFetch, FollowerIdentity};
 pub use info::Assignment;
 pub use isr::{IsrProposal, PartitionAltered};
 pub use list_offsets::{EndOfEpoch, Found, ListOffset, OffsetAsker, Seek};
-pub use machine::{Close, Effect, Flush, Partition, Reconfigure};
+pub use machine::{Close, Effect, FinalFlush, Flush, Partition, Reconfigure};
 pub use maintenance::TaskStepped;
 pub use pending_appends::{Acks, Append, Origin};
 pub use producer_state::VerificationGuard;

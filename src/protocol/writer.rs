@@ -29,9 +29,13 @@ pub struct Encoded {
 }
 
 impl Encoded {
+    pub fn size_bytes(&self) -> usize {
+        self.pieces.iter().map(Piece::size).sum()
+    }
+
     /// Copies the pieces into one buffer, reading the files among them.
     pub fn into_bytes(self) -> io::Result<Bytes> {
-        let mut bytes = Vec::with_capacity(self.pieces.iter().map(Piece::size).sum());
+        let mut bytes = Vec::with_capacity(self.size_bytes());
         for piece in self.pieces {
             match piece {
                 Piece::Bytes(run) => bytes.extend_from_slice(&run),

@@ -24,8 +24,6 @@ use crate::security::TlsError;
 use crate::storage::{Disk, OsFileSystem};
 use crate::types::ApiResult;
 
-/// The pool runs syncs side by side, and a disk gains little from more than this.
-const POOL_THREADS_MAX: usize = 16;
 /// A broker that has handed over goes on answering for this long, so that clients are told where to
 /// go. librdkafka can hang if a group's coordinator is gone before it has said so.
 const REDIRECT_MS: i64 = 1000;
@@ -109,7 +107,8 @@ pub enum StartError {
 
 pub fn new_system() -> Result<actix_rt::SystemRunner, StartError> {
     let mut builder = tokio::runtime::Builder::new_current_thread();
-    builder.enable_all().max_blocking_threads(POOL_THREADS_MAX);
+    // Each kind of work for the pool has a limit of its own, so that none can crowd out another.
+    builder.enable_all();
     let node = thread_node();
     builder.on_thread_start(move || set_thread_node(node));
     let runtime = builder.thread_name("pool").build();

@@ -133,6 +133,12 @@ impl Broker for SimBroker {
         (mailbox, start)
     }
 
+    fn start_partition(&self, partition: Partition) -> Self::Mailbox<Partition> {
+        let (mailbox, start) = Self::mailbox();
+        start(partition, self.clone());
+        mailbox
+    }
+
     fn send<S, M>(mailbox: &Self::Mailbox<S>, message: M, reply: Reply<S::Output>)
     where
         S: Driven + Handle<M>,
@@ -176,6 +182,13 @@ impl Broker for SimBroker {
         let time_taken = self.0.scheduler.work();
         let output = self.0.scheduler.spawn(time_taken.map(|_| work()));
         output.map(|output| output.expect("work is dropped only along with its caller"))
+    }
+
+    fn compute<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> impl Future<Output = T> + 'static {
+        self.offload(work)
     }
 
     fn sync<T: Send + 'static>(

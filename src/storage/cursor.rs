@@ -45,12 +45,20 @@ impl Cursor {
         &mut self,
         mut wanted: impl FnMut(u64, &BatchHeader) -> bool,
     ) -> Result<Option<BatchHeader>> {
-        while let Some(header) = self.header(HEADER_READ_BYTES)? {
+        let (start, mut read_bytes) = (self.position, HEADER_READ_BYTES);
+        while let Some(header) = self.header(read_bytes)? {
             if wanted(self.position, &header) {
                 return Ok(Some(header));
             }
             self.ahead.advance(header.size_bytes.min(self.ahead.len()));
             self.position += header.size_bytes as u64;
+            // A long walk over small batches reads ever more at once.
+            read_bytes = match header.size_bytes < HEADER_READ_BYTES {
+                true => {
+                    ((self.position - start) as usize).clamp(HEADER_READ_BYTES, BATCH_READ_BYTES)
+                }
+                false => HEADER_READ_BYTES,
+            };
         }
         Ok(None)
     }

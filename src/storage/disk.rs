@@ -163,7 +163,11 @@ impl Disk {
             let Some(candidate) = oldest.upgrade() else {
                 continue;
             };
-            let mut slot = candidate.slot.lock();
+            // It is being opened or renamed, which a disk that hangs can make last.
+            let Some(mut slot) = candidate.slot.try_lock() else {
+                open_files.push_back(oldest);
+                break;
+            };
             if std::mem::take(&mut slot.recently_used) {
                 open_files.push_back(oldest);
             } else if !slot.pinned {

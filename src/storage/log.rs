@@ -15,6 +15,7 @@ pub struct Log {
     pub(super) id: PartitionId,
     pub(super) disk: Arc<Disk>,
     pub(super) directory: PathBuf,
+    pub(super) log_directory: usize,
     pub(super) progress: Arc<CheckpointOffsets>,
     /// Never empty.
     pub(super) segments: Vec<Segment>,
@@ -59,7 +60,8 @@ impl Log {
     }
 
     /// For the store's next checkpoint.
-    pub fn note_high_watermark(&self, offset: Offset) {
+    pub fn note_high_watermark(&mut self, offset: Offset) {
+        self.active().forget_writes_before(offset);
         self.progress.high_watermark.set(offset);
     }
 
@@ -110,6 +112,7 @@ impl Log {
         }
         self.active().flush_full_indexes()?;
         self.active().write(&batches[..count])?;
+        self.active().note_write(batches[0].header);
         for batch in &batches[..count] {
             let (header, interval_bytes) = (&batch.header, config.index_interval_bytes as u64);
             (self.active()).note(header, producers.follow(batch), interval_bytes);
@@ -202,7 +205,14 @@ impl Log {
 
     /// Has the next sync go to the log's own file, if the journal may stand in for some of it.
     pub fn sync_own_files(&mut self) {
-        if self.journal_entry_max_bytes > 0 && self.synced_offset() < self.end_offset {
+        if self.journal_entry_max_bytes > 0 {
+            self.sync_all();
+        }
+    }
+
+    /// The same in any mode.
+    pub fn sync_all(&mut self) {
+        if self.synced_offset() < self.end_offset {
             let file = self.active().file.clone();
             self.owed.cover_file(&file);
             self.owed.is_urgent = true;
@@ -227,7 +237,7 @@ impl Log {
                 progress: Arc::downgrade(&self.progress),
             });
         job.cover_file(&self.active().file);
-        job.end_offset = self.end_offset;
+        (job.end_offset, job.log_directory) = (self.end_offset, self.log_directory);
         self.syncing_snapshot_offset = self.snapshots.last().copied().unwrap_or_default();
         job
     }

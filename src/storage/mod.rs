@@ -3,6 +3,7 @@
 //! Only `.log` files hold facts. A producer snapshot at offset N is written after the log and its
 //! indexes are synced up to N, so it covers them, and recovery replays from the newest one.
 
+mod abort_blocks;
 mod checkpoint;
 mod cleaner;
 mod cursor;

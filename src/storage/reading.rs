@@ -206,14 +206,11 @@ pub(super) fn aborted_within(
 ) -> Result<Vec<AbortedTxn>> {
     let mut found = Vec::new();
     for segment in segments_from(segments, offsets.start) {
-        let ends_before = |aborted: &AbortedTxn| aborted.last_offset < offsets.start;
-        let may_be_more = segment.aborts.visit_after(ends_before, |aborted| {
-            if aborted.first_offset < offsets.end {
-                found.push(*aborted);
-            }
-            aborted.last_stable_offset < offsets.end
-        })?;
-        if !may_be_more {
+        let first = match segment.base_offset < offsets.start {
+            true => (segment.aborts).count_before(|it| it.last_offset < offsets.start)?,
+            false => 0,
+        };
+        if !(segment.abort_blocks).search((&segment.aborts, first), &offsets, &mut found)? {
             break;
         }
     }

@@ -46,6 +46,7 @@ impl Log {
             owed: SyncJob::new(location.disk.clone()),
             disk: location.disk,
             directory: location.directory,
+            log_directory: location.log_directory,
             progress: location.progress,
             segments: Vec::new(),
             end_offset: Offset(0),
@@ -370,7 +371,7 @@ impl Recovery<'_> {
         log.synced_snapshot_offset = log.snapshots.last().copied().unwrap_or_default();
         log.durable_offset = synced;
         // An empty log that begins after 0 is synced too, since a follower reports its end as stored.
-        if end > resume_at.min(synced) {
+        if end > synced || end > resume_at && log.owes_sync() {
             let job = log.sync_job();
             job.run()?;
             log.synced(&job);

@@ -1,16 +1,20 @@
 //! One `.log` file with its indexes.
 
+use std::collections::VecDeque;
 use std::io::IoSlice;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::abort_blocks::AbortBlocks;
 use super::disk::{Disk, SharedFile};
 use super::index::{AbortedTxn, Index, OffsetEntry, TimeEntry};
 use super::{Cursor, Result, names};
 use crate::protocol::FileRange;
 use crate::record::{Batch, BatchHeader};
 use crate::types::{Offset, Timestamp};
+
+const RECENT_WRITES_MAX: usize = 32;
 
 /// A clone shares the files, and shows the segment as it was then.
 #[derive(Clone)]
@@ -21,8 +25,12 @@ pub struct Segment {
     pub offsets: Index<OffsetEntry>,
     pub times: Index<TimeEntry>,
     pub aborts: Index<AbortedTxn>,
+    pub abort_blocks: AbortBlocks,
     /// The largest timestamp, which the time index may not have yet.
     pub newest: Option<TimeEntry>,
+    /// The position and first header of each write that is not yet committed. Followers fetch from
+    /// there, and so need no search.
+    recent_writes: VecDeque<(u64, BatchHeader)>,
     /// What start-up did not read. Its checksums are verified when it is first fetched.
     unchecked: Option<Arc<UncheckedBytes>>,
 }
@@ -88,7 +96,9 @@ impl Segment {
             offsets: Index::empty(file(names::OFFSET_INDEX), base_offset),
             times: Index::empty(file(names::TIME_INDEX), base_offset),
             aborts: Index::empty(file(names::TXN_INDEX), base_offset),
+            abort_blocks: AbortBlocks::default(),
             newest: None,
+            recent_writes: VecDeque::new(),
             unchecked: None,
         }
     }
@@ -114,6 +124,18 @@ impl Segment {
         let mut bytes = Vec::with_capacity(batches.iter().map(|it| it.header.size_bytes).sum());
         batches.iter().for_each(|it| it.append_to(&mut bytes));
         (self.file).append(self.size_bytes, &mut [IoSlice::new(&bytes)])
+    }
+
+    /// Between a `write` and the `note` of its first batch.
+    pub fn note_write(&mut self, first: BatchHeader) {
+        if self.recent_writes.len() < RECENT_WRITES_MAX {
+            self.recent_writes.push_back((self.size_bytes, first));
+        }
+    }
+
+    pub fn forget_writes_before(&mut self, offset: Offset) {
+        let count = (self.recent_writes).partition_point(|(_, it)| it.base_offset < offset);
+        self.recent_writes.drain(..count);
     }
 
     /// Indexes a batch that the file holds at the segment's end.
@@ -201,6 +223,9 @@ impl Segment {
 
     /// The position and header of the first batch that ends at or after `offset`.
     pub fn locate(&self, offset: Offset) -> Result<Option<(u64, BatchHeader)>> {
+        if let Some(found) = (self.recent_writes.iter()).find(|(_, it)| it.base_offset == offset) {
+            return Ok(Some(*found));
+        }
         let mut cursor = self.cursor_near(offset)?;
         let header = cursor.seek(|_, header| header.last_offset() >= offset)?;
         Ok(header.map(|header| (cursor.position(), header)))

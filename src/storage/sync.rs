@@ -28,6 +28,8 @@ pub struct SyncJob {
     pub(super) entry: Option<Entry>,
     /// The log's end when the job was made.
     pub end_offset: Offset,
+    /// The index of the log directory whose disk it waits for.
+    pub log_directory: usize,
 }
 
 impl SyncJob {
@@ -43,6 +45,7 @@ impl SyncJob {
             is_urgent: false,
             entry: None,
             end_offset: Offset::NONE,
+            log_directory: 0,
         }
     }
 
@@ -65,6 +68,11 @@ impl SyncJob {
     /// Whether `Store::sync_together` can stand in for `run`.
     pub fn can_be_shared(&self) -> bool {
         self.entry.is_some()
+    }
+
+    /// A start trusts them only once the checkpoint has passed them.
+    pub fn has_snapshots(&self) -> bool {
+        !self.snapshots.is_empty()
     }
 
     /// For a job that is to be `run` after all.

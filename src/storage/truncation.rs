@@ -12,7 +12,7 @@ impl Log {
         // From here on the log must stand without the journal, which would bring the batches back.
         self.sync_job().run()?;
         self.progress.recovery_point.set(self.end_offset);
-        store.journal.lock().forget(&[self.id])?;
+        store.forget_journaled(&[self.id])?;
 
         let index = self.segments.len() - self.segments_from(offset).len();
         let last = &self.segments[index];

@@ -20,6 +20,7 @@ PADDING = "." * 700
 MODES = {
     "sync": {"klamm.durability": "sync"},
     "process": {"klamm.durability": "process"},
+    "directory threads": {"klamm.directory.threads.enable": "true"},
 }
 
 

@@ -29,7 +29,7 @@ impl Api for DescribeLogDirsRequest {
             partitions.collect()
         });
         let mut response = DescribeLogDirsResponse::default();
-        for mut directory in broker.offload(move || store.describe()).await {
+        for mut directory in broker.compute(move || store.describe()).await {
             let is_wanted = |it: &_| wanted.as_ref().is_none_or(|wanted| wanted.contains(it));
             directory.partitions.retain(is_wanted);
             let result = describe(broker, &image, directory).await;

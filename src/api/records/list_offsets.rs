@@ -149,7 +149,7 @@ async fn list(
                     false => Ok(None),
                 }
             };
-            broker.offload(search).await
+            broker.compute(search).await
         }
     }
 }

@@ -60,7 +60,7 @@ async fn list(
     });
     // A client's pattern may be slow to match.
     let (request, now) = (request.clone(), broker.now());
-    broker.offload(move || filter(listed, &request, now)).await
+    broker.compute(move || filter(listed, &request, now)).await
 }
 
 fn filter(

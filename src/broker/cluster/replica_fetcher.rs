@@ -61,6 +61,8 @@ fn actor_of(leader: i32) -> String {
 struct ReplicaFetcher<'a, B: Broker> {
     broker: &'a B,
     actor: String,
+    /// As an outage is told.
+    work: String,
     leader: i32,
     connection: NodeConnection<B::Network>,
     session: FetchSession,
@@ -78,12 +80,15 @@ struct Followed {
     /// The last pause, or 0 if its last fetch succeeded.
     pause_ms: i64,
     outage: Outage,
+    /// Asked for right behind an append, so that the partition's actor is woken once for both.
+    next_position: Option<Answer<FetchPosition>>,
 }
 
 async fn run<B: Broker>(broker: B, leader: i32, changes: Rc<Queue<Change>>) {
     let mut fetcher = ReplicaFetcher {
         broker: &broker,
         actor: actor_of(leader),
+        work: format!("fetch from broker {leader}"),
         leader,
         connection: member(&broker).connection(Peer::Broker),
         session: FetchSession::default(),
@@ -137,6 +142,7 @@ impl<B: Broker> ReplicaFetcher<'_, B> {
             leader_epoch,
             paused_until: Timestamp(0),
             pause_ms: 0,
+            next_position: None,
             outage: Outage::default(),
         };
         self.partitions.insert(id, followed);
@@ -179,16 +185,13 @@ impl<B: Broker> ReplicaFetcher<'_, B> {
                 followed.paused_until = now + (wait.as_millis() as i64).clamp(1, THROTTLE_CHECK_MS);
             }
         }
-        let due = (self.left_out.iter().map(|id| (id, &self.partitions[id])))
-            .filter(|(_, it)| it.paused_until <= now);
-        let ask = |(id, it): (&PartitionId, &Followed)| {
-            (
-                *id,
-                broker.ask_partition(*id, GetFetchPosition(it.leader_epoch)),
-            )
+        let ask = |id: &PartitionId| {
+            let followed = (self.partitions.get_mut(id)).filter(|it| it.paused_until <= now)?;
+            let ask = || broker.ask_partition(*id, GetFetchPosition(followed.leader_epoch));
+            Some((*id, followed.next_position.take().unwrap_or_else(ask)))
         };
         let mut moved = Vec::new();
-        for (id, answer) in Vec::from_iter(due.map(ask)) {
+        for (id, answer) in Vec::from_iter(self.left_out.iter().filter_map(ask)) {
             let position = broker
                 .within(now + SYNC_WAIT_MS - broker.now(), answer)
                 .await;
@@ -225,18 +228,17 @@ impl<B: Broker> ReplicaFetcher<'_, B> {
             ErrorCode::NONE => Ok(it),
             code => Err(ClientError::Refused(ApiKey::Fetch, code)),
         });
-        let work = format!("fetch from broker {}", self.leader);
         let response = match response {
             Ok(response) => response,
             Err(error) => {
                 self.session.start_over();
                 if error.code() != Some(ErrorCode::FETCH_SESSION_ID_NOT_FOUND) {
-                    self.outage.begin(&self.actor, &work, &error);
+                    self.outage.begin(&self.actor, &self.work, &error);
                 }
                 return Some(RETRY_MS);
             }
         };
-        self.outage.end(&self.actor, &work);
+        self.outage.end(&self.actor, &self.work);
         self.session.answered(response.session_id);
         let mut answers = Vec::new();
         for topic in response.responses {
@@ -296,7 +298,10 @@ impl<B: Broker> ReplicaFetcher<'_, B> {
                     high_watermark: data.high_watermark,
                     log_start_offset: data.log_start_offset,
                 };
-                Ok(broker.ask_partition(id, append))
+                let appended = broker.ask_partition(id, append);
+                let position = broker.ask_partition(id, GetFetchPosition(leader_epoch));
+                self.partitions.get_mut(&id)?.next_position = Some(position);
+                Ok(appended)
             }
             ErrorCode::OFFSET_OUT_OF_RANGE => {
                 (self.leader_offsets(&name, leader_epoch).await).map(|leader| {
@@ -378,6 +383,7 @@ impl<B: Broker> ReplicaFetcher<'_, B> {
             }
             followed.pause_ms = (2 * followed.pause_ms).clamp(FIRST_PAUSE_MS, longest_ms);
             followed.paused_until = self.broker.now() + followed.pause_ms;
+            followed.next_position = None;
         }
     }
 }

@@ -1,11 +1,13 @@
 //! AddPartitionsToTxn: the coordinator learns where markers will be needed, before any data is there.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::state::{Caller, Entry, TxnCoordinator};
 use super::state_log::PendingTransition;
 use crate::types::{
-    ApiResult, ErrorCode, Handle, Reply, Timestamp, TopicPartition, TxnProtocol, TxnState,
+    ApiResult, ErrorCode, Handle, Producer, Reply, Timestamp, TopicPartition, TxnProtocol,
+    TxnState, code_of,
 };
 
 #[derive(Clone, Debug, serde::Serialize)]
@@ -23,8 +25,16 @@ impl Handle<AddPartitions> for TxnCoordinator {
         let caller = &add.caller;
         self.serve(caller, reply, now, |shard, context| {
             let entry = shard.entry_of(caller)?;
-            entry.check_no_pending_transition()?;
-            entry.check_writable(caller)?;
+            let checked =
+                (entry.check_no_pending_transition()).and_then(|()| entry.check_writable(caller));
+            let entry = shard.entry(&caller.transactional_id);
+            let is_held = add.protocol == TxnProtocol::V2 && context.config.transaction_wait_ms > 0;
+            if is_held && code_of(&checked) == ErrorCode::CONCURRENT_TRANSACTIONS {
+                entry
+                    .held_partitions_of(caller.producer)
+                    .extend(add.partitions.iter().cloned());
+            }
+            checked?;
 
             let mut next = entry.metadata.moved_to(TxnState::Ongoing, now);
             let (mut added, partitions) = (add.partitions, Arc::make_mut(&mut next.partitions));
@@ -34,6 +44,16 @@ impl Handle<AddPartitions> for TxnCoordinator {
             } else if added.is_empty() {
                 return Ok(());
             }
+            // Each leader asks for its own partitions, and one record serves them all.
+            let held = entry
+                .held_partitions
+                .take()
+                .filter(|it| is_held && it.0 == caller.producer);
+            added.extend(
+                held.into_iter()
+                    .flat_map(|it| it.1)
+                    .filter(|it| partitions.insert(it.clone())),
+            );
             next.protocol = add.protocol;
             let transition = PendingTransition {
                 added,
@@ -75,6 +95,15 @@ impl Handle<VerifyPartitions> for TxnCoordinator {
 }
 
 impl Entry {
+    /// Under V2 an epoch is one transaction, so what was held for another is void.
+    fn held_partitions_of(&mut self, producer: Producer) -> &mut BTreeSet<TopicPartition> {
+        self.held_partitions.take_if(|(of, _)| *of != producer);
+        &mut (self
+            .held_partitions
+            .get_or_insert((producer, BTreeSet::new())))
+        .1
+    }
+
     fn check_writable(&self, caller: &Caller) -> ApiResult<()> {
         let transaction = &self.metadata;
         // A V2 producer learns its new id from the reply to EndTxn, which precedes Complete.

@@ -36,6 +36,8 @@ pub(super) struct Entry {
     pub markers: PendingMarkers,
     /// Requests that met a transition or phase two, and are held for another try.
     pub waiting: Vec<Reply<()>>,
+    /// The partitions that such requests of one V2 transaction want to add.
+    pub held_partitions: Option<(Producer, BTreeSet<TopicPartition>)>,
     pub deadline: Option<Timestamp>,
 }
 
@@ -159,6 +161,7 @@ impl Entry {
             has_pending_transition: false,
             markers: PendingMarkers::default(),
             waiting: Vec::new(),
+            held_partitions: None,
             deadline: None,
         }
     }

@@ -1,6 +1,7 @@
 //! A segment's three indexes: files of sorted, fixed-size entries.
 
 use std::io::IoSlice;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut};
@@ -12,7 +13,7 @@ use crate::types::{Offset, ProducerId, Timestamp};
 /// Entries wait in memory until there are this many, which spares appends a write each.
 const BUFFERED_MAX: usize = 256;
 /// A search reads this many entries at once.
-const BLOCK_ENTRIES: usize = 256;
+pub const BLOCK_ENTRIES: usize = 256;
 
 pub trait Entry: Copy {
     const SIZE: usize;
@@ -218,25 +219,23 @@ impl<E: Entry> Index<E> {
         }
     }
 
-    /// Visits the entries after the leading run for which `is_before` holds, until `visit` returns false.
-    /// Returns false if it did.
-    pub fn visit_after(
-        &self,
-        is_before: impl Fn(&E) -> bool,
-        mut visit: impl FnMut(&E) -> bool,
-    ) -> Result<bool> {
-        if self.last.is_none_or(|last| is_before(&last)) {
-            return Ok(true);
+    pub fn len(&self) -> usize {
+        self.stored + self.buffered.len()
+    }
+
+    /// The length of the leading run for which `is_before` holds.
+    pub fn count_before(&self, is_before: impl Fn(&E) -> bool) -> Result<usize> {
+        match self.last {
+            Some(last) if !is_before(&last) => Ok(self.search(is_before)?.0),
+            _ => Ok(self.len()),
         }
-        let (mut next, _) = self.search(is_before)?;
-        while next < self.stored {
-            let block = self.read(next, self.stored.min(next + BLOCK_ENTRIES))?;
-            if !block.iter().all(&mut visit) {
-                return Ok(false);
-            }
-            next += block.len();
-        }
-        Ok(self.buffered[next - self.stored..].iter().all(visit))
+    }
+
+    pub fn entries(&self, Range { start, end }: Range<usize>) -> Result<Vec<E>> {
+        let mut entries = self.read(start.min(self.stored), end.min(self.stored))?;
+        let [start, end] = [start, end].map(|it| it.saturating_sub(self.stored));
+        entries.extend(&self.buffered[start..end]);
+        Ok(entries)
     }
 
     /// The length of the leading run for which `is_before` holds, and its last entry.

@@ -1,6 +1,7 @@
 //! Indexes long enough for a search to span many blocks, the file's end and the buffer.
 
 use super::*;
+use crate::storage::abort_blocks::AbortBlocks;
 use crate::storage::{Disk, MemoryFileSystem};
 
 const BASE: Offset = Offset(5_000_000_000);
@@ -73,24 +74,37 @@ fn a_time_is_found_among_thousands() {
 }
 
 #[test]
-fn a_visit_starts_anywhere_and_stops_when_told() {
-    let aborted = |nth: usize| AbortedTxn {
-        producer_id: ProducerId(nth as i64 % 7),
-        first_offset: BASE + 2 * nth as i64,
-        last_offset: BASE + 2 * nth as i64 + 1,
-        last_stable_offset: BASE + 2 * nth as i64 + 2,
-    };
+fn a_search_for_aborts_finds_what_a_full_pass_does_also_under_a_long_transaction() {
     for count in COUNTS {
-        let index = filled((0..count).map(aborted));
-        for start in (0..=count).filter(|it| it % 64 < 2 || it % 64 == 63 || *it == count) {
-            let (wanted, mut seen) = (600, Vec::new());
-            let is_before = |it: &AbortedTxn| it.last_offset < aborted(start).last_offset;
-            let ran_out = index.visit_after(is_before, |it| {
-                seen.push(*it);
-                seen.len() < wanted
-            });
-            let expected: Vec<_> = (start..count).take(wanted).map(aborted).collect();
-            assert_eq!((ran_out.unwrap(), seen), (count - start < wanted, expected));
+        // The one in the middle began before all others.
+        let aborted = |nth: usize| {
+            let last_offset = BASE + 2 * nth as i64 + 2;
+            AbortedTxn {
+                producer_id: ProducerId(nth as i64 % 7),
+                first_offset: if nth == count / 2 {
+                    BASE
+                } else {
+                    last_offset - 1
+                },
+                last_offset,
+                last_stable_offset: if nth < count / 2 {
+                    BASE
+                } else {
+                    last_offset + 1
+                },
+            }
+        };
+        let (index, blocks) = (filled((0..count).map(aborted)), AbortBlocks::default());
+        for start in (0..2 * count as i64 + 4).filter(|it| it % 128 < 3 || it % 128 == 127) {
+            let (offsets, mut found) = (BASE + start..BASE + start + 100, Vec::new());
+            let first = index.count_before(|it| it.last_offset < offsets.start);
+            let may_be_more = blocks.search((&index, first.unwrap()), &offsets, &mut found);
+            let all = (0..count)
+                .map(aborted)
+                .filter(|it| it.last_offset >= offsets.start);
+            let is_ended = all.clone().any(|it| it.last_stable_offset >= offsets.end);
+            let expected = Vec::from_iter(all.filter(|it| it.first_offset < offsets.end));
+            assert_eq!((may_be_more.unwrap(), found), (!is_ended, expected));
         }
     }
 }

@@ -63,12 +63,12 @@ impl Store {
         (self.by_authority().into_iter()).find_map(|it| it.inventory.as_ref())
     }
 
-    fn take_inventory(&self, has_journal: bool) -> Inventory {
+    fn take_inventory(&self, has_journal: impl Fn(usize) -> bool) -> Inventory {
         let list = |(index, directory): (usize, &LogDirectory)| Listed {
             path: directory.path.display().to_string(),
             id: id_of(directory),
             has_metadata_log: index == self.metadata_directory && !self.is_member,
-            has_journal: has_journal && index == 0 && index != self.metadata_directory,
+            has_journal: index != self.metadata_directory && has_journal(index),
         };
         let directories = self.directories.iter().enumerate().map(list).collect();
         Inventory {
@@ -85,7 +85,7 @@ impl Store {
 
     /// Must follow the opening of the metadata log, and precede any write to a log.
     pub fn record_start(&self) -> Result<()> {
-        let inventory = self.take_inventory(true);
+        let inventory = self.take_inventory(|_| true);
         let is_stale = |it: &LogDirectory| it.inventory.as_ref() != Some(&inventory);
         if self.directories.iter().any(is_stale) {
             // A later start takes the file for proof that there was a metadata log.
@@ -96,10 +96,12 @@ impl Store {
     }
 
     pub(super) fn record_stop(&self) -> Result<()> {
-        if self.metadata_directory == 0 {
+        if self.directories.len() == 1 {
             return Ok(());
         }
-        let names = self.disk.list(&self.directories[0].path)?;
-        self.save(&self.take_inventory(names.iter().any(|it| journal::is_file_name(it))))
+        let listings = self.directories.iter().map(|it| self.disk.list(&it.path));
+        let listings: Vec<_> = listings.collect::<Result<_>>()?;
+        let has_journal = |index: usize| listings[index].iter().any(|it| journal::is_file_name(it));
+        self.save(&self.take_inventory(has_journal))
     }
 }

@@ -84,7 +84,8 @@ impl Store {
         if self.lacks_metadata_log() {
             held.push("the metadata log, without which no topic is known".to_owned());
         }
-        if gone.iter().any(|it| it.has_journal) {
+        // Its partitions may have been moved out after a power cut.
+        if absent.is_empty() && gone.iter().any(|it| it.has_journal) {
             held.push("the journal, which may have the only copy of recent writes".to_owned());
         }
         let is_unexplained =

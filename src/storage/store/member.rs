@@ -26,8 +26,7 @@ impl Store {
 
     /// The id of the log directory that holds a partition.
     pub fn directory_of(&self, partition: &TopicPartition) -> Option<Uuid> {
-        let index = self.partitions.lock().get(partition)?.directory;
-        Some(self.directories[index].id)
+        Some(self.directories[self.index_of_directory(partition)?].id)
     }
 
     /// The broker epoch in which every directory was last closed cleanly, by Klamm or by Kafka.
@@ -77,6 +76,6 @@ impl Store {
     /// Must precede the removal of replicas that may come back, since the journal would restore
     /// their old batches into their new logs.
     pub fn forget_journaled(&self, replicas: &[PartitionId]) -> Result<()> {
-        self.journal.lock().forget(replicas)
+        (self.directories.iter()).try_for_each(|it| it.journal.lock().forget(replicas))
     }
 }

@@ -41,7 +41,6 @@ pub struct Store {
     partitions: Mutex<BTreeMap<TopicPartition, Placement>>,
     /// The text of each checkpoint file on disk. The lock also keeps writers apart.
     checkpoints: Mutex<BTreeMap<PathBuf, String>>,
-    pub(super) journal: Mutex<Journal>,
     journal_entry_max_bytes: usize,
     /// Until start-up has opened every log.
     backlog: Mutex<Backlog>,
@@ -63,6 +62,8 @@ struct LogDirectory {
     accepts_loss: bool,
     has_raft_log: bool,
     lock: Option<Arc<dyn File>>,
+    /// Each has its own, so that no disk waits for another.
+    journal: Mutex<Journal>,
 }
 
 #[derive(Clone)]
@@ -79,6 +80,8 @@ pub struct Location {
     pub(super) id: PartitionId,
     pub(super) disk: Arc<Disk>,
     pub(super) directory: PathBuf,
+    /// The index of the log directory that it is in.
+    pub(super) log_directory: usize,
     pub(super) progress: Arc<CheckpointOffsets>,
     pub(super) journaled: Journaled,
     pub(super) journal_entry_max_bytes: usize,
@@ -147,14 +150,31 @@ impl Store {
     pub fn close(&self) -> Result<()> {
         self.disk.reserves.remove_all();
         self.checkpoint()?;
-        self.journal.lock().close()?;
+        (self.directories.iter()).try_for_each(|it| it.journal.lock().close())?;
         self.record_stop()
     }
 
-    /// Makes what the jobs cover durable with one sync, if the journal has room and works.
-    pub fn sync_together<'a>(&self, jobs: impl Iterator<Item = &'a SyncJob>) -> Committed {
+    /// Makes what the jobs of one log directory cover durable with one sync, if its journal has room
+    /// and works.
+    pub fn sync_together<'a>(
+        &self,
+        log_directory: usize,
+        jobs: impl Iterator<Item = &'a SyncJob>,
+    ) -> Committed {
         let entries = Vec::from_iter(jobs.filter_map(|job| job.entry.as_ref()));
-        self.journal.lock().commit(&entries)
+        self.directories[log_directory]
+            .journal
+            .lock()
+            .commit(&entries)
+    }
+
+    pub fn directory_count(&self) -> usize {
+        self.directories.len()
+    }
+
+    /// The index of the log directory that holds a partition.
+    pub fn index_of_directory(&self, partition: &TopicPartition) -> Option<usize> {
+        Some(self.partitions.lock().get(partition)?.directory)
     }
 
     pub fn metadata_log(&self) -> MetadataLog {
@@ -193,6 +213,7 @@ impl Store {
             id,
             disk: self.disk.clone(),
             directory,
+            log_directory: self.index_of_directory(partition).unwrap_or_default(),
             progress,
             is_member: self.is_member,
             journaled: self.backlog.lock().of(id),

@@ -22,11 +22,7 @@ use crate::types::{Text, TopicPartition};
 
 impl Store {
     /// Locks the directories that are formatted, and changes nothing else.
-    pub fn open(
-        disk: Arc<Disk>,
-        config: &Config,
-        mut rng: fastrand::Rng,
-    ) -> Result<Self, OpenError> {
+    pub fn open(disk: Arc<Disk>, config: &Config, rng: fastrand::Rng) -> Result<Self, OpenError> {
         let mut paths = config.log_dirs.clone();
         let shared = paths.iter().position(|it| *it == config.metadata_log_dir);
         if shared.is_none() {
@@ -37,7 +33,6 @@ impl Store {
             Durability::Process => 0,
         };
         let mut store = Self {
-            journal: Journal::new(disk.clone(), paths[0].clone(), journal_bytes, rng.fork()).into(),
             journal_entry_max_bytes: journal::entry_max_bytes(journal_bytes),
             backlog: Mutex::default(),
             disk,
@@ -51,7 +46,7 @@ impl Store {
         };
         for (index, path) in paths.iter().enumerate() {
             let takes_topics = index < config.log_dirs.len();
-            let added = store.add_directory(path, takes_topics, config.node_id);
+            let added = store.add_directory(path, takes_topics, config.node_id, journal_bytes);
             added.map_err(|error| error.with_setting(takes_topics))?;
         }
         if !store.is_member && store.was_member() {
@@ -66,6 +61,7 @@ impl Store {
         path: &Path,
         takes_topics: bool,
         node_id: i32,
+        journal_bytes: u64,
     ) -> Result<(), DirectoryError> {
         let path = std::path::absolute(path).map_err(DirectoryError::NoAbsolutePath)?;
         let list = || self.disk.list_if_present(&path).map_err(Unwritable);
@@ -81,7 +77,9 @@ impl Store {
         }
         let cluster_id = identity.as_ref().map(|it| it.cluster_id.clone());
         let id = identity.as_ref().and_then(|it| it.directory_id);
+        let rng = self.rng.get_mut().fork();
         self.directories.push(LogDirectory {
+            journal: Journal::new(self.disk.clone(), path.clone(), journal_bytes, rng).into(),
             id: id.unwrap_or_else(|| self.random_id()),
             inventory: Inventory::read(&self.disk, &path)?,
             accepts_loss: names.iter().any(|name| name == ACCEPT_LOSS),

@@ -126,6 +126,7 @@ fn a_directory_that_was_formatted_anew_is_refused() {
     let mut sim = stopped(&[]);
     list(&mut sim, &["/a", "/b", "/c"]);
     sim.crash();
+    sim.stop();
     list(&mut sim, &["/a", "/b"]);
     sim.crash();
     rename(&sim, "/c", "/b");
@@ -174,16 +175,63 @@ fn a_directory_may_go_once_its_partitions_have_moved() {
 }
 
 #[test]
-fn a_directory_with_nothing_but_the_journal_is_needed_until_a_clean_stop() {
-    let mut sim = stopped(&[]);
-    list(&mut sim, &["/new", "/a", "/b"]);
-    sim.crash();
+fn a_directory_whose_partitions_were_moved_out_after_a_power_cut_is_needed_for_its_journal() {
+    let mut sim = start(&[]);
     sim.produce_values(("t", 0), &["journaled"]);
-    list(&mut sim, &["/a", "/b"]);
-    assert_refused(&sim, "/new is no longer listed, and held the journal");
-    sim.stop();
+    for name in ["t-0", "t-2"] {
+        rename(&sim, &format!("/b/{name}"), &format!("/a/{name}"));
+    }
+    list(&mut sim, &["/a"]);
+    assert_refused(&sim, "/b is no longer listed, and held the journal");
+}
+
+#[test]
+fn each_directory_journals_its_own_partitions() {
+    let mut sim = start(&[]);
+    for index in 0..PARTITIONS {
+        sim.produce_values(("t", index), &["journaled"]);
+    }
+    for directory in ["/a", "/b"] {
+        let journal = Path::new(directory).join("klamm.journal.0");
+        assert!(sim.file_system.size(&journal).is_ok(), "{directory}");
+    }
     sim.cut_power();
-    assert_eq!(sim.read_committed(("t", 0)), ["kept", "journaled"]);
+    for index in 0..PARTITIONS {
+        assert_eq!(sim.read_committed(("t", index)), ["kept", "journaled"]);
+    }
+}
+
+#[test]
+fn the_checkpoint_follows_a_roll_so_that_a_start_need_not_replay_closed_segments() {
+    let sim = Sim::new(&[("log.flush.offset.checkpoint.interval.ms", "600000")]);
+    sim.create_topic("t", 1, &[("internal.segment.bytes", "100")]);
+    (0..20).for_each(|_| _ = sim.produce_values(("t", 0), &["one for each segment"]));
+    sim.advance(1000);
+    let disk = Disk::new(sim.file_system.clone(), 1);
+    let text = disk.read("/data/recovery-point-offset-checkpoint".as_ref());
+    assert!(
+        String::from_utf8(text.unwrap().unwrap())
+            .unwrap()
+            .contains("\nt 0 20\n")
+    );
+}
+
+#[test]
+fn a_clean_stop_of_many_partitions_syncs_their_records_and_takes_no_small_snapshot() {
+    for durability in ["sync", "process"] {
+        let mut sim = Sim::new(&[("klamm.durability", durability)]);
+        sim.create_topic("t", 501, &[]);
+        sim.produce_values(("t", 0), &["first"]);
+        sim.produce_values(("t", 0), &["second"]);
+        sim.stop();
+        let names = sim.file_system.list("/data/t-0".as_ref()).unwrap();
+        assert!(
+            !names.iter().any(|it| it.ends_with(".snapshot")),
+            "{names:?}"
+        );
+        sim.cut_power();
+        assert_eq!(sim.read_committed(("t", 0)), ["first", "second"]);
+    }
 }
 
 #[test]

@@ -25,6 +25,8 @@ const ADMIN_CLIENT_ID: &str = "__admin_client";
 const INLINE_BYTES: usize = 4 << 20;
 /// How far one batch may expand there.
 const INLINE_DECOMPRESSED_BYTES: usize = 256 << 10;
+/// A compressed batch of this size takes longer to check than to hand to a worker.
+const WORKER_MIN_BYTES: usize = 16 << 10;
 
 pub struct Checked {
     pub id: PartitionId,
@@ -138,7 +140,13 @@ impl<'a, B: Broker> Checker<'a, B> {
             true => size,
             false => (16 * size).max(INLINE_DECOMPRESSED_BYTES),
         };
-        if let Some(left) = self.inline_bytes_left.checked_sub(cost) {
+        let is_for_worker =
+            !is_plain && size >= WORKER_MIN_BYTES && self.broker.config().worker_threads > 0;
+        if let Some(left) = self
+            .inline_bytes_left
+            .checked_sub(cost)
+            .filter(|_| !is_for_worker)
+        {
             self.inline_bytes_left = left;
             let modest = Rules {
                 max_decompressed_bytes: rules.max_decompressed_bytes.min(cost),
@@ -149,7 +157,7 @@ impl<'a, B: Broker> Checker<'a, B> {
                 outcome => return outcome,
             }
         }
-        self.broker.offload(move || validate(batch, &rules)).await
+        self.broker.compute(move || validate(batch, &rules)).await
     }
 }
 
