@@ -9,6 +9,7 @@ mod classic;
 mod commit_request;
 mod commits;
 mod consumer;
+mod groups_by_topic;
 mod lifecycle;
 mod modern;
 mod offsets;

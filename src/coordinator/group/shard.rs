@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::groups_by_topic::GroupsByTopic;
 use super::offsets::Sequence;
 use super::records::Record;
 use super::state::Group;
 use super::step::{Output, Step};
-use super::sweeps::{GroupsByTopic, Sweeps};
 use crate::config::Config;
 use crate::coordinator::runtime::{Context, Runtime};
 use crate::types::{ApiResult, ProducerId, Reply, Text, Timestamp};
@@ -27,6 +27,16 @@ pub struct GroupShard {
     pub(super) next_expiry_check: Option<Timestamp>,
     pub(super) by_topic: GroupsByTopic,
     pub(super) sweeps: Sweeps,
+}
+
+/// What is left of the work in `sweeps.rs`.
+#[derive(Default)]
+pub(super) struct Sweeps {
+    /// Deleted topics, each with the groups that may still have offsets in it.
+    pub deleted: Vec<(Text, BTreeSet<Text>)>,
+    /// The next group whose offsets are checked for their age.
+    pub expiring_from: Option<Text>,
+    pub next_turn: Option<Timestamp>,
 }
 
 /// What all shards share.
@@ -72,7 +82,7 @@ impl GroupCoordinator {
         let partition = self.partition_for(group_id);
         self.execute_with_reply(partition, reply, now, |shard, context, reply| {
             // The sweep may not have come to this group yet.
-            if shard.sweeps.has_deleted_topics() {
+            if !shard.sweeps.deleted.is_empty() {
                 shard.step(group_id, context, Group::delete_orphaned_offsets);
             }
             shard.step(group_id, context, |group, step| {

@@ -1,54 +1,17 @@
 //! Work on many groups, which is done a few groups at a time so that no request waits for it.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Included, Unbounded};
 
-use super::offsets::Offsets;
 use super::shard::{GroupContext, GroupShard};
 use super::state::Group;
-use crate::types::{Text, Timestamp};
+use crate::types::Text;
 
 /// In one shard. All of them may take their turn in the same millisecond.
 const GROUPS_PER_TURN: usize = 16;
 
-/// The groups that have offsets in each topic, committed or pending.
-#[derive(Default)]
-pub struct GroupsByTopic(BTreeMap<Text, BTreeSet<Text>>);
-
-impl GroupsByTopic {
-    /// Follows every change to a group's offsets in `topic`.
-    pub fn update(&mut self, topic: &Text, group_id: &Text, offsets: &Offsets) {
-        if offsets.has_topic(topic) {
-            (self.0.entry(topic.clone()).or_default()).insert(group_id.clone());
-        } else if let Some(groups) = self.0.get_mut(topic)
-            && groups.remove(group_id)
-            && groups.is_empty()
-        {
-            self.0.remove(topic);
-        }
-    }
-}
-
-#[derive(Default)]
-pub struct Sweeps {
-    /// Deleted topics, each with the groups that may still have offsets in it.
-    deleted: Vec<(Text, BTreeSet<Text>)>,
-    /// The next group whose offsets are checked for their age.
-    expiring_from: Option<Text>,
-    pub next_turn: Option<Timestamp>,
-}
-
-impl Sweeps {
-    pub fn has_deleted_topics(&self) -> bool {
-        !self.deleted.is_empty()
-    }
-}
-
 impl GroupShard {
     pub(super) fn begin_sweep_of_topic(&mut self, topic: &Text) {
-        self.sweeps
-            .deleted
-            .extend(self.by_topic.0.remove_entry(topic));
+        self.sweeps.deleted.extend(self.by_topic.take(topic));
     }
 
     pub(super) fn begin_expiry(&mut self) {

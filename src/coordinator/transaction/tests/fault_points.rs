@@ -5,7 +5,7 @@ use crate::sim::Sim;
 use crate::sim::client::{At, Writer, fetch_request};
 use crate::types::Isolation::ReadUncommitted;
 use crate::types::TxnResult::Commit;
-use crate::types::{ErrorCode, TxnProtocol};
+use crate::types::{ErrorCode, Timestamp, TxnProtocol};
 
 const ALL: [At<'_>; 3] = [("a", 0), ("a", 1), ("a", 2)];
 
@@ -151,4 +151,24 @@ fn a_topic_is_recognised_by_its_id() {
         sim.call(16, request).responses[0].partitions[0].error_code
     };
     assert_eq!(["a", "b"].map(error_of), [ErrorCode::NONE, ErrorCode(6)]);
+}
+
+#[test]
+fn writes_that_are_held_together_are_added_by_one_record() {
+    let sim = start("before-complete delay ms=20");
+    let mut writer = write_everywhere(&sim);
+    writer.end(&sim, Commit).unwrap();
+    let log_end = || {
+        sim.list_offset(("__transaction_state", 0), Timestamp(-1), ReadUncommitted)
+            .offset
+    };
+    let prepared = log_end();
+    for write in ALL.map(|at| sim.send(12, writer.produce_request(&sim, at, "y"))) {
+        let written = &sim.wait(write).unwrap().responses[0].partition_responses[0];
+        assert_eq!(written.error_code, ErrorCode::NONE);
+    }
+    assert_eq!(log_end() - prepared, 2, "CompleteCommit and Ongoing");
+    writer.end(&sim, Commit).unwrap();
+    sim.advance(0);
+    assert_eq!(ALL.map(|at| sim.read_committed(at)), [["x", "y"]; 3]);
 }
