@@ -47,9 +47,10 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<(), ServeError> {
     let ready_file = arguments.serving.claim_ready_file()?;
     let directory = serve::temporary_directory_if(arguments.ephemeral)?;
-    let (plan, warnings) = plan(&arguments, directory.as_ref().map(|it| it.path()))?;
+    let temporary = directory.as_ref().map(|it| it.path());
+    let (plan, warnings) = plan(&arguments, temporary)?;
     make_room_for_nodes();
-    (arguments.serving).prepare_process(plan.common(), warnings)?;
+    (arguments.serving).prepare_process(plan.common(), warnings, temporary)?;
 
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime = runtime.enable_all().build().map_err(StartError::Runtime)?;

@@ -61,8 +61,8 @@ pub struct Serving {
     #[arg(long, value_name = "PATH")]
     ready_file: Option<PathBuf>,
 
-    /// Keeps an experiment's broker from outliving an experiment that is killed
-    #[arg(long, hide = true)]
+    /// Ends at once when standard input closes or has a line, so as not to outlive the program that started it
+    #[arg(long)]
     until_stdin_closes: bool,
 }
 
@@ -75,6 +75,7 @@ impl Serving {
         &self,
         config: &Config,
         mut warnings: Vec<String>,
+        temporary_directory: Option<&Path>,
     ) -> Result<(), FilterError> {
         let contradiction = config.contradiction.as_ref();
         warnings.extend(contradiction.map(|it| format!("Kafka would refuse these settings: {it}")));
@@ -82,8 +83,11 @@ impl Serving {
         abort_on_panic();
         raise_descriptor_limit();
         if self.until_stdin_closes {
-            std::thread::spawn(|| {
+            let directory = temporary_directory.map(Path::to_owned);
+            std::thread::spawn(move || {
                 let _ = io::stdin().read_line(&mut String::new());
+                flush_log();
+                directory.as_deref().inspect(|it| remove_while_in_use(it));
                 std::process::exit(0);
             });
         }
@@ -136,7 +140,9 @@ pub fn run(arguments: Arguments) -> Result<(), ServeError> {
         check(&config)?;
         return print_settings(&config, &warnings).map_err(ServeError::Print);
     }
-    arguments.serving.prepare_process(&config, warnings)?;
+    arguments
+        .serving
+        .prepare_process(&config, warnings, directory_path)?;
 
     let system = new_system()?;
     let outcome = system.block_on(async {
@@ -302,8 +308,14 @@ fn print_settings(config: &Config, warnings: &[String]) -> io::Result<()> {
 
 fn kill_this_process(temporary_directory: Option<&Path>) {
     flush_log();
-    let _ = temporary_directory.map(std::fs::remove_dir_all);
+    temporary_directory.inspect(|it| remove_while_in_use(it));
     kill_process(getpid(), Signal::KILL).expect("a process may signal itself");
+}
+
+/// A file that the broker makes meanwhile fails an attempt.
+fn remove_while_in_use(directory: &Path) {
+    const ATTEMPTS: usize = 5;
+    let _ = (0..ATTEMPTS).any(|_| std::fs::remove_dir_all(directory).is_ok());
 }
 
 /// A panic would otherwise end one actor in silence, and leave the rest to wait for it.

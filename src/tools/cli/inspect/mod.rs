@@ -11,6 +11,8 @@ mod why;
 
 use std::time::Duration;
 
+use serde::de::IgnoredAny;
+
 pub use self::http::Http;
 use crate::faults::control::ControlError;
 
@@ -30,6 +32,11 @@ pub enum Command {
         /// Counts from this group's offsets, not from the start of the log
         #[arg(long)]
         group: Option<String>,
+        #[command(flatten)]
+        http: Http,
+    },
+    /// Succeeds if a broker serves, for a probe where there is no curl
+    Health {
         #[command(flatten)]
         http: Http,
     },
@@ -62,6 +69,7 @@ pub fn run(command: Command) -> Result<(), Failure> {
     match command {
         Command::Txn { command, http } => txn::run(command, &http),
         Command::Why { topic, group, http } => why::run(&topic, group.as_deref(), &http),
+        Command::Health { http } => http.get::<IgnoredAny>("/health", &[]).map(drop),
         Command::Fault { command, http } => fault::run(command, &http),
         Command::Node { command, http } => control::run_node(&command, &http),
         Command::Link { command, http } => control::run_link(&command, &http),

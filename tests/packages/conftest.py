@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture(scope="session")
+def build_options(full: bool) -> list[str]:
+    """The static, optimized binary takes ten minutes to build."""
+    return [] if full else ["--quick"]
