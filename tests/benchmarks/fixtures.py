@@ -5,6 +5,7 @@ import json
 import statistics
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -39,7 +40,8 @@ def main() -> None:
     lines = [["Nodes", "Klamm, median, ms", "Klamm, longest, ms", "Kafka, median, ms"]]
     with tempfile.TemporaryDirectory() as root:
         own = of_wheel(Path(root), 7 * runs)
-        for nodes, start in {"1": partial(of_one_kafka, Path(root)), str(NODES): of_three_kafkas}.items():
+        starts: dict[str, Callable[[], float]] = {"1": partial(of_one_kafka, Path(root)), str(NODES): of_three_kafkas}
+        for nodes, start in starts.items():
             kafka = statistics.median(start() for _ in range(runs))
             lines.append([nodes, *map(shown, [statistics.median(own[nodes]), max(own[nodes]), kafka])])
     print(markdown(lines))

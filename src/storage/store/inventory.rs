@@ -24,7 +24,8 @@ pub struct Listed {
     /// Kafka before 3.7 gave directories no id.
     id: Option<String>,
     pub has_metadata_log: bool,
-    /// Set only apart from the metadata log, so that the usual start and stop write nothing.
+    /// Set only apart from the metadata log, so that the usual start and stop write nothing. A member
+    /// never sets it, since it gets a lost directory's partitions from the other replicas.
     pub has_journal: bool,
 }
 
@@ -68,7 +69,7 @@ impl Store {
             path: directory.path.display().to_string(),
             id: id_of(directory),
             has_metadata_log: index == self.metadata_directory && !self.is_member,
-            has_journal: index != self.metadata_directory && has_journal(index),
+            has_journal: !self.is_member && index != self.metadata_directory && has_journal(index),
         };
         let directories = self.directories.iter().enumerate().map(list).collect();
         Inventory {
@@ -96,7 +97,7 @@ impl Store {
     }
 
     pub(super) fn record_stop(&self) -> Result<()> {
-        if self.directories.len() == 1 {
+        if self.directories.len() == 1 || self.is_member {
             return Ok(());
         }
         let listings = self.directories.iter().map(|it| self.disk.list(&it.path));
