@@ -333,8 +333,8 @@ impl Partition {
     }
 
     fn take_opened(&mut self, opened: Opened, now: Timestamp) {
-        self.reopening.finish(&opened, now);
-        self.log = opened.0.map_err(|error| self.fail(error.into()));
+        let log = self.reopening.finish(opened, now);
+        self.log = log.map_err(|error| self.fail(error.into()));
         self.take_role(now);
     }
 
@@ -488,7 +488,9 @@ impl Handle<FinalFlush> for Partition {
     type Output = ();
 
     fn handle(&mut self, FinalFlush(flush): FinalFlush, reply: Reply<()>, now: Timestamp) {
-        local(&mut self.log).map(Log::sync_all);
+        if let Some(log) = local(&mut self.log) {
+            log.sync_all();
+        }
         self.handle(flush, reply, now);
     }
 }

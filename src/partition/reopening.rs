@@ -26,11 +26,16 @@ pub(super) enum Reshape {
 pub struct OpenJob {
     assignment: Assignment,
     high_watermark: Offset,
-    reshape: Option<(Log, Reshape)>,
+    /// Only the first attempt at a reshape has it.
+    closed: Option<Log>,
+    reshape: Option<Reshape>,
 }
 
 /// The completion of `Effect::Open`.
-pub struct Opened(pub(super) Result<UnifiedLog, StorageError>);
+pub struct Opened {
+    log: Result<UnifiedLog, StorageError>,
+    reshape: Option<Reshape>,
+}
 
 impl std::fmt::Debug for Opened {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -45,30 +50,36 @@ impl OpenJob {
         Self {
             assignment,
             high_watermark: Offset(0),
+            closed: None,
             reshape: None,
         }
     }
 
-    pub fn run(self, store: &Store) -> Opened {
+    pub fn run(mut self, store: &Store) -> Opened {
+        Opened {
+            log: self.open(store),
+            reshape: self.reshape,
+        }
+    }
+
+    fn open(&mut self, store: &Store) -> Result<UnifiedLog, StorageError> {
         let mut start = LogStart::CommittedUntil(self.high_watermark);
-        let (log, reshape) = self.reshape.unzip();
-        let prepared = match log.zip(reshape.as_ref()) {
-            Some((log, Reshape::Truncate(offset))) => log.truncate(*offset, store),
-            Some((log, Reshape::SkipTo(offset, _))) => log.skip_to(*offset, store),
-            Some((log, Reshape::StartAt(offset) | Reshape::StartWith(offset, _))) => {
+        match (self.closed.take(), &self.reshape) {
+            (Some(log), Some(Reshape::Truncate(offset))) => log.truncate(*offset, store)?,
+            (Some(log), Some(Reshape::SkipTo(offset, _))) => log.skip_to(*offset, store)?,
+            (log, Some(Reshape::StartAt(offset) | Reshape::StartWith(offset, _))) => {
+                drop(log);
                 start = LogStart::Empty(*offset);
-                log.remove(&self.assignment.name, store)
+                store.forget_journaled(&[self.assignment.id])?;
+                store.remove(&self.assignment.name)?;
             }
-            None => store.check_room(),
-        };
-        let open = |()| {
-            let mut log = UnifiedLog::open(&self.assignment, store, start)?;
-            if let Some(Reshape::StartWith(_, reply) | Reshape::SkipTo(_, reply)) = reshape {
-                reply.store(&mut log, &self.assignment)?;
-            }
-            Ok(log)
-        };
-        Opened(prepared.and_then(open))
+            _ => store.check_room()?,
+        }
+        let mut log = UnifiedLog::open(&self.assignment, store, start)?;
+        if let Some(Reshape::StartWith(_, reply) | Reshape::SkipTo(_, reply)) = &self.reshape {
+            reply.store(&mut log, &self.assignment)?;
+        }
+        Ok(log)
     }
 }
 
@@ -77,6 +88,8 @@ pub(super) struct Reopening {
     state: State,
     /// Of the log that was closed, if there was one.
     high_watermark: Offset,
+    /// What the next attempt does.
+    reshape: Option<Reshape>,
 }
 
 #[derive(Default)]
@@ -116,7 +129,8 @@ impl Reopening {
             unreachable!("a request was waiting");
         };
         (self.state, self.high_watermark) = (State::Running(Some(reply)), log.high_watermark());
-        self.job(assignment, Some((log.close(), reshape)))
+        self.reshape = Some(reshape);
+        self.job(assignment, Some(log.close()))
     }
 
     pub fn start_retry(&mut self, assignment: &Assignment) -> Option<OpenJob> {
@@ -126,22 +140,28 @@ impl Reopening {
         })
     }
 
-    fn job(&self, assignment: &Assignment, reshape: Option<(Log, Reshape)>) -> OpenJob {
+    fn job(&mut self, assignment: &Assignment, closed: Option<Log>) -> OpenJob {
         OpenJob {
             assignment: assignment.clone(),
             high_watermark: self.high_watermark,
-            reshape,
+            closed,
+            reshape: self.reshape.take(),
         }
     }
 
     /// A shortage is waited out. A truncation that it interrupted must be asked for again.
-    pub fn finish(&mut self, Opened(log): &Opened, now: Timestamp) {
+    pub fn finish(&mut self, opened: Opened, now: Timestamp) -> Result<UnifiedLog, StorageError> {
+        let Opened { log, reshape } = opened;
         if let State::Running(Some(reply)) = std::mem::take(&mut self.state) {
             reply.send(log.as_ref().map(drop).map_err(Into::into));
         }
         if log.as_ref().is_err_and(StorageError::is_shortage) {
             self.state = State::RetryAt(now + SHORTAGE_RETRY_MS);
+            // The old files may be gone. A replica that opened at offset 0 would still be in the ISR.
+            self.reshape =
+                reshape.filter(|it| matches!(it, Reshape::StartAt(_) | Reshape::StartWith(..)));
         }
+        log
     }
 
     /// For a partition that is deleted. An attempt that is running still ends in `finish`.

@@ -2,7 +2,7 @@
 //! log must then be opened again, which rebuilds its indexes and producer state.
 
 use super::{Log, Result, Store, names};
-use crate::types::{Offset, TopicPartition};
+use crate::types::Offset;
 
 impl Log {
     /// Durably removes the batch that holds `offset`, and all later ones.
@@ -52,13 +52,6 @@ impl Log {
         }
         last.file.cut_back(kept_bytes)?;
         last.file.sync()
-    }
-
-    /// Removes all of the log.
-    pub fn remove(self, name: &TopicPartition, store: &Store) -> Result<()> {
-        store.forget_journaled(&[self.id])?;
-        drop(self);
-        store.remove(name)
     }
 
     /// Whether a batch that ends at `offset` can follow. An index counts from its segment's start in

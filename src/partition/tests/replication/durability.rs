@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::sim::cluster::{BROKERS, outcome};
+use crate::storage::DiskFault;
 
 #[test]
 fn a_follower_reports_only_what_is_on_its_disk() {
@@ -100,6 +101,32 @@ fn a_replica_that_starts_over_with_no_records_keeps_its_offset_through_a_power_c
         cluster.links.heal_all();
         cluster.settle();
         assert_eq!(log_after_power_cut(&mut cluster), [""; 0]);
+        assert_eq!(cluster.describe(1, A).log_end_offset.0, 4, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_replica_that_starts_over_keeps_its_offset_through_a_shortage() {
+    for seed in 0..12 {
+        let cluster = depose_with_a_tail(seed);
+        leave_behind(&cluster, 1);
+        for value in ["b", "c", "d"] {
+            cluster[2].produce_values(A, &[value]);
+        }
+        assert_eq!(super::cleanup::delete_records(&cluster, 2, 4), Ok(4));
+        let disk = cluster.disks[&1].clone();
+        let shortage = DiskFault::FullDisk { percent: 25 };
+        disk.inject(shortage, fastrand::Rng::with_seed(seed));
+        cluster.links.heal_all();
+        // Once the old log is gone, the leader is out of reach again and cannot correct it.
+        let is_waiting = || !cluster.files(1, A, "00000000.log").is_empty();
+        for _ in (0..60_000).take_while(|_| is_waiting()) {
+            cluster.advance(1);
+        }
+        assert!(!is_waiting(), "seed {seed}");
+        cluster.isolate(1);
+        disk.heal();
+        cluster.settle();
         assert_eq!(cluster.describe(1, A).log_end_offset.0, 4, "seed {seed}");
     }
 }
