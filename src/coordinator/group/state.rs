@@ -20,7 +20,7 @@ pub struct Group {
 /// Most groups only store offsets, so the others are boxed.
 pub enum Membership {
     /// Also a group that only stores offsets.
-    Classic(Classic),
+    Classic(Box<Classic>),
     /// KIP-848.
     Consumer(Box<Consumer>),
     Share(Box<Share>),
@@ -41,7 +41,7 @@ macro_rules! of_any_type {
 
 impl Default for Membership {
     fn default() -> Self {
-        Self::Classic(Classic::default())
+        Self::Classic(Box::default())
     }
 }
 

@@ -69,7 +69,8 @@ impl Group {
             self.dissolve(step);
             let what = format_args!("moves to the classic protocol, which all its members speak");
             step.tell("group.migrated", what);
-            self.membership = Membership::Classic(Classic::take_over(value, is_settled, step));
+            let classic = Classic::take_over(value, is_settled, step);
+            self.membership = Membership::Classic(classic.into());
         }
         output
     }
