@@ -59,7 +59,7 @@ def build_wheel(name: str, is_quick: bool, scratch: Path) -> Path:
         run("rustup", "--quiet", "target", "add", wanted.rust_target)
         options = ["--profile=release", "--strip", f"--target={wanted.rust_target}"]
         options += [f"--compatibility={tag}" for tag in wanted.wheel_tags]
-        # A Mac has the linker and the libraries of macOS. Zig brings its own for every target.
+        # A Mac has the linker for macOS. Zig brings its own for every target.
         options += [] if sys.platform == "darwin" and name.startswith("darwin") else ["--zig"]
     run("maturin", "build", "--locked", "--target-dir", BUILDS, "--out", directory, *options, directory=HERE / "python")
     return next(directory.glob("*.whl"))
@@ -114,6 +114,8 @@ def main() -> None:
         parser.error("--quick links to this machine's libraries, so it suits neither an image nor a --platform")
     if options.kind == "image" and not all(it.startswith("linux") for it in names):
         parser.error("an image is for Linux")
+    if sys.platform != "darwin" and "SDKROOT" not in os.environ and any(it.startswith("darwin") for it in names):
+        parser.error("a binary for macOS links to Apple's frameworks, so it needs a Mac, or Apple's SDK in SDKROOT")
 
     try:
         options.directory.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,6 @@
-"""The binaries for other platforms. Each takes ten minutes to build."""
+"""The binaries for other platforms. Each takes twenty CPU-minutes to build."""
+
+import os
 
 import pytest
 
@@ -19,6 +21,7 @@ def test_the_binary_for_arm_serves_under_qemu(tmp_path, processes):
     cluster.stop()
 
 
+@pytest.mark.skipif("SDKROOT" not in os.environ, reason="NOT TESTED: linking for macOS needs Apple's SDK in SDKROOT")
 @pytest.mark.parametrize(("platform", "processor"), [("darwin-arm64", "arm64"), ("darwin-x64", "x86_64")])
 def test_the_binaries_for_macos_link(tmp_path, platform, processor):
     binary = build("binary", tmp_path, f"--platform={platform}")
