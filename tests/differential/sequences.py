@@ -51,6 +51,7 @@ class Walk:
         self._transactional = [Client(steps.new_producer(pair, it), self._chance(0.5)) for it in ids]
         self._idempotent = [Client(steps.new_producer(pair, None), self._chance(0.5)) for _ in range(2)]
         self._earlier_writes: list[tuple[Client | None, Request]] = []
+        self._ended_under_v1: set[Producer] = set()
         self._operations: dict[Callable[[], None], int] = {
             self._write_plainly: 5,
             self._write_idempotently: 6,
@@ -214,7 +215,13 @@ class Walk:
     def _end_transaction(self) -> None:
         client = self._random.choice(self._transactional)
         sender = self._sender(client)
-        following = steps.end(self._pair, self._version("EndTxn", client), sender, commit=self._chance(0.6))
+        version, commit = self._version("EndTxn", client), self._chance(0.6)
+        if version < V2_SINCE["EndTxn"]:
+            self._ended_under_v1.add(sender)
+        elif sender.at(sender.epoch + 1) in self._ended_under_v1:
+            # The brokers differ here: `fenced-end`.
+            return
+        following = steps.end(self._pair, version, sender, commit=commit)
         if following != sender:
             client.producer = following
         client.added.clear()

@@ -126,6 +126,14 @@ def test_ending(pair, topic, producer, version, commit):
     inspect(pair, topic)
 
 
+@pytest.mark.parametrize("commit", [True, False], ids=["commit", "abort"])
+def test_a_fenced_producer_ends_as_its_successor_did_under_v1(pair, topic, producer, commit):
+    pair.ok(add_partitions(3, producer, (topic, 0)))
+    steps.end(pair, 4, producer, commit=commit)
+    sent = end_txn(5, producer.at(producer.epoch - 1), commit=commit)
+    pair.errors_apart("fenced-end", sent, kafka="NONE", klamm="PRODUCER_FENCED")
+
+
 @pytest.mark.parametrize(("write_version", "end_version"), [(11, 4), (12, 5)], ids=["V1", "V2"])
 def test_a_transaction_outlasts_its_connections(pair, topic, producer, write_version, end_version):
     pair.ok(add_partitions(3, producer, (topic, 0)))

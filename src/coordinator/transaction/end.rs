@@ -62,7 +62,9 @@ fn check_epoch_and_detect_retry(current: &TransactionMetadata, end: &EndTxn) -> 
         Producer { id, epoch } if id == sender.id => epoch.0 > 0 && epoch.0 - 1 == sender.epoch.0,
         Producer { epoch, .. } => epoch.0 == 0 && current.was_before_rotation(sender),
     };
-    if has_ended && is_one_behind {
+    // An end under V1 leaves the epoch, so a sender that is one behind it was fenced before it began.
+    let end_bumped_epoch = current.protocol == TxnProtocol::V2 || current.was_forced;
+    if has_ended && end_bumped_epoch && is_one_behind {
         return match current.was_forced && end.result == Commit {
             true => Err(current.fence(sender)),
             false => Ok(true),

@@ -111,6 +111,20 @@ fn a_delayed_end_txn_reaches_the_next_transaction_only_under_v1() {
 }
 
 #[test]
+fn a_fenced_producer_cannot_pass_for_a_retry_of_its_successors_v1_end() {
+    for result in [Commit, Abort] {
+        let (mut sim, mut fenced) = start(V2);
+        let mut successor = sim.writer("tx", V1);
+        successor.write(&sim, A, "the successor's").unwrap();
+        successor.end(&sim, result).unwrap();
+        for _ in 0..2 {
+            assert_eq!(fenced.end(&sim, result), Err(ErrorCode::PRODUCER_FENCED));
+            sim.crash();
+        }
+    }
+}
+
+#[test]
 fn a_producer_that_timed_out_is_refused_and_can_recover() {
     for (protocol, level) in [(V1, "1"), (V1, "2"), (V2, "2")] {
         let (sim, mut writer) = start_with(0, &[("klamm.transaction.version", level)], protocol);
