@@ -105,6 +105,14 @@ impl PartitionRegistration {
         self.isr.iter().copied().chain(self.eligible_leaders())
     }
 
+    /// Whether no other node's replica may be elected. Once all have stopped uncleanly, the last leader's is.
+    pub fn depends_on(&self, node_id: i32) -> bool {
+        match self.electable().next() {
+            Some(_) => self.electable().all(|id| id == node_id),
+            None => (self.last_known_elr.iter().flatten()).all(|id| *id == node_id),
+        }
+    }
+
     /// The log directory in which the controller believes a node's replica to be.
     pub fn directory_on(&self, node_id: i32) -> Uuid {
         let position = self.replicas.iter().position(|it| *it == node_id);

@@ -218,3 +218,24 @@ fn snapshots_have_kafkas_names() {
     assert_eq!((id.end_offset, id.epoch), (Offset(4711), LeaderEpoch(3)));
     assert_eq!(SnapshotId::from_file_name(&format!("{name}.part")), None);
 }
+
+#[test]
+fn a_partition_depends_on_the_one_replica_that_would_lead_next() {
+    let needed = |isr: &[i32], eligible: &[i32], last_known: &[i32]| {
+        let partition = PartitionRecord {
+            replicas: vec![1, 2, 3],
+            isr: isr.to_vec(),
+            eligible_leader_replicas: Some(eligible.to_vec()),
+            last_known_elr: Some(last_known.to_vec()),
+            ..Default::default()
+        };
+        Vec::from_iter((1..=3).filter(|id| partition.depends_on(*id)))
+    };
+    assert_eq!(needed(&[1, 2], &[], &[]), [0; 0]);
+    assert_eq!(needed(&[1], &[2], &[]), [0; 0]);
+    assert_eq!(needed(&[1], &[], &[]), [1]);
+    assert_eq!(needed(&[], &[2], &[1]), [2]);
+    assert_eq!(needed(&[], &[], &[1]), [1]);
+    // Nothing tells which is the best, so none may be given up unasked.
+    assert_eq!(needed(&[], &[], &[]), [1, 2, 3]);
+}

@@ -193,7 +193,7 @@ impl<N: Network> Joining<N> {
         if store.was_alone() && !held.is_empty() && !held.iter().any(is_known) {
             return Err(ClusterError::LoneDirectory.into());
         }
-        let is_only_copy = |it: &Assignment| it.registration.electable().all(|id| id == node_id);
+        let is_only_copy = |it: &Assignment| it.registration.depends_on(node_id);
         let expected = self.replicas().filter(is_only_copy).map(|it| Expected {
             directory_id: Some(it.registration.directory_on(node_id))
                 .filter(|id| id.is_directory()),
