@@ -124,6 +124,11 @@ impl<N: Network> Quorum<N> {
             .collect()
     }
 
+    /// Meanwhile it takes a majority of the old voters, and one of the new.
+    pub fn is_changing_voters(&self) -> bool {
+        self.membership().get_joint_config().len() > 1
+    }
+
     pub fn epoch(&self) -> LeaderEpoch {
         let term = LeaderEpoch(self.metrics(|it| it.current_term).unwrap_or(0));
         self.active_epoch().unwrap_or(term)

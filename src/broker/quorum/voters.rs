@@ -48,7 +48,7 @@ impl<'a, N: Network> Turn<'a, N> {
             guard,
         };
         // An earlier leader may have died half-way through a change.
-        if quorum.membership().get_joint_config().len() > 1 {
+        if quorum.is_changing_voters() {
             turn.set_voters(turn.voter_keys()).await?;
         }
         // One that has removed itself still leads for a moment, but must change nothing more.

@@ -51,6 +51,9 @@ pub fn cluster_problem(world: &World) -> Option<String> {
             continue;
         };
         let quorum = controller.quorum()?;
+        if quorum.is_changing_voters() {
+            return Some(format!("controller {} is changing voters", host.id));
+        }
         let mut namesakes = quorum
             .voters()
             .into_iter()
