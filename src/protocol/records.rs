@@ -16,6 +16,7 @@ pub trait RangeSource: Send + Sync {
     fn read_exact_at(&self, buffer: &mut [u8], position: u64) -> io::Result<()>;
 
     /// Lends the descriptor, for `sendfile`. Fails as `Unsupported` where there is none.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     fn with_descriptor(
         &self,
         use_it: &mut dyn FnMut(BorrowedFd<'_>) -> io::Result<usize>,

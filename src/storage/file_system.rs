@@ -77,6 +77,7 @@ pub trait File: Send + Sync {
     /// Takes a lock that lasts until the file is closed. False if another holds it.
     fn try_lock(&self) -> io::Result<bool>;
 
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     fn descriptor(&self) -> Option<BorrowedFd<'_>>;
 }
 
