@@ -123,8 +123,7 @@ fn pipelined_requests_take_effect_and_are_answered_in_order() {
 
 #[test]
 fn a_transaction_outlives_its_connections() {
-    let setup = Setup::new().set("klamm.transaction.wait.ms=60000");
-    let mut broker = setup.rust_log("klamm=debug").start();
+    let mut broker = Setup::new().rust_log("klamm=debug").start();
     let mut client = broker.connect();
     client.create_topic("orders", 1);
     let id = TransactionalId(text("tx"));

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use super::{printed, sorted};
-use crate::support::{Broker, Setup, klamm};
+use crate::support::{Broker, Setup, TRANSACTION_WAIT, klamm};
 
 const PROMPTS: [&str; 2] = ["$ ", "klamm> "];
 
@@ -67,7 +67,7 @@ fn the_tutorial_runs_as_it_is_written() {
             .strip_prefix("klamm ")
             .filter(|it| it.starts_with("--"))
         {
-            let setup = (Setup::bare().flags(flags))
+            let setup = (Setup::bare().flags(flags).set(TRANSACTION_WAIT))
                 .variable("KAFKA_LISTENERS", "PLAINTEXT://127.0.0.1:0")
                 .variable("KAFKA_KLAMM_HTTP_LISTENER", "127.0.0.1:0");
             broker = Some(setup.start());

@@ -16,6 +16,8 @@ use super::Client;
 
 /// How long any one thing may take before a test gives up. No test asserts a speed.
 pub const PATIENCE: Duration = Duration::from_secs(120);
+/// However slow the disk, no request is answered CONCURRENT_TRANSACTIONS.
+pub const TRANSACTION_WAIT: &str = "klamm.transaction.wait.ms=120000";
 /// Beyond this many unread lines, the broker's log has a stalled reader.
 const UNREAD_LINES_MAX: usize = 2000;
 
@@ -56,6 +58,7 @@ impl Setup {
             .set("listeners=PLAINTEXT://127.0.0.1:0")
             .set("klamm.http.listener=")
             .set("klamm.log.format=json")
+            .set(TRANSACTION_WAIT)
     }
 
     /// With no setting overridden. The working directory is the temporary one.
