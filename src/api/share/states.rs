@@ -28,12 +28,20 @@ pub fn key_of(group_id: &Text, partition: PartitionId) -> ShareKey {
     }
 }
 
-async fn has_state(group_id: &Text, id: PartitionId, broker: &impl Broker) -> ApiResult<bool> {
+async fn summary(
+    group_id: &Text,
+    id: PartitionId,
+    broker: &impl Broker,
+) -> ApiResult<read_share_group_state_summary::PartitionResult> {
     let data = read_share_group_state_summary::PartitionData {
         partition: id.index,
         leader_epoch: LeaderEpoch(0),
     };
-    let state = ask_share_state(broker, key_of(group_id, id), data).await?;
+    ask_share_state(broker, key_of(group_id, id), data).await
+}
+
+async fn has_state(group_id: &Text, id: PartitionId, broker: &impl Broker) -> ApiResult<bool> {
+    let state = summary(group_id, id, broker).await?;
     Ok(state.state_epoch > 0 || state.start_offset >= Offset(0))
 }
 
@@ -118,4 +126,33 @@ pub async fn delete(
         broker.ask_group_coordinator(changed).await?;
     }
     Ok(failures)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sim::Sim;
+
+    #[test]
+    fn a_retried_creation_keeps_the_state_and_a_reset_replaces_it() {
+        let sim = Sim::new(&[]);
+        sim.create_topic("a", 1, &[]);
+        let topic = sim.broker.metadata().topic("a").unwrap().id;
+        let id = PartitionId { topic, index: 0 };
+        let start_offset_after = |state_epoch, start_offset, is_reset| {
+            let (broker, group_id) = (sim.broker.clone(), Text::from("queue"));
+            let wanted = Initialization {
+                state_epoch,
+                partitions: vec![(id, Offset(start_offset))],
+            };
+            sim.run(async move {
+                // The group does not exist, so its coordinator never hears of the outcome.
+                _ = initialize(&group_id, wanted, is_reset, &broker).await;
+                summary(&group_id, id, &broker).await.unwrap().start_offset
+            })
+        };
+        assert_eq!(start_offset_after(1, 5, false), Offset(5));
+        assert_eq!(start_offset_after(2, -1, false), Offset(5));
+        assert_eq!(start_offset_after(3, 2, true), Offset(2));
+    }
 }

@@ -1,6 +1,8 @@
 //! How a broker joins its cluster and leaves it, and why it may be refused.
 
+use std::cell::Cell;
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -8,10 +10,11 @@ use parking_lot::Mutex;
 use super::A;
 use crate::broker::Broker;
 use crate::metadata::{Record, feature};
+use crate::protocol::messages::broker_heartbeat::BrokerHeartbeatRequest;
 use crate::sim::Sim;
 use crate::sim::cluster::{CONTROLLER, Cluster};
 use crate::storage::{FileSystem, MemoryFileSystem};
-use crate::types::Offset;
+use crate::types::{ErrorCode, Offset};
 
 /// The message with which start-up ends on an empty disk, which it must leave empty.
 fn refusal(cluster: &mut Cluster, id: i32) -> String {
@@ -133,4 +136,28 @@ fn a_broker_hands_its_partitions_over_before_it_stops() {
     cluster.start(1);
     cluster.settle();
     cluster.assert_replicated(A, &["a", "b"]);
+}
+
+#[test]
+fn a_deposed_controllers_refusal_of_a_heartbeat_ends_no_broker() {
+    let cluster = Cluster::new(&[]);
+    cluster.create_topic("a", &[&[1]], &[]);
+    let refusals = Rc::new(Cell::new(0));
+    let counted = refusals.clone();
+    (cluster.links).rewrite::<BrokerHeartbeatRequest>(1, CONTROLLER, move |it| {
+        it.error_code = ErrorCode::STALE_BROKER_EPOCH;
+        counted.update(|it| it + 1);
+    });
+    cluster.advance(
+        cluster[1]
+            .broker
+            .config()
+            .broker_heartbeat_interval_ms
+            .into(),
+    );
+    cluster.settle();
+    assert!(refusals.get() > 1, "it gave up after {refusals:?}");
+    cluster.links.heal_all();
+    cluster.settle();
+    assert_eq!(cluster[1].produce_values(A, &["a"]), Offset(0));
 }

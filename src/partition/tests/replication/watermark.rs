@@ -218,3 +218,27 @@ fn a_deposed_leader_that_has_not_heard_of_it_acknowledges_nothing() {
     );
     cluster.assert_replicated(A, &["a", "b"]);
 }
+
+/// A follower drops a reply for its last epoch, and with it the watermark that the reply told.
+#[test]
+fn a_fetch_session_tells_the_watermark_again_in_each_leader_epoch() {
+    let cluster = start(&[1, 2], &[]);
+    let told = |session_id, session_epoch| {
+        let request = FetchRequest {
+            session_id,
+            session_epoch,
+            ..fetch_at(&cluster, 1)
+        };
+        let response = cluster[1].call(16, request);
+        let partitions = response.responses.iter().flat_map(|it| &it.partitions);
+        let watermarks = Vec::from_iter(partitions.map(|it| it.high_watermark));
+        (response.session_id, watermarks)
+    };
+    let (session, watermarks) = told(0, 0);
+    assert_eq!(watermarks, [Offset(1)]);
+    assert_eq!(told(session, 1).1, []);
+    cluster.elect(A, 2);
+    cluster.elect(A, 1);
+    cluster.settle();
+    assert_eq!(told(session, 2).1, [Offset(1)]);
+}
