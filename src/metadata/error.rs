@@ -22,6 +22,8 @@ pub enum MetadataError {
     Gap { first: Offset, last: Offset },
     #[error("the record at offset {offset} is refused: {source}")]
     Record { offset: Offset, source: RecordError },
+    #[error("it has partition {index} of the topic {topic}, but not all before it")]
+    PartitionGap { topic: TopicId, index: i32 },
     #[error("the cluster includes node {other}; {ALONE}, here node {node_id}")]
     OtherNode { other: i32, node_id: i32 },
     #[error("{topic}-{index} is not assigned to this node alone; {ALONE}, here node {node_id}")]

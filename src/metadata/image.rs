@@ -1,5 +1,6 @@
 //! What the records of the metadata log add up to.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use bytes::Bytes;
 use imbl::OrdMap;
 
 use super::error::RecordError;
-use super::records::{ConfigRecord, NO_LEADER, PartitionChangeRecord, PartitionRecord};
+use super::records::{ConfigRecord, PartitionChangeRecord, PartitionRecord};
 use super::replay::control;
 use super::topics::{TopicChange, Topics};
 use super::{
@@ -17,9 +18,6 @@ use super::{
 };
 use crate::config::{Config, GroupConfig, TopicConfig};
 use crate::types::{LeaderEpoch, Offset, PartitionId, Text, TopicId, TopicPartition, internal};
-
-/// Bounds what one damaged record can make the image allocate.
-const PARTITION_INDEX_LIMIT: usize = 1 << 24;
 
 pub type Settings = BTreeMap<Text, Text>;
 
@@ -268,20 +266,16 @@ impl MetadataImage {
 
     fn set_partition(&mut self, record: &PartitionRecord) -> Result<(), RecordError> {
         let index = record.partition_id as usize;
-        if index >= PARTITION_INDEX_LIMIT {
-            return Err(RecordError::InvalidPartition(record.partition_id));
-        }
         self.edit_topic(record.topic_id, |topic| {
-            // Kafka does not promise to list a topic's partitions in order.
-            if index >= topic.partitions.len() {
-                let unlisted = PartitionRegistration {
-                    leader: NO_LEADER,
-                    ..Default::default()
-                };
-                topic.partitions.resize(index + 1, unlisted.into());
+            match index.cmp(&topic.partitions.len()) {
+                Ordering::Less => topic.partitions[index] = record.clone().into(),
+                Ordering::Equal => topic.partitions.push(record.clone().into()),
+                Ordering::Greater => {
+                    return Err(RecordError::InvalidPartition(record.partition_id));
+                }
             }
-            topic.partitions[index] = record.clone().into();
-        })
+            Ok(())
+        })?
     }
 
     fn change_partition(&mut self, record: &PartitionChangeRecord) -> Result<(), RecordError> {

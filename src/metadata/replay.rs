@@ -1,16 +1,17 @@
 //! Reads a snapshot and a log into an image.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::error::{MetadataError, RecordError};
-use super::records::{Entry, EntryError, layout};
+use super::records::{Entry, EntryError, PartitionRecord, layout};
 use super::{MetadataImage, Record, SnapshotId, feature};
 use crate::config::Config;
 use crate::protocol::{DecodeError, Reader, wire};
 use crate::record::Batch;
-use crate::types::{Offset, Text, Uuid};
+use crate::types::{Offset, Text, TopicId, Uuid};
 
 /// The types of KRaft's control records.
 pub(super) mod control {
@@ -64,6 +65,8 @@ pub struct Replay {
     image: MetadataImage,
     /// The image to go back to if the open metadata transaction is aborted.
     before_transaction: Option<MetadataImage>,
+    /// Kafka lists a topic's partitions in any order. These wait for the ones before them.
+    early_partitions: BTreeMap<(TopicId, i32), PartitionRecord>,
     voters: Vec<i32>,
     bootstrap: Vec<Record>,
     log_bytes: i64,
@@ -86,6 +89,7 @@ impl Replay {
         Self {
             image: MetadataImage::new(config),
             before_transaction: None,
+            early_partitions: BTreeMap::new(),
             voters: Vec::new(),
             bootstrap: Vec::new(),
             log_bytes: 0,
@@ -98,6 +102,7 @@ impl Replay {
         // Kafka's format tool writes this one. Its records are proposed, not yet in effect.
         let is_bootstrap = id.end_offset == Offset(0);
         self.read_checkpoint(bytes, is_bootstrap)?;
+        self.check_no_partition_waits()?;
         self.image.offset = id.end_offset - 1;
         self.image.log_epoch = self.image.log_epoch.max(id.epoch);
         Ok(())
@@ -219,6 +224,7 @@ impl Replay {
         match entry {
             Entry::Record(record) if is_bootstrap => self.bootstrap.push(record),
             Entry::Record(Record::AbortTransaction(_)) => self.roll_back(),
+            Entry::Record(Record::Partition(record)) => self.partition(record)?,
             Entry::Record(record) => {
                 self.image.apply(&record)?;
                 self.has_changed = true;
@@ -230,8 +236,32 @@ impl Replay {
         Ok(())
     }
 
+    fn partition(&mut self, record: PartitionRecord) -> Result<(), RecordError> {
+        let (id, mut index) = (record.topic_id, record.partition_id);
+        if (self.image.topic_by_id(id)).is_some_and(|it| index > it.partition_count()) {
+            self.early_partitions.insert((id, index), record);
+            return Ok(());
+        }
+        let mut next = Some(record);
+        while let Some(record) = next {
+            self.image.apply(&Record::Partition(record))?;
+            index += 1;
+            next = self.early_partitions.remove(&(id, index));
+        }
+        self.has_changed = true;
+        Ok(())
+    }
+
+    fn check_no_partition_waits(&self) -> Result<(), MetadataError> {
+        match self.early_partitions.keys().next() {
+            Some(&(topic, index)) => Err(MetadataError::PartitionGap { topic, index }),
+            None => Ok(()),
+        }
+    }
+
     fn roll_back(&mut self) {
         if let Some(before) = self.before_transaction.take() {
+            self.early_partitions.clear();
             // The log's position and its quorum are no part of a transaction.
             let aborted = std::mem::replace(&mut self.image, before);
             self.image.offset = aborted.offset;
@@ -260,6 +290,7 @@ impl Replay {
     pub fn finish(mut self) -> Result<Replayed, MetadataError> {
         let has_open_transaction = self.before_transaction.is_some();
         self.roll_back();
+        self.check_no_partition_waits()?;
         self.check_alone()?;
         Ok(Replayed {
             image: self.image,

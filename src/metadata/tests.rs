@@ -88,17 +88,26 @@ fn a_record_has_kafkas_frame() {
 
 #[test]
 fn a_log_may_start_at_offset_one_and_list_partitions_in_any_order() {
-    let records = [topic("t"), partition(1, 1), partition(0, 1)];
+    let mut records = vec![topic("t")];
+    records.extend([3, 1, 0, 2].map(|index| partition(index, 1)));
     let image = replay(None, &[at(1, Record::batch(&records, NOW))])
         .unwrap()
         .image;
     assert_eq!(
         Vec::from_iter(
-            (image.topic_by_id(ID).unwrap().partitions.iter()).map(|it| it.leader_epoch)
+            (image.topic_by_id(ID).unwrap().partitions.iter()).map(|it| it.partition_id)
         ),
-        [LeaderEpoch(0); 2]
+        [0, 1, 2, 3]
     );
-    assert_eq!(image.offset, Offset(3));
+    assert_eq!(image.offset, Offset(5));
+}
+
+#[test]
+fn a_partitions_index_makes_no_room_for_those_before_it() {
+    let mut replay = Replay::new(Arc::default());
+    let records = [topic("t"), partition(0, 1), partition(10_000_000, 1)];
+    replay.batch(&Record::batch(&records, NOW)).unwrap();
+    assert_eq!(replay.image().partition_count(), 1);
 }
 
 #[test]
@@ -135,7 +144,7 @@ fn what_one_node_cannot_serve_is_refused() {
             "includes node 2",
         ),
         (vec![topic("t"), partition(0, 2)], "t-0 is not assigned"),
-        (vec![topic("t"), partition(1, 1)], "t-0 is not assigned"),
+        (vec![topic("t"), partition(1, 1)], "not all before it"),
         (vec![topic("t"), partition(-1, 1)], "creates partition -1"),
         (vec![topic("../t")], "a topic named"),
         (vec![partition(0, 1)], "unknown topic id"),
