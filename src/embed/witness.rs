@@ -54,7 +54,7 @@ impl Witness {
 
     pub fn steps(&self, transactional_id: &str) -> Vec<Step> {
         let entries = self.timeline.after(0, Some(transactional_id));
-        let steps = entries.iter().map(|entry| crate::inspect::step(entry));
+        let steps = entries.iter().map(crate::inspect::step);
         steps.map(Step::new).collect()
     }
 

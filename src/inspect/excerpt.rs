@@ -30,7 +30,7 @@ pub fn excerpt(timeline: &Timeline, id: Option<&str>, after: u64) -> Excerpt {
     let messages = ids.into_iter().flat_map(|id| timeline.messages(id, after));
     let messages = messages.filter(is_message);
     let news = entries.iter().filter(|it| it.sequence > after);
-    let mut steps: Vec<Step> = news.map(|it| step(it)).chain(messages).collect();
+    let mut steps: Vec<Step> = news.map(step).chain(messages).collect();
     steps.retain(|it| it.sequence <= sequence);
     steps.sort_by_key(|it| it.sequence);
     Excerpt {

@@ -1,7 +1,6 @@
 //! The entries that the timeline keeps of one transactional id, and whose an event is.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::events::{ClusterEvent, Event, Exchange, Transition};
@@ -13,6 +12,7 @@ pub const ENTRIES_MAX: usize = 200;
 const ENTRIES_PER_PARTITION: usize = 6;
 const WIDTH_MAX: usize = 2048;
 
+#[derive(Clone)]
 pub struct Entry {
     /// Rises by one with each entry of any id.
     pub sequence: u64,
@@ -25,14 +25,26 @@ pub struct Entry {
     pub duration: Option<Duration>,
 }
 
+/// What is needed of an entry that a duration counts from.
+#[derive(Clone, Copy)]
+struct Start {
+    sequence: u64,
+    instant: Instant,
+    /// Of an event that happened before it was seen.
+    replayed_at: Option<Timestamp>,
+}
+
+/// The entries lie in the queues themselves, so that a new one takes the memory of the oldest.
 #[derive(Default)]
 pub struct History {
     /// Requests and appends, kept apart so that a long transaction cannot push out its own start.
-    pub traffic: VecDeque<Arc<Entry>>,
+    traffic: VecDeque<Entry>,
     /// Markers, added partitions and the like, of which a wide transaction has many.
-    pub details: VecDeque<Arc<Entry>>,
+    details: VecDeque<Entry>,
     /// Changes of state, which only later ones push out.
-    pub milestones: VecDeque<Arc<Entry>>,
+    milestones: VecDeque<Entry>,
+    /// Of all entries.
+    held_bytes: usize,
     /// The partitions of the latest transaction, and of the one before it.
     widths: [usize; 2],
     /// The sequence of one of its latest entries.
@@ -41,31 +53,47 @@ pub struct History {
     pub producer: Option<ProducerId>,
     pub client: Option<Client>,
     /// The entries that durations count from.
-    state_entered: Option<Arc<Entry>>,
-    markers_sent: Option<Arc<Entry>>,
+    state_entered: Option<Start>,
+    markers_sent: Option<Start>,
 }
 
 impl History {
-    pub fn queues(&self) -> [&VecDeque<Arc<Entry>>; 3] {
+    pub fn queues(&self) -> [&VecDeque<Entry>; 3] {
         [&self.traffic, &self.details, &self.milestones]
     }
 
-    pub fn start_of(&self, event: &Event) -> Option<&Arc<Entry>> {
+    pub fn size_bytes(&self) -> usize {
+        let places: usize = self.queues().map(VecDeque::capacity).iter().sum();
+        size_of::<Self>() + places * size_of::<Entry>() + self.held_bytes
+    }
+
+    /// See `Entry::duration`.
+    pub fn duration_of(&self, event: &Event, time: Timestamp, now: Instant) -> Option<Duration> {
+        let start = self.start_of(event)?;
+        Some(match start.replayed_at {
+            Some(then) => Duration::from_millis((time - then).max(0) as u64),
+            None => now - start.instant,
+        })
+    }
+
+    fn start_of(&self, event: &Event) -> Option<Start> {
         let key = |it: &Exchange| (it.correlation_id, it.client.address);
+        let latest = |is_start: &dyn Fn(&Event) -> bool| {
+            let mut entries = self.traffic.iter().rev();
+            entries.find(|it| is_start(&it.event)).map(Entry::as_start)
+        };
         match event {
-            Event::Reply { exchange, .. } => self.traffic.iter().rev().find(
-                |entry| matches!(&entry.event, Event::Request(sent) if key(sent) == key(exchange)),
-            ),
+            Event::Reply { exchange, .. } => {
+                latest(&|it| matches!(it, Event::Request(sent) if key(sent) == key(exchange)))
+            }
             Event::Marker { .. } | Event::Cluster(ClusterEvent::MarkerAnswered { .. }) => {
-                self.markers_sent.as_ref()
+                self.markers_sent
             }
-            Event::Cluster(ClusterEvent::VerificationAnswered(answered, _)) => {
-                self.traffic.iter().rev().find(|entry| {
-                    matches!(&entry.event, Event::Cluster(ClusterEvent::VerificationSent(sent))
-                        if sent.partitions == answered.partitions)
-                })
-            }
-            _ if enters_state(event) => self.state_entered.as_ref(),
+            Event::Cluster(ClusterEvent::VerificationAnswered(answered, _)) => latest(&|it| {
+                matches!(it, Event::Cluster(ClusterEvent::VerificationSent(sent))
+                    if sent.partitions == answered.partitions)
+            }),
+            _ if enters_state(event) => self.state_entered,
             _ => None,
         }
     }
@@ -85,14 +113,13 @@ impl History {
         }
     }
 
-    /// Returns the size of the entries that had to make room.
-    pub fn push(&mut self, entry: Arc<Entry>) -> usize {
+    pub fn push(&mut self, entry: Entry) {
         let event = &entry.event;
         if enters_state(event) {
-            (self.state_entered, self.markers_sent) = (Some(entry.clone()), None);
+            (self.state_entered, self.markers_sent) = (Some(entry.as_start()), None);
         }
         if let Event::WriteTxnMarkers { .. } = event {
-            self.markers_sent = Some(entry.clone());
+            self.markers_sent = Some(entry.as_start());
         }
         if !matches!(event, Event::Cluster(ClusterEvent::TakenOver { .. })) {
             self.active_at = self.active_at.max(Some(entry.time));
@@ -120,16 +147,35 @@ impl History {
             _ if enters_state(event) => (&mut self.milestones, ENTRIES_MAX),
             _ => (&mut self.details, wide_max),
         };
+        while queue.len() >= entries_max
+            && let Some(oldest) = queue.pop_front()
+        {
+            self.held_bytes -= oldest.held_bytes();
+        }
+        queue.shrink_to(2 * entries_max);
+        self.held_bytes += entry.held_bytes();
         queue.push_back(entry);
-        let dropped = queue.drain(..queue.len().saturating_sub(entries_max));
-        dropped.map(|it| it.size_bytes()).sum()
+    }
+
+    /// Changes of state go last. `None` if it has no entry left.
+    pub fn forget_oldest(&mut self) -> Option<()> {
+        let queues = [&mut self.traffic, &mut self.details, &mut self.milestones];
+        self.held_bytes -= (queues.into_iter().find_map(VecDeque::pop_front))?.held_bytes();
+        Some(())
     }
 }
 
 impl Entry {
+    fn as_start(&self) -> Start {
+        Start {
+            sequence: self.sequence,
+            instant: self.instant,
+            replayed_at: matches!(self.event, Event::Replayed { .. }).then_some(self.time),
+        }
+    }
+
     /// Clients choose the length of names and lists, so those are counted.
-    pub fn size_bytes(&self) -> usize {
-        const OVERHEAD_BYTES: usize = 96;
+    fn held_bytes(&self) -> usize {
         let place = |it: &TopicPartition| size_of::<(TopicPartition, i64)>() + it.topic.len();
         let places = |all: &[TopicPartition]| all.iter().map(place).sum::<usize>();
         let held_bytes = match &self.event {
@@ -158,7 +204,7 @@ impl Entry {
             } => group_id.len() + offsets.iter().map(|it| place(&it.0)).sum::<usize>(),
             _ => 0,
         };
-        size_of::<Self>() + OVERHEAD_BYTES + self.transactional_id.len() + held_bytes
+        self.transactional_id.len() + held_bytes
     }
 }
 

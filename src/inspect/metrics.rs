@@ -2,6 +2,7 @@
 //!
 //! No label holds a transactional id or a client id, since clients choose those without limit.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -31,6 +32,8 @@ pub struct Counters {
     transitions: Family<Labels<2>, Counter>,
     phase_seconds: Timings,
     markers: Family<Labels<1>, Counter>,
+    /// Those of `markers`, by `TxnResult`. Most events are markers, and so spare a lookup.
+    markers_by_result: [OnceLock<Counter>; 2],
     refusals: Family<Labels<1>, Counter>,
     duplicates: Counter,
     faults_fired: Counter,
@@ -47,6 +50,7 @@ impl Default for Counters {
             transitions: Family::default(),
             phase_seconds: timings(),
             markers: Family::default(),
+            markers_by_result: Default::default(),
             refusals: Family::default(),
             duplicates: Counter::default(),
             faults_fired: Counter::default(),
@@ -81,8 +85,12 @@ impl Counters {
                 }
             }
             Event::Marker { result, .. } => {
-                self.markers
-                    .get_or_create(&[("result", result.name())])
+                let find = || {
+                    self.markers
+                        .get_or_create_owned(&[("result", result.name())])
+                };
+                self.markers_by_result[*result as usize]
+                    .get_or_init(find)
                     .inc();
             }
             Event::WriteRefused { refusal, .. } | Event::RequestRefused { refusal, .. } => {

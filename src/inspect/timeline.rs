@@ -50,7 +50,7 @@ struct Histories {
     last_sequence: u64,
     size_bytes: usize,
     messages: RecentMessages,
-    changes: VecDeque<Arc<Entry>>,
+    changes: VecDeque<Entry>,
 }
 
 impl Observer for Timeline {
@@ -88,7 +88,7 @@ impl Timeline {
     }
 
     /// The entries after a sequence, of one id or of all, in order.
-    pub fn after(&self, sequence: u64, id: Option<&str>) -> Vec<Arc<Entry>> {
+    pub fn after(&self, sequence: u64, id: Option<&str>) -> Vec<Entry> {
         let owner = id.map(|id| [Owner::Id(id.into())]);
         let mut entries = self.of_owners(sequence, owner.as_ref().map(|it| &it[..]));
         entries.retain(|it| !it.transactional_id.is_empty());
@@ -96,7 +96,7 @@ impl Timeline {
     }
 
     /// The same, of some owners or of all.
-    pub fn of_owners(&self, sequence: u64, owners: Option<&[Owner]>) -> Vec<Arc<Entry>> {
+    pub fn of_owners(&self, sequence: u64, owners: Option<&[Owner]>) -> Vec<Entry> {
         let mut entries = Vec::new();
         let histories = self.histories.lock();
         let mut copy = |owner: &Owner| {
@@ -119,7 +119,7 @@ impl Timeline {
     }
 
     /// The changes of this node's replicas, in order.
-    pub fn changes(&self) -> Vec<Arc<Entry>> {
+    pub fn changes(&self) -> Vec<Entry> {
         self.histories.lock().changes.iter().cloned().collect()
     }
 
@@ -189,7 +189,10 @@ impl Histories {
                 None => self.is_member.then_some(Owner::Producer(producer.id))?,
             },
         };
-        let history = self.by_owner.entry(owner.clone()).or_default();
+        let history = self.by_owner.entry(owner.clone()).or_insert_with(|| {
+            self.size_bytes += size_of::<History>();
+            History::default()
+        });
         if history.repeats(event) {
             return None;
         }
@@ -218,11 +221,9 @@ impl Histories {
             history.client.clone_from(&it.client);
         }
         let instant = Instant::now();
-        let duration = history.start_of(event).map(|start| match start.event {
-            Event::Replayed { .. } => Duration::from_millis((time - start.time).max(0) as u64),
-            _ => instant - start.instant,
-        });
-        let entry = Arc::new(Entry {
+        let duration = history.duration_of(event, time, instant);
+        self.size_bytes -= history.size_bytes();
+        history.push(Entry {
             sequence: self.last_sequence,
             transactional_id: id,
             time,
@@ -230,8 +231,7 @@ impl Histories {
             event: event.clone(),
             duration,
         });
-        self.size_bytes += entry.size_bytes();
-        self.size_bytes -= history.push(entry);
+        self.size_bytes += history.size_bytes();
         while self.size_bytes > MEMORY_MAX_BYTES && self.make_room().is_some() {}
         duration
     }
@@ -248,34 +248,30 @@ impl Histories {
             return;
         }
         self.last_sequence += 1;
-        self.changes.push_back(Arc::new(Entry {
+        self.changes.push_back(Entry {
             sequence: self.last_sequence,
             transactional_id: Text::default(),
             time,
             instant: Instant::now(),
             event: event.clone(),
             duration: None,
-        }));
+        });
         if self.changes.len() > CHANGES_MAX {
             self.changes.pop_front();
         }
     }
 
-    /// Forgets the quietest id. The last one left loses its entries one by one, its transitions last.
+    /// Forgets the quietest id. The last one left loses its entries one by one.
     fn make_room(&mut self) -> Option<()> {
         if self.by_owner.len() == 1 {
-            let it = self.by_owner.values_mut().next()?;
-            let queues = [&mut it.traffic, &mut it.details, &mut it.milestones];
-            self.size_bytes -= queues
-                .into_iter()
-                .find_map(VecDeque::pop_front)?
-                .size_bytes();
+            let history = self.by_owner.values_mut().next()?;
+            history.forget_oldest()?;
+            self.size_bytes = history.size_bytes();
             return Some(());
         }
         let history = self.by_owner.remove(&self.by_recency.pop_first()?.1)?;
         history.producer.and_then(|it| self.owners.remove(&it));
-        let entries = history.queues().into_iter().flatten();
-        self.size_bytes -= entries.map(|entry| entry.size_bytes()).sum::<usize>();
+        self.size_bytes -= history.size_bytes();
         Some(())
     }
 }
@@ -335,6 +331,8 @@ mod tests {
         assert!(!is_known(&id(0)) && is_known(&id(999)) && is_known("busy"));
         let histories = timeline.histories.lock();
         assert!(histories.size_bytes <= MEMORY_MAX_BYTES);
+        let sizes = histories.by_owner.values().map(History::size_bytes);
+        assert_eq!(histories.size_bytes, sizes.sum::<usize>());
         assert_eq!(histories.owners.len(), histories.by_owner.len());
     }
 }

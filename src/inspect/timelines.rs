@@ -185,7 +185,7 @@ fn steps_of(timeline: &Timeline, life: Life, asked: &AskSteps) -> Vec<(i64, Step
         _ => true,
     }));
     let (now_us, now) = (clock_us(Instant::now()), system_time());
-    let timed = |entry: &Arc<Entry>| match entry.event {
+    let timed = |entry: &Entry| match entry.event {
         // It happened long before it was read, at a time that only its writer's clock gives.
         Event::Replayed { .. } => {
             let age_ms = now.0.saturating_sub(entry.time.0);

@@ -199,7 +199,7 @@ impl Inspector {
             }
             false => {
                 let entries = self.timeline.after(0, Some(&id));
-                (entries.iter().map(|it| steps::step(it)).collect(), None)
+                (entries.iter().map(steps::step).collect(), None)
             }
         };
         let (mut transaction, unmarked) = match described {
