@@ -108,11 +108,13 @@ impl Log {
         }
         if found.as_ref() != Some(&epochs) && (bytes.is_some() || self.size_bytes() > 0) {
             self.owe_epochs(&epochs);
+            self.owed.is_urgent = true;
         }
         self.epochs = Some(epochs);
         Ok(())
     }
 
+    /// The file follows with the sync of that batch. Until then recovery finds the epoch in the log.
     pub(super) fn note_epoch(&mut self, appended: &BatchHeader) {
         let is_new = |it: &mut Epochs| it.last().is_none_or(|it| it.0 != appended.leader_epoch);
         if let Some(mut epochs) = self.epochs.take_if(is_new) {
@@ -132,7 +134,6 @@ impl Log {
             is_written: AtomicBool::new(false),
         }));
         self.owed.cover_directory(self.directory.clone());
-        self.owed.is_urgent = true;
     }
 }
 

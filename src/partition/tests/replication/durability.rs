@@ -17,6 +17,22 @@ fn a_follower_reports_only_what_is_on_its_disk() {
 }
 
 #[test]
+fn without_syncs_a_new_epoch_costs_none_and_a_restart_finds_it_in_the_log() {
+    let mut cluster = start(&[1, 2], &[("klamm.durability", "process")]);
+    cluster.elect(A, 2);
+    cluster[2].produce_values(A, &["b"]);
+    cluster.settle();
+    let files = |cluster: &Cluster| cluster.files(1, A, "leader-epoch-checkpoint");
+    assert_eq!(files(&cluster), []);
+
+    cluster.kill(1);
+    cluster.fence_and_start(1);
+    cluster.settle();
+    cluster.assert_replicated(A, &["a", "b"]);
+    assert_eq!(files(&cluster)[0].1, "0\n2\n0 0\n1 1\n");
+}
+
+#[test]
 fn an_acks_all_write_outlives_a_power_cut_of_every_node() {
     for seed in 0..12 {
         let journal = ("klamm.journal.bytes", ["0", "65536"][seed as usize % 2]);
