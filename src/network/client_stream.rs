@@ -65,8 +65,14 @@ impl ClientStream {
             if size > REPLY_MAX_BYTES {
                 return Ok(Err(size));
             }
-            let mut frame = vec![0; size as usize];
-            socket.read_exact(&mut frame).await?;
+            // Filling it with zeros first would cost a follower as much as the checksum does.
+            let (mut frame, mut rest) =
+                (Vec::with_capacity(size as usize), socket.take(size.into()));
+            while rest.limit() > 0 {
+                if rest.read_buf(&mut frame).await? == 0 {
+                    return Err(io::ErrorKind::UnexpectedEof.into());
+                }
+            }
             Ok(Ok(frame.into()))
         };
         (within(limit, address, round_trip).await?).map_err(|size| stranger(address, size))
