@@ -56,6 +56,8 @@ pub struct FetchWaiters {
     consumers: Vec<(Until, Weak<Waiter>)>,
     /// They wait for the log's end to move.
     followers: Vec<((), Weak<Waiter>)>,
+    /// How far the followers have been called to fetch.
+    replicated_until: Offset,
     log_start: Offset,
 }
 
@@ -86,6 +88,13 @@ impl FetchWaiters {
 
     pub fn wake_followers(&mut self) {
         wake(self.followers.drain(..));
+    }
+
+    /// Wakes the followers if they are to fetch further than before.
+    pub fn replicate_until(&mut self, offset: Offset) {
+        if std::mem::replace(&mut self.replicated_until, offset) < offset {
+            self.wake_followers();
+        }
     }
 
     /// If it has moved, offsets may be out of range, and the last stable offset may have moved too.

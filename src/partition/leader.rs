@@ -32,7 +32,7 @@ pub(super) struct Leader {
     deferred_sync: Option<DeferredSync>,
 }
 
-/// The log's last batch, while it calls for no sync yet.
+/// The log's last batch, while it calls for no sync and wakes no follower.
 struct DeferredSync {
     offsets: Range<Offset>,
     until: Timestamp,
@@ -199,7 +199,9 @@ impl Leader {
                 defers_sync, reply, ..
             } => {
                 reply.ok(appended());
-                if defers_sync && info.broker_config.durability == Durability::Sync {
+                let is_costly = info.broker_config.durability == Durability::Sync
+                    || !self.isr.followers.is_empty();
+                if defers_sync && is_costly {
                     let until = now + DEFERRED_SYNC_MS;
                     self.deferred_sync = Some(DeferredSync { offsets, until });
                 }
@@ -259,7 +261,7 @@ impl Leader {
         !self.blocked.is_empty()
     }
 
-    /// How far the log should be synced, given its end.
+    /// How far the log should be synced and replicated, given its end.
     pub fn sync_target(&mut self, end: Offset, now: Timestamp) -> Offset {
         (self.deferred_sync).take_if(|it| it.until <= now || it.offsets.end < end);
         self.deferred_sync

@@ -259,6 +259,7 @@ impl Partition {
             .role
             .leader()
             .map_or(end, |it| it.sync_target(end, now));
+        log.fetch_waiters.replicate_until(target);
         let stored = self.syncs.advance(&mut log.local, target, &self.info, now);
         match &mut self.role {
             Role::Leader(leader) => leader.advance(stored, log, &self.info, now),

@@ -34,7 +34,7 @@ pub struct Append {
     pub batch: Batch,
     pub origin: Origin,
     pub acks: Acks,
-    /// With `Acks::Written`: its sync waits a moment for a later write to share it with.
+    /// With `Acks::Written`: its sync and its replication wait a moment for a later write to share them.
     pub defers_sync: bool,
     /// Needed by the first batch of a transaction.
     pub guard: Option<VerificationGuard>,

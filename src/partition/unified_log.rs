@@ -130,7 +130,6 @@ impl UnifiedLog {
             (header.base_offset, header.leader_epoch) = (offset, assignment.leader_epoch);
             offset = header.next_offset();
         }
-        self.fetch_waiters.wake_followers();
         (self.local).append(batches, &assignment.config, &mut self.producers)
     }
 

@@ -51,6 +51,23 @@ fn cut_markers(cluster: &Cluster, from: i32, to: i32) {
         .disturb(from, to, ApiKey::WriteTxnMarkers, Trouble::Cut);
 }
 
+#[test]
+fn complete_waits_a_moment_for_a_later_record_and_then_is_replicated_alone() {
+    let (cluster, mut writer) = start(V2);
+    writer.end(&cluster[1], Commit).unwrap();
+    while state(&cluster, 1).unwrap() != "CompleteCommit" {
+        cluster.advance(1);
+    }
+    let end = |id| cluster.describe(id, STATE).log_end_offset;
+    cluster.advance(2);
+    assert_eq!(end(2), end(1) - 1);
+    cluster.advance(20);
+    assert_eq!(
+        [end(2), cluster.describe(1, STATE).high_watermark],
+        [end(1); 2]
+    );
+}
+
 /// KIP-98.
 #[test]
 fn a_new_coordinator_sends_the_markers_of_each_prepare_state_again() {
