@@ -12,6 +12,7 @@ use super::clock::system_time;
 use super::directory_threads::DirectoryThreads;
 use super::machine::Mailbox;
 use super::network::SocketNetwork;
+use super::turns::Turns;
 use super::workers::Workers;
 use crate::broker::cluster::Member;
 use crate::broker::{
@@ -23,6 +24,8 @@ use crate::types::{Handle, PartitionId, Reply, Timestamp};
 
 /// Each piece of offloaded work may hold a decompressed batch, so few run at once.
 const OFFLOADED_MAX: usize = 3;
+/// Each lets the actors that are ready take a step. A request needs about so many to reach its log.
+const GATHER_ROUNDS: usize = 5;
 
 /// An effect of a partition on another thread, with its cause if messages are reported.
 type SentEffect = (PartitionId, Effect, Option<(Origin, Span)>);
@@ -39,6 +42,7 @@ struct Actors {
     workers: Workers,
     /// Each log directory limits its own.
     syncing: Workers,
+    turns: Turns,
     crash: Rc<dyn Fn()>,
 }
 
@@ -68,6 +72,7 @@ impl ActorBroker {
                 offloading: Workers::new(OFFLOADED_MAX),
                 workers: Workers::new(config.worker_threads.max(1) as usize),
                 syncing: Workers::new(usize::MAX),
+                turns: Turns::start(),
                 crash,
             }))
         });
@@ -80,6 +85,10 @@ impl ActorBroker {
             let _cause = cause.map(|(origin, span)| (origin.enter(), span.entered()));
             carry_out_for_partition(id, effect, &self);
         }
+    }
+
+    pub(super) fn turns(&self) -> &Turns {
+        &self.0.turns
     }
 
     /// `None` if the actors' thread is to do their work.
@@ -142,6 +151,12 @@ impl Broker for ActorBroker {
         match self.environment().events.reports_messages() {
             true => spawn_for_current_request(Box::pin(task)),
             false => drop(actix_rt::spawn(task)),
+        }
+    }
+
+    async fn gather(&self) {
+        for _ in 0..GATHER_ROUNDS {
+            tokio::task::yield_now().await;
         }
     }
 

@@ -154,8 +154,11 @@ impl Connection {
             None => {
                 let (reader, writer) = socket.into_split();
                 let writer = &mut Half::new(writer, None);
-                self.serve((reader, None), writer, Principal::default())
-                    .await
+                let closing = self.serve((reader, None), writer, Principal::default());
+                let closing = closing.await;
+                // Closing a socket costs more than a request, and a client may leave thousands at once.
+                self.broker.turns().take().await;
+                closing
             }
         }
     }
@@ -179,6 +182,7 @@ impl Connection {
             Ok(principal) => self.serve(reader, &mut writer, principal).await,
             Err(reason) => Closing::Because(ConnectionError::Certificate(reason)),
         };
+        self.broker.turns().take().await;
         // Says goodbye if that needs no waiting.
         let _ = writer
             .into_inner()

@@ -12,7 +12,7 @@ use tokio_util::codec::FramedRead;
 use super::broker::ActorBroker;
 use super::connection_error::{Closing, ConnectionError};
 use super::workers::{Half, Workers};
-use crate::api::{Arrival, Session};
+use crate::api::{Arrival, Incoming, Session};
 use crate::broker::Broker;
 use crate::network::{ConnectionLimits, Frame, FrameCodec, FrameError};
 
@@ -24,6 +24,8 @@ struct Input<'a, R> {
     session: Session,
     /// Set while the client is authenticating.
     sasl_deadline: Option<Instant>,
+    /// It is a classic group's member, and in a rebalance all of those send together.
+    reads_in_turn: bool,
     broker: &'a ActorBroker,
     limits: &'a ConnectionLimits,
 }
@@ -41,6 +43,7 @@ pub fn requests<'a>(
         frames: Half::new(FramedRead::new(reader, codec), workers),
         session,
         sasl_deadline: None,
+        reads_in_turn: false,
         broker,
         limits,
     };
@@ -55,7 +58,10 @@ impl<R: AsyncRead + Unpin + Send + 'static> Input<'_, R> {
         self.frames.here().decoder_mut().unauthenticated_max_bytes = unauthenticated_max_bytes;
         let (frame, budget) = if unauthenticated_max_bytes.is_none() {
             self.sasl_deadline = None;
-            self.read_frame().await?
+            match self.reads_in_turn {
+                true => Box::pin(self.broker.turns().drive(self.read_frame())).await?,
+                false => self.read_frame().await?,
+            }
         } else {
             let now = Instant::now();
             let limit = milliseconds(self.broker.config().handshake_timeout_ms.into());
@@ -64,10 +70,9 @@ impl<R: AsyncRead + Unpin + Send + 'static> Input<'_, R> {
             reading.await.map_err(|_| Closing::too_slow("SASL"))??
         };
         let arrival = self.session.receive(frame, self.broker);
-        Ok((
-            arrival.map_err(|reason| Closing::Because(reason.into()))?,
-            budget,
-        ))
+        let arrival = arrival.map_err(|reason| Closing::Because(reason.into()))?;
+        self.reads_in_turn = arrival.request().is_some_and(Incoming::may_rebalance);
+        Ok((arrival, budget))
     }
 
     /// A frame that has begun reserves its whole size and has a deadline, so half-sent ones cannot deadlock.

@@ -23,6 +23,7 @@ mod directory_threads;
 mod machine;
 mod messages;
 mod network;
+mod turns;
 mod workers;
 
 pub use broker::ActorBroker;

@@ -18,7 +18,9 @@ struct Queue {
     idle_count: usize,
 }
 
-struct Woken(Notify);
+/// A waker for a task that is polled by hand.
+#[derive(Default)]
+pub(super) struct Woken(pub Notify);
 
 impl Wake for Woken {
     fn wake(self: Arc<Self>) {
@@ -75,7 +77,7 @@ impl Workers {
         &self,
         task: impl Future<Output = T> + Send + 'static,
     ) -> T {
-        let (mut task, woken) = (Box::pin(task), Arc::new(Woken(Notify::new())));
+        let (mut task, woken) = (Box::pin(task), Arc::<Woken>::default());
         loop {
             let waker = Waker::from(woken.clone());
             let poll = move || (task.as_mut().poll(&mut Context::from_waker(&waker)), task);

@@ -134,6 +134,10 @@ pub trait Broker: Clone + 'static {
 
     fn spawn(&self, task: impl Future<Output = ()> + 'static);
 
+    /// Before a message to another node: lets the work that is under way add to it. It waits for
+    /// nothing that has yet to arrive.
+    fn gather(&self) -> impl Future<Output = ()>;
+
     /// Dies on the spot, as by `kill -9`. The future never ends.
     fn crash(&self) -> impl Future<Output = ()>;
 

@@ -169,6 +169,10 @@ impl Broker for SimBroker {
         self.0.scheduler.spawn(task);
     }
 
+    fn gather(&self) -> impl Future<Output = ()> {
+        yield_turn()
+    }
+
     fn crash(&self) -> impl Future<Output = ()> {
         self.0.has_crashed.set(true);
         self.0.scheduler.kill();

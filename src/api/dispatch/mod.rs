@@ -308,6 +308,11 @@ impl Incoming {
         self.key == ApiKey::Produce
     }
 
+    /// Whether its answer may call for a step of a classic group's rebalance.
+    pub fn may_rebalance(&self) -> bool {
+        [ApiKey::JoinGroup, ApiKey::SyncGroup, ApiKey::Heartbeat].contains(&self.key)
+    }
+
     pub async fn start(mut self, broker: &impl Broker) -> Started {
         let (config, version) = (broker.config(), self.header.version);
         if let Some(mute) = self.mute.as_ref().filter(|it| !it.get().is_zero()) {

@@ -32,7 +32,10 @@ pub(super) async fn serve_isr_proposals<B: Broker>(broker: B) {
     let (member, node_id) = (member(&broker), broker.config().node_id);
     let mut connection = member.connection(Peer::Controller);
     loop {
-        let mut proposals = member.isr_proposals.next_batch(|(id, _)| *id).await;
+        let mut proposals = member
+            .isr_proposals
+            .next_batch(&broker, |(id, _)| *id)
+            .await;
         proposals.sort_by_key(|(id, _)| *id);
         let state = |&(broker_id, epoch): &(i32, i64)| BrokerState {
             broker_id,

@@ -25,6 +25,20 @@ fn sizes(response: &FetchResponse) -> Vec<(i32, usize)> {
 }
 
 #[test]
+fn a_fetch_of_very_many_partitions_has_each_in_its_place() {
+    let sim = Sim::new(&[]);
+    sim.create_topic("a", 1100, &[]);
+    let written = [0, 511, 512, 1099];
+    for index in written {
+        sim.produce_values(("a", index), &["x"]);
+    }
+    let all = Vec::from_iter((0..1100).map(|index| (("a", index), 0)));
+    let sizes = sizes(&sim.call(12, fetch_request(&all, ReadUncommitted)));
+    let expected = (0..1100).map(|index| (index, written.contains(&index)));
+    assert!(sizes.iter().map(|it| (it.0, it.1 > 0)).eq(expected));
+}
+
+#[test]
 fn a_long_poll_follows_its_isolation_level() {
     let sim = start();
     let poll = |isolation| {

@@ -13,6 +13,9 @@ use crate::partition::{Backlog, Fetch, Fetched, Position, Waiter};
 use crate::protocol::messages::fetch::FetchRequest;
 use crate::types::{ErrorCode, Isolation, LeaderEpoch, PartitionId};
 
+/// Other clients' messages wait behind no more than these.
+const ASKED_AT_ONCE: usize = 512;
+
 /// A partition, or the error of reading it, which ends the request's wait.
 pub(super) type Found = Result<PartitionId, ErrorCode>;
 
@@ -52,17 +55,24 @@ pub(super) async fn poll(
     loop {
         (due.into_iter()).for_each(|it| outcome.include(it, is_held, &find));
         let may_wait = has_time && session.len() > outcome.set_aside.len();
-        let mut answers = Vec::new();
-        for it in outcome.polled.values_mut().filter(|it| it.is_due) {
-            it.waiter = (may_wait || session.is_kept()).then(|| session.watch.waiter(it.slot));
-            let (fetch, sent) = (it.fetch(request, max_bytes), &it.wanted.partition);
-            match it.found {
-                Ok(id) => answers.push((id, reader.ask(id, fetch, sent, broker), it)),
-                Err(code) => it.read = Err(code),
+        let mut unread = outcome
+            .polled
+            .values_mut()
+            .filter(|it| it.is_due)
+            .peekable();
+        while unread.peek().is_some() {
+            let mut answers = Vec::new();
+            for it in unread.by_ref().take(ASKED_AT_ONCE) {
+                it.waiter = (may_wait || session.is_kept()).then(|| session.watch.waiter(it.slot));
+                let (fetch, sent) = (it.fetch(request, max_bytes), &it.wanted.partition);
+                match it.found {
+                    Ok(id) => answers.push((id, reader.ask(id, fetch, sent, broker), it)),
+                    Err(code) => it.read = Err(code),
+                }
             }
-        }
-        for (id, answer, it) in answers {
-            it.read = answer.await.map(|it| (id, it)).map_err(|it| it.code);
+            for (id, answer, it) in answers {
+                it.read = answer.await.map(|it| (id, it)).map_err(|it| it.code);
+            }
         }
         let reply_bytes = outcome.apply_limits(max_bytes);
         // As in Kafka, the size of the reply counts only before the request is held.
@@ -77,6 +87,9 @@ pub(super) async fn poll(
         }
         let changed = session.watch.changed.notified();
         let changed = broker.within(deadline - broker.now(), changed).await;
+        if let Reader::Follower(_) = reader {
+            broker.gather().await;
+        }
         has_time = changed.is_some() && broker.now() < deadline;
         let Some(woken) = session.woken() else {
             return outcome;
