@@ -34,7 +34,7 @@ pub(super) async fn serve_isr_proposals<B: Broker>(broker: B) {
     loop {
         let mut proposals = member
             .isr_proposals
-            .next_batch(&broker, |(id, _)| *id)
+            .next_batch(broker.gather(), |(id, _)| *id)
             .await;
         proposals.sort_by_key(|(id, _)| *id);
         let state = |&(broker_id, epoch): &(i32, i64)| BrokerState {

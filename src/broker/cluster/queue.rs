@@ -6,8 +6,6 @@ use std::rc::Rc;
 
 use tokio::sync::Notify;
 
-use crate::broker::node::Broker;
-
 /// Bounds a request, and the time for which its peer is busy with it.
 const BATCH_MAX: usize = 1000;
 
@@ -41,10 +39,16 @@ impl<T> Queue<T> {
         self.items.take()
     }
 
+    /// `gather` runs once there is an item.
+    ///
     /// A reply tells its results apart by `key`, so of two items with one key the later waits.
-    pub async fn next_batch<K: Ord>(&self, broker: &impl Broker, key: impl Fn(&T) -> K) -> Vec<T> {
+    pub async fn next_batch<K: Ord>(
+        &self,
+        gather: impl Future<Output = ()>,
+        key: impl Fn(&T) -> K,
+    ) -> Vec<T> {
         self.until_filled().await;
-        broker.gather().await;
+        gather.await;
         let mut keys = BTreeSet::new();
         let fits = |item: &mut T| keys.len() < BATCH_MAX && keys.insert(key(item));
         self.items.borrow_mut().extract_if(.., fits).collect()

@@ -59,7 +59,9 @@ async fn serve_markers<B: Broker>(broker: B, leader: i32, queue: Rc<Queue<Remote
         (member(&broker).connection(Peer::Broker), Outage::default());
     let work = format!("send markers to broker {leader}");
     loop {
-        let items = queue.next_batch(&broker, |it| it.marker.producer.id).await;
+        let items = queue
+            .next_batch(broker.gather(), |it| it.marker.producer.id)
+            .await;
         let markers = items.iter().map(writable_marker).collect();
         let request = WriteTxnMarkersRequest { markers };
         let response = match call_broker(&broker, &mut connection, leader, &request, 1..=2).await {
@@ -173,7 +175,9 @@ async fn serve_verifications<B: Broker>(
     let work = format!("have broker {coordinator} verify transactional writes");
     loop {
         let items = queue
-            .next_batch(&broker, |it| it.transaction.transactional_id.clone())
+            .next_batch(broker.gather(), |it| {
+                it.transaction.transactional_id.clone()
+            })
             .await;
         let request = AddPartitionsToTxnRequest {
             transactions: items.iter().map(|it| it.transaction.clone()).collect(),
