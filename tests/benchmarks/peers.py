@@ -10,14 +10,15 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import client, targets, threads
-from benchmarks.contenders import CONTENDERS, Contender, await_rest, memory_mb
-from benchmarks.workloads import WORKLOADS, Figures, Measures, floor, replicated_floor
+from benchmarks.contenders import CONTENDERS, Contender, ThreeKafkas, await_rest, memory_mb
+from benchmarks.workloads import WORKLOADS, Figures, Measures, Workload, floor, replicated_floor
 from harness.brokers import Broker, free_ports
 from harness.process import Processes, wait_for
 
 FLOOR, THREADS = "floor", "threads"
 # Before the first workload. Kafka's rate triples in its first 45 seconds of load, while the JVM compiles.
 FIRST_WARM_UPS = 4
+KAFKA_RETRIES = 3
 
 
 def in_turns(
@@ -54,6 +55,16 @@ def first_start(contender: Contender, directory: Path) -> Figures:
         broker.kill()
 
 
+def run_once(workload: Workload, broker: Broker, seconds: float) -> Figures:
+    """Three Kafkas on busy cores at times refuse a transaction with INVALID_TXN_STATE. Klamm gets no second try."""
+    for _ in range(KAFKA_RETRIES if isinstance(broker, ThreeKafkas) else 0):
+        try:
+            return workload.run(broker, seconds)
+        except RuntimeError as error:
+            print(f"repeating a run that failed on Kafka: {error}", file=sys.stderr)
+    return workload.run(broker, seconds)
+
+
 def compare(contenders: list[Contender], directory: Path, options: argparse.Namespace) -> dict[str, Figures]:
     columns: dict[str, Figures] = {contender.title: {} for contender in contenders}
 
@@ -69,8 +80,8 @@ def compare(contenders: list[Contender], directory: Path, options: argparse.Name
             entered = [it for it in contenders if workload.has_transactions or not it.only_transactions]
             warm_ups = FIRST_WARM_UPS if name == options.workloads[0] else 1
             for contender in entered * warm_ups:
-                workload.run(brokers[contender.title], contender.warm_up_seconds)
-            add({it.title: partial(workload.run, brokers[it.title], options.seconds) for it in entered})
+                run_once(workload, brokers[contender.title], contender.warm_up_seconds)
+            add({it.title: partial(run_once, workload, brokers[it.title], options.seconds) for it in entered})
         add({it.title: partial(first_start, it, directory) for it in contenders if not it.is_cluster})
         for title, broker in brokers.items():
             columns[title]["Memory", "peak, MB"] = memory_mb(broker, "VmHWM")

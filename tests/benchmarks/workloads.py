@@ -44,8 +44,10 @@ class Workload:
 def topic_on(broker: Broker, partitions: int) -> Iterator[dict[str, Any]]:
     place = {"address": broker.address, "topic": uuid.uuid4().hex[:8], "partitions": partitions}
     client.call("create", **place, replicas=len(broker.pids))
-    yield place
-    client.call("delete", **place)
+    try:
+        yield place
+    finally:
+        client.call("delete", **place)
     # What one run leaves to write back must not slow the next.
     os.sync()
 

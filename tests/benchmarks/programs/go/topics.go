@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,8 +42,25 @@ func createTopic() any {
 		wanted.Configs = []kmsg.CreateTopicsRequestTopicConfig{{Name: "internal.segment.bytes", Value: segmentBytes}}
 	}
 	request := kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{wanted}, TimeoutMillis: 120_000}
-	check(kerr.ErrorForCode(must(request.RequestWith(ctx, connect())).Topics[0].ErrorCode))
+	client := connect()
+	check(kerr.ErrorForCode(must(request.RequestWith(ctx, client)).Topics[0].ErrorCode))
+	for *replicas > 1 && !isServed(client) {
+		time.Sleep(20 * time.Millisecond)
+	}
 	return nil
+}
+
+// isServed tells whether each partition's leader answers. In a cluster that comes after the controller's reply.
+func isServed(client *kgo.Client) bool {
+	asked := kmsg.ListOffsetsRequestTopic{Topic: *topic}
+	for index := range int32(*partitions) {
+		latest := kmsg.ListOffsetsRequestTopicPartition{Partition: index, Timestamp: -1, CurrentLeaderEpoch: -1}
+		asked.Partitions = append(asked.Partitions, latest)
+	}
+	request := kmsg.ListOffsetsRequest{ReplicaID: -1, Topics: []kmsg.ListOffsetsRequestTopic{asked}}
+	response, err := request.RequestWith(ctx, client)
+	isRefused := func(it kmsg.ListOffsetsResponseTopicPartition) bool { return it.ErrorCode != 0 }
+	return err == nil && len(response.Topics) == 1 && !slices.ContainsFunc(response.Topics[0].Partitions, isRefused)
 }
 
 func deleteTopic() any {
