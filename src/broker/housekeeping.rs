@@ -24,9 +24,9 @@ const FLUSH_LIMIT_MS: i64 = 1200;
 /// A log's flush begins on the actors' thread, so no more are begun than the pool can take.
 const FLUSHING_MAX: usize = 64;
 const CHECKPOINT_LIMIT_MS: i64 = 300;
-const CHECKPOINT_PAUSE_FACTOR: u32 = 50;
+/// About fifty times what a partition costs a checkpoint in CPU time.
+const CHECKPOINT_PAUSE_PER_PARTITION: Duration = Duration::from_micros(50);
 const CHECKPOINT_PAUSE_MIN: Duration = Duration::from_millis(100);
-const CHECKPOINT_PAUSE_MAX: Duration = Duration::from_secs(10);
 /// Retention moves on to the next log after this long. One that waits for disk space must not hold
 /// up those that would free some.
 const REMOVAL_LIMIT_MS: i64 = 1000;
@@ -78,13 +78,10 @@ pub fn start_housekeeping<B: Broker>(broker: &B) {
 async fn checkpoint_snapshots(broker: impl Broker) {
     loop {
         broker.environment().checkpoint_wanted.notified().await;
-        let began = broker.elapsed();
         checkpoint(&broker).await;
-        // Its cost follows the count of partitions, so it gets a bounded share of the time.
-        let pause = (broker.elapsed() - began) * CHECKPOINT_PAUSE_FACTOR;
-        broker
-            .sleep(pause.clamp(CHECKPOINT_PAUSE_MIN, CHECKPOINT_PAUSE_MAX))
-            .await;
+        // Not by the time that it took: it waits longest for the disk when most is being written.
+        let pause = CHECKPOINT_PAUSE_PER_PARTITION * broker.metadata().partition_count() as u32;
+        broker.sleep(pause.max(CHECKPOINT_PAUSE_MIN)).await;
     }
 }
 

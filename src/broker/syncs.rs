@@ -7,6 +7,9 @@ use crate::types::PartitionId;
 
 /// Bounds the journal's frames, whose entries are small.
 const GROUP_MAX: usize = 512;
+/// A log that is being synced does not wait for the next checkpoint to get a snapshot, once a start
+/// would replay more than this. Bulk writes then pay for one about five times a second.
+const SYNCED_REPLAY_MAX_BYTES: u64 = 64 << 20;
 
 /// The partition is sent `Synced` afterwards.
 pub fn start_sync(broker: &impl Broker, id: PartitionId, job: SyncJob) {
@@ -28,6 +31,10 @@ fn sync_in_place(broker: &impl Broker, id: PartitionId, job: SyncJob) {
         let environment = owner.environment();
         let _turn = environment.syncs[job.log_directory].turns.acquire().await;
         let has_snapshots = job.has_snapshots();
+        let replay_bytes = SYNCED_REPLAY_MAX_BYTES;
+        if job.replay_bytes > replay_bytes {
+            owner.ask_partition(id, Flush { replay_bytes });
+        }
         let run = move || {
             let result = job.run();
             Synced { job, result }

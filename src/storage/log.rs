@@ -238,6 +238,7 @@ impl Log {
             });
         job.cover_file(&self.active().file);
         (job.end_offset, job.log_directory) = (self.end_offset, self.log_directory);
+        job.replay_bytes = self.bytes_since_snapshot;
         self.syncing_snapshot_offset = self.snapshots.last().copied().unwrap_or_default();
         job
     }

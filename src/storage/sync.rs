@@ -28,6 +28,8 @@ pub struct SyncJob {
     pub(super) entry: Option<Entry>,
     /// The log's end when the job was made.
     pub end_offset: Offset,
+    /// How far the log had then grown since its last snapshot.
+    pub replay_bytes: u64,
     /// The index of the log directory whose disk it waits for.
     pub log_directory: usize,
 }
@@ -45,6 +47,7 @@ impl SyncJob {
             is_urgent: false,
             entry: None,
             end_offset: Offset::NONE,
+            replay_bytes: 0,
             log_directory: 0,
         }
     }

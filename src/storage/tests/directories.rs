@@ -8,6 +8,7 @@ use crate::broker::recover;
 use crate::events::Events;
 use crate::protocol::messages::create_topics::*;
 use crate::sim::Sim;
+use crate::sim::scheduler::Pace;
 use crate::storage::{Access, Disk, DiskFault, FileSystem};
 use crate::types::Offset;
 
@@ -201,19 +202,39 @@ fn each_directory_journals_its_own_partitions() {
     }
 }
 
-#[test]
-fn the_checkpoint_follows_a_roll_so_that_a_start_need_not_replay_closed_segments() {
-    let sim = Sim::new(&[("log.flush.offset.checkpoint.interval.ms", "600000")]);
-    sim.create_topic("t", 1, &[("internal.segment.bytes", "100")]);
-    (0..20).for_each(|_| _ = sim.produce_values(("t", 0), &["one for each segment"]));
-    sim.advance(1000);
+fn recovery_points(sim: &Sim) -> String {
     let disk = Disk::new(sim.file_system.clone(), 1);
     let text = disk.read("/data/recovery-point-offset-checkpoint".as_ref());
-    assert!(
-        String::from_utf8(text.unwrap().unwrap())
-            .unwrap()
-            .contains("\nt 0 20\n")
-    );
+    String::from_utf8(text.unwrap().unwrap()).unwrap()
+}
+
+#[test]
+fn the_checkpoint_follows_a_roll_so_that_a_start_need_not_replay_closed_segments() {
+    for work_max_ms in [0, 200] {
+        let sim = Sim::new(&[("log.flush.offset.checkpoint.interval.ms", "600000")]);
+        sim.create_topic("t", 1, &[("internal.segment.bytes", "100")]);
+        sim.scheduler.set_pace(Pace {
+            work_max_ms,
+            ..Pace::default()
+        });
+        (0..20).for_each(|_| _ = sim.produce_values(("t", 0), &["one for each segment"]));
+        sim.advance(1000);
+        assert!(recovery_points(&sim).contains("\nt 0 20\n"));
+    }
+}
+
+#[test]
+fn a_start_need_not_replay_much_of_a_large_segment_that_is_synced() {
+    let sim = Sim::new(&[("log.flush.offset.checkpoint.interval.ms", "600000")]);
+    sim.create_topic("t", 1, &[]);
+    let value = "x".repeat(1_000_000);
+    (0..70).for_each(|_| _ = sim.produce_values(("t", 0), &[&value]));
+    sim.advance(1000);
+    let snapshot = "/data/t-0/00000000000000000068.snapshot";
+    assert!(sim.file_system.size(snapshot.as_ref()).is_ok());
+    let points = recovery_points(&sim);
+    let point = points.lines().find_map(|it| it.strip_prefix("t 0 "));
+    assert!(point.unwrap().parse::<i64>().unwrap() >= 68);
 }
 
 #[test]
