@@ -165,9 +165,11 @@ impl Consumer {
                 format_args!("{id} joined ({})", sent.client),
             );
         }
+        // A classic member's later heartbeats assign nothing.
+        let is_classic = details.classic().is_some();
         self.update_member(id, details, &access, step);
         self.follow_topics(&access, step);
-        if self.epoch > self.target_epoch {
+        if self.epoch > self.target_epoch && (is_classic || !self.may_defer_assignment(id)) {
             self.assign(step);
         }
         let has_changed = self.advance(id, owned, step);

@@ -19,6 +19,8 @@ pub const LEAVING: i32 = -1;
 pub const AWAY: i32 = -2;
 /// Kafka keeps this for a group that has no assignment yet.
 const FIRST_EPOCH: i32 = 1;
+/// An assignment costs as much as the group is large, so one newcomer for so many members may share it.
+const MEMBERS_PER_WAITING_JOIN: usize = 16;
 
 /// What one type of group has of its own. Each record is a tombstone if it is given `None`.
 pub trait Protocol: Default {
@@ -211,6 +213,17 @@ impl<P: Protocol> ModernGroup<P> {
         step.write(P::current_record(id.clone(), Some(&current)));
         self.members.set_current(id, current);
         self.members.set_timers(id, |it| it.revoke_by = None);
+    }
+
+    /// Whether the heartbeat of `id` may leave the assignment to a later one, so that joins share it.
+    /// A newcomer gets its work from the others, and the first heartbeat of any of them assigns.
+    pub fn may_defer_assignment(&self, id: &Text) -> bool {
+        let (members, changes) = (self.members.all(), self.epoch - self.target_epoch);
+        let waiting = members.len().saturating_sub(self.target.len());
+        let is_newcomer = members[id].current.epoch == JOINING && !self.target.contains_key(id);
+        // Any other change may have left work without an owner.
+        let has_only_joins = changes as usize == waiting;
+        is_newcomer && has_only_joins && waiting * MEMBERS_PER_WAITING_JOIN < members.len()
     }
 
     /// Makes this the target of the group's epoch.

@@ -198,7 +198,8 @@ impl Streams {
         }
         reason.inspect(|it| self.raise_epoch(format_args!("{it}"), step));
         self.own.delayed_until.take_if(|it| *it <= step.now);
-        if self.epoch > self.target_epoch && self.own.delayed_until.is_none() {
+        let is_deferred = self.own.delayed_until.is_some() || self.may_defer_assignment(id);
+        if self.epoch > self.target_epoch && !is_deferred {
             self.assign(step);
         }
         let has_changed = self.advance(id, owned.as_ref(), step);

@@ -8,6 +8,7 @@ mod crowds;
 mod failover;
 mod formats;
 pub mod group_requests;
+mod joins_in_a_row;
 pub mod offset_requests;
 mod offsets;
 
