@@ -126,7 +126,13 @@ pub(super) fn forced_abort(
     context: &mut TxnContext,
 ) -> ApiResult<TransactionMetadata> {
     let finalized = context.image.feature_level(feature::TRANSACTIONS);
-    let protocol = TxnProtocol::from_level(finalized.min(context.config.transaction_version));
+    let protocol = match current.protocol {
+        // Its producer goes on in the marker's epoch, where only a V2 marker is known to be late.
+        TxnProtocol::V2 => TxnProtocol::V2,
+        TxnProtocol::V1 => {
+            TxnProtocol::from_level(finalized.min(context.config.transaction_version))
+        }
+    };
     let mut next = prepare(current, Abort, protocol, context)?;
     next.last_epoch = current.producer.epoch;
     next.producer.epoch = current.producer.epoch.next();

@@ -1,6 +1,7 @@
 //! How transactions end: commits, aborts, fences, timeouts, retries and crashes.
 
 use crate::broker::Broker;
+use crate::coordinator::transaction::record;
 use crate::partition::Append;
 use crate::protocol::messages::add_offsets_to_txn::AddOffsetsToTxnRequest;
 use crate::protocol::messages::write_txn_markers::*;
@@ -126,7 +127,7 @@ fn a_fenced_producer_cannot_pass_for_a_retry_of_its_successors_v1_end() {
 
 #[test]
 fn a_producer_that_timed_out_is_refused_and_can_recover() {
-    for (protocol, level) in [(V1, "1"), (V1, "2"), (V2, "2")] {
+    for (protocol, level) in [(V1, "1"), (V1, "2"), (V2, "1"), (V2, "2")] {
         let (sim, mut writer) = start_with(0, &[("klamm.transaction.version", level)], protocol);
         writer.write(&sim, A, "stalled").unwrap();
         time_out(&sim);
@@ -143,6 +144,22 @@ fn a_producer_that_timed_out_is_refused_and_can_recover() {
         writer.end(&sim, Commit).unwrap();
         assert_eq!(sim.read_committed(A), ["recovered"]);
     }
+}
+
+/// A late copy of a V1 marker would abort a part of the producer's next transaction.
+#[test]
+fn a_v2_transaction_times_out_under_v2_whatever_the_broker_offers() {
+    let (sim, mut writer) = start_with(0, &[("klamm.transaction.version", "1")], V2);
+    writer.write(&sim, A, "stalled").unwrap();
+    time_out(&sim);
+    let log = sim.fetch((internal::TRANSACTIONS, 0), 0, Isolation::ReadUncommitted);
+    let stored = batches(&log)
+        .into_iter()
+        .flat_map(|it| record::decode(&it).unwrap());
+    let prepared = stored
+        .filter_map(|it| it.1)
+        .filter(|it| it.prepared().is_some());
+    assert_eq!(Vec::from_iter(prepared.map(|it| it.protocol)), [V2]);
 }
 
 #[test]
