@@ -29,7 +29,7 @@ use tracing::{Instrument, debug, debug_span, warn};
 use super::broker::ActorBroker;
 use super::connection_error::{Closing, ConnectionError};
 use super::connection_input::{Received, milliseconds, requests};
-use super::workers::{Half, Workers};
+use super::tls_halves::{Half, Lender};
 use crate::api::{Endpoint, Incoming, Response, Session, Started};
 use crate::broker::Broker;
 use crate::broker::quorum::on_connection_closed;
@@ -176,8 +176,8 @@ impl Connection {
         };
         let principal = tls.principal(stream.get_ref().1.peer_certificates());
         let (reader, writer) = tokio::io::split(stream);
-        let reader = (reader, self.broker.workers());
-        let mut writer = Half::new(writer, self.broker.workers());
+        let lender = self.broker.workers().map(Lender::new);
+        let (reader, mut writer) = ((reader, lender.clone()), Half::new(writer, lender));
         let closing = match principal {
             Ok(principal) => self.serve(reader, &mut writer, principal).await,
             Err(reason) => Closing::Because(ConnectionError::Certificate(reason)),
@@ -203,7 +203,7 @@ impl Connection {
 
     async fn serve(
         &self,
-        reader: (impl AsyncRead + Unpin + Send + 'static, Option<Workers>),
+        reader: (impl AsyncRead + Unpin + Send + 'static, Option<Lender>),
         writer: &mut Half<impl Output>,
         principal: Principal,
     ) -> Closing {
@@ -346,7 +346,7 @@ async fn send(
                 let write = |mut it| async move { (write_frames(&mut it, frames).await, it) };
                 Box::pin(writer.lend(write)).await
             }
-            false => write_frames(writer.here(), frames).await,
+            false => write_frames(writer.once_free().await, frames).await,
         }
     };
     match timeout(limit, written).await {

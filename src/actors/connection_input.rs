@@ -11,7 +11,7 @@ use tokio_util::codec::FramedRead;
 
 use super::broker::ActorBroker;
 use super::connection_error::{Closing, ConnectionError};
-use super::workers::{Half, Workers};
+use super::tls_halves::{Half, Lender};
 use crate::api::{Arrival, Incoming, Session};
 use crate::broker::Broker;
 use crate::network::{ConnectionLimits, Frame, FrameCodec, FrameError};
@@ -32,7 +32,7 @@ struct Input<'a, R> {
 
 /// A stream, because that keeps a half-read frame when another branch of the actor's loop runs.
 pub fn requests<'a>(
-    (reader, workers): (impl AsyncRead + Unpin + Send + 'static, Option<Workers>),
+    (reader, lender): (impl AsyncRead + Unpin + Send + 'static, Option<Lender>),
     session: Session,
     broker: &'a ActorBroker,
     limits: &'a ConnectionLimits,
@@ -40,7 +40,7 @@ pub fn requests<'a>(
     let max_bytes = broker.config().socket_request_max_bytes as usize;
     let codec = FrameCodec::new(max_bytes, limits.buffers.clone());
     let input = Input {
-        frames: Half::new(FramedRead::new(reader, codec), workers),
+        frames: Half::new(FramedRead::new(reader, codec), lender),
         session,
         sasl_deadline: None,
         reads_in_turn: false,

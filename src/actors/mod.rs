@@ -13,6 +13,7 @@ mod executor;
 mod group_coordinator;
 mod partition;
 mod share_coordinator;
+mod tls_halves;
 mod transaction_coordinator;
 
 mod broker;

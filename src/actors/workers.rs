@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::Wake;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
@@ -70,67 +70,5 @@ impl Workers {
         let next = queue.waiting.pop_front();
         queue.idle_count += usize::from(next.is_none());
         next
-    }
-
-    /// A worker has `task` only while that can go on, so a slow client holds none.
-    pub async fn drive<T: Send + 'static>(
-        &self,
-        task: impl Future<Output = T> + Send + 'static,
-    ) -> T {
-        let (mut task, woken) = (Box::pin(task), Arc::<Woken>::default());
-        loop {
-            let waker = Waker::from(woken.clone());
-            let poll = move || (task.as_mut().poll(&mut Context::from_waker(&waker)), task);
-            task = match self.run(poll).await {
-                (Poll::Ready(output), _) => return output,
-                (Poll::Pending, task) => task,
-            };
-            woken.0.notified().await;
-        }
-    }
-}
-
-/// One half of a connection. With workers, they have it while much passes through it.
-pub struct Half<T> {
-    /// `None` only while a worker has it.
-    half: Option<T>,
-    workers: Option<Workers>,
-}
-
-impl<T: Send + 'static> Half<T> {
-    /// Less is encrypted or decrypted sooner than another thread is woken.
-    const LENT_MIN_BYTES: usize = 128 << 10;
-
-    pub fn new(half: T, workers: Option<Workers>) -> Self {
-        let half = Some(half);
-        Self { half, workers }
-    }
-
-    pub fn here(&mut self) -> &mut T {
-        (self.half.as_mut()).expect("a connection is closed if it gives up on a worker")
-    }
-
-    /// `None` if it was left with a worker.
-    pub fn into_inner(self) -> Option<T> {
-        self.half
-    }
-
-    pub fn is_lent_for(&self, size_bytes: usize) -> bool {
-        self.workers.is_some() && size_bytes >= Self::LENT_MIN_BYTES
-    }
-
-    /// `work` must give the half back.
-    pub async fn lend<O: Send + 'static, F>(&mut self, work: impl FnOnce(T) -> F) -> O
-    where
-        F: Future<Output = (O, T)> + Send + 'static,
-    {
-        let (half, workers) = self
-            .half
-            .take()
-            .zip(self.workers.as_ref())
-            .expect("it can be lent");
-        let (output, half) = workers.drive(work(half)).await;
-        self.half = Some(half);
-        output
     }
 }
