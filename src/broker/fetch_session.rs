@@ -1,7 +1,9 @@
 //! One fetch session: its partitions, what its client knows of each, and which are worth a read.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+
+use foldhash::fast::RandomState;
 
 use crate::metadata::{Acls, BrokerRegistration, MetadataImage};
 use crate::partition::{Position, Waiter, Watch};
@@ -52,9 +54,9 @@ pub(super) struct Session {
     pub uses_topic_ids: bool,
     pub last_used: Timestamp,
     pub watch: Arc<Watch>,
-    slots: BTreeMap<Key, u64>,
+    slots: HashMap<Key, u64, RandomState>,
     /// By slot.
-    partitions: BTreeMap<u64, Cached>,
+    partitions: HashMap<u64, Cached, RandomState>,
     /// The slots of all that have no waiter, or whose waiter has been woken.
     due: BTreeSet<u64>,
     turns: u64,
@@ -80,8 +82,8 @@ impl Session {
             uses_topic_ids,
             last_used: now,
             watch: Arc::default(),
-            slots: BTreeMap::new(),
-            partitions: BTreeMap::new(),
+            slots: HashMap::default(),
+            partitions: HashMap::default(),
             due: BTreeSet::new(),
             turns: 0,
             metadata: (image.acls.clone(), image.brokers.clone()),
@@ -123,6 +125,9 @@ impl Session {
                 }
             }
         }
+        // The limit on all sessions counts only the partitions that they still have.
+        self.slots.shrink_to(2 * self.slots.len());
+        self.partitions.shrink_to(2 * self.partitions.len());
         let (acls, brokers) = &self.metadata;
         if !Arc::ptr_eq(acls, &image.acls) || !Arc::ptr_eq(brokers, &image.brokers) {
             self.metadata = (image.acls.clone(), image.brokers.clone());

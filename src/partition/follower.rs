@@ -1,6 +1,8 @@
 //! The follower's side of replication: what it makes of each answer from the leader.
 //!
 //! Every message names the leader epoch of its fetch, so an answer from an earlier one is dropped.
+//! Each is answered with the position of the next fetch. The leader takes that as proof of what is
+//! stored, so the answer waits for the sync.
 
 use std::ops::Range;
 
@@ -16,7 +18,7 @@ use crate::events::{Change, ClusterEvent, Event, ReplicaChange};
 use crate::record::{Batch, BatchError};
 use crate::types::{ApiResult, ErrorCode, Handle, LeaderEpoch, Offset, Reply, Timestamp};
 
-/// The leader takes a fetch offset as proof of what is stored, so the answer waits for the sync.
+/// For the first fetch, and the one after an error.
 #[derive(Debug, serde::Serialize)]
 pub struct GetFetchPosition(pub LeaderEpoch);
 
@@ -24,7 +26,7 @@ impl Handle<GetFetchPosition> for Partition {
     type Output = FetchPosition;
 
     fn handle(&mut self, get: GetFetchPosition, reply: Reply<FetchPosition>, now: Timestamp) {
-        self.await_fetch_position(get.0, reply, now);
+        self.as_follower(get.0, reply, now, |_, _| Ok(None));
     }
 }
 
@@ -40,9 +42,9 @@ pub struct AppendAsFollower {
 }
 
 impl Handle<AppendAsFollower> for Partition {
-    type Output = ();
+    type Output = FetchPosition;
 
-    fn handle(&mut self, append: AppendAsFollower, reply: Reply<()>, now: Timestamp) {
+    fn handle(&mut self, append: AppendAsFollower, reply: Reply<FetchPosition>, now: Timestamp) {
         self.as_follower(append.leader_epoch, reply, now, |log, info| {
             let has_records = !append.records.is_empty();
             let checked = CheckedReply {
@@ -145,9 +147,9 @@ pub struct Truncate {
 }
 
 impl Handle<Truncate> for Partition {
-    type Output = ();
+    type Output = FetchPosition;
 
-    fn handle(&mut self, truncate: Truncate, reply: Reply<()>, now: Timestamp) {
+    fn handle(&mut self, truncate: Truncate, reply: Reply<FetchPosition>, now: Timestamp) {
         self.as_follower(truncate.leader_epoch, reply, now, |log, info| {
             let (epoch, offset) = (truncate.shared_epoch, truncate.offset);
             let (_, own_end) = log.local.end_of_epoch(epoch)?;
@@ -165,9 +167,9 @@ pub struct OutOfRange {
 }
 
 impl Handle<OutOfRange> for Partition {
-    type Output = ();
+    type Output = FetchPosition;
 
-    fn handle(&mut self, range: OutOfRange, reply: Reply<()>, now: Timestamp) {
+    fn handle(&mut self, range: OutOfRange, reply: Reply<FetchPosition>, now: Timestamp) {
         self.as_follower(range.leader_epoch, reply, now, |log, info| {
             let (Range { start, end }, own_end) = (range.leader, log.local.end_offset());
             if own_end >= start {

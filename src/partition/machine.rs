@@ -178,7 +178,7 @@ impl Partition {
     pub(super) fn as_follower(
         &mut self,
         epoch: LeaderEpoch,
-        reply: Reply<()>,
+        reply: Reply<FetchPosition>,
         now: Timestamp,
         operation: impl FnOnce(&mut UnifiedLog, &PartitionInfo) -> Result<Option<Reshape>, LogError>,
     ) {
@@ -187,19 +187,7 @@ impl Partition {
                 self.maintenance.cancel_cleaning();
                 self.reopening.request(reshape, reply);
             }
-            outcome => reply.send(outcome.map(drop)),
-        }
-        self.advance(now);
-    }
-
-    pub(super) fn await_fetch_position(
-        &mut self,
-        epoch: LeaderEpoch,
-        reply: Reply<FetchPosition>,
-        now: Timestamp,
-    ) {
-        match self.check_follows_in(epoch) {
-            Ok(()) => self.role = Role::Follower(Some(reply)),
+            Ok(None) => self.role = Role::Follower(Some(reply)),
             Err(refusal) => reply.send(Err(refusal)),
         }
         self.advance(now);
@@ -334,9 +322,13 @@ impl Partition {
     }
 
     fn take_opened(&mut self, opened: Opened, now: Timestamp) {
+        let asked = self.reopening.take_reply();
         let log = self.reopening.finish(opened, now);
         self.log = log.map_err(|error| self.fail(error.into()));
         self.take_role(now);
+        if let Some((epoch, reply)) = asked {
+            self.as_follower(epoch, reply, now, |_, _| Ok(None));
+        }
     }
 
     /// Whether nothing on the pool uses the log's files.

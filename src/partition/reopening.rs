@@ -4,10 +4,11 @@
 
 use super::checked_reply::CheckedReply;
 use super::info::Assignment;
+use super::role::FetchPosition;
 use super::syncs::SHORTAGE_RETRY_MS;
 use super::unified_log::{LogStart, UnifiedLog};
 use crate::storage::{Log, StorageError, Store};
-use crate::types::{ApiError, Offset, Reply, Timestamp};
+use crate::types::{ApiError, LeaderEpoch, Offset, Reply, Timestamp};
 
 /// A change to a follower's log, after which producer state is rebuilt from what remains.
 pub(super) enum Reshape {
@@ -97,9 +98,10 @@ enum State {
     #[default]
     Idle,
     /// For the log's sync and task to end.
-    Waiting(Reshape, Reply<()>),
+    Waiting(Reshape, Reply<FetchPosition>),
     Due,
-    Running(Option<Reply<()>>),
+    /// With the leader epoch in which it was asked for.
+    Running(Option<(LeaderEpoch, Reply<FetchPosition>)>),
     RetryAt(Timestamp),
 }
 
@@ -112,7 +114,7 @@ impl Reopening {
         matches!(self.state, State::Waiting(..))
     }
 
-    pub fn request(&mut self, reshape: Reshape, reply: Reply<()>) {
+    pub fn request(&mut self, reshape: Reshape, reply: Reply<FetchPosition>) {
         self.state = State::Waiting(reshape, reply);
     }
 
@@ -128,8 +130,8 @@ impl Reopening {
         let State::Waiting(reshape, reply) = std::mem::take(&mut self.state) else {
             unreachable!("a request was waiting");
         };
-        (self.state, self.high_watermark) = (State::Running(Some(reply)), log.high_watermark());
-        self.reshape = Some(reshape);
+        self.state = State::Running(Some((assignment.leader_epoch, reply)));
+        (self.high_watermark, self.reshape) = (log.high_watermark(), Some(reshape));
         self.job(assignment, Some(log.close()))
     }
 
@@ -149,12 +151,17 @@ impl Reopening {
         }
     }
 
+    pub fn take_reply(&mut self) -> Option<(LeaderEpoch, Reply<FetchPosition>)> {
+        match &mut self.state {
+            State::Running(asked) => asked.take(),
+            _ => None,
+        }
+    }
+
     /// A shortage is waited out. A truncation that it interrupted must be asked for again.
     pub fn finish(&mut self, opened: Opened, now: Timestamp) -> Result<UnifiedLog, StorageError> {
         let Opened { log, reshape } = opened;
-        if let State::Running(Some(reply)) = std::mem::take(&mut self.state) {
-            reply.send(log.as_ref().map(drop).map_err(Into::into));
-        }
+        self.state = State::Idle;
         if log.as_ref().is_err_and(StorageError::is_shortage) {
             self.state = State::RetryAt(now + SHORTAGE_RETRY_MS);
             // The old files may be gone. A replica that opened at offset 0 would still be in the ISR.

@@ -1,6 +1,8 @@
 //! A follower's side of an incremental fetch session (KIP-227).
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+
+use foldhash::fast::RandomState;
 
 use super::calls::by_topic;
 use crate::protocol::messages::fetch::{FetchPartition, FetchRequest, FetchTopic, ForgottenTopic};
@@ -12,7 +14,7 @@ pub(super) struct FetchSession {
     /// Of the next request. 0 asks for a new session, and closes the old.
     epoch: i32,
     /// What the next request is about.
-    partitions: BTreeMap<PartitionId, FetchPartition>,
+    partitions: HashMap<PartitionId, FetchPartition, RandomState>,
     /// Those that have been touched since the last request, each as the leader knows it.
     touched: BTreeMap<PartitionId, Option<FetchPartition>>,
     full_fetches: usize,
@@ -48,6 +50,7 @@ impl FetchSession {
                     .iter()
                     .map(|(id, it)| (id.topic, it.clone())),
             );
+            listed.sort_by_key(|(topic, it)| (*topic, it.partition));
             // A reply has a limit, so the same partitions must not always come first.
             let first = self.full_fetches % listed.len().max(1);
             listed.rotate_left(first);

@@ -1,9 +1,12 @@
 //! Fetches from one leader for all the partitions that follow it here. What an answer means for a
 //! log is the partition's to decide, in `partition/follower.rs`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::rc::Rc;
+
+use foldhash::fast::RandomState;
+use futures_util::FutureExt;
 
 use super::calls::{RETRY_MS, call_broker, member};
 use super::connection::{NodeConnection, Outage};
@@ -26,7 +29,7 @@ use crate::types::{
 
 /// A follower often learns of a new leader before that does, so the first pauses are short.
 const FIRST_PAUSE_MS: i64 = 5;
-/// One log whose sync hangs holds the others up for no longer than this.
+/// One log whose disk hangs holds the others up for no longer than this.
 const SYNC_WAIT_MS: i64 = 1000;
 /// A throttle may be raised or lifted at any time.
 const THROTTLE_CHECK_MS: i64 = 500;
@@ -66,7 +69,7 @@ struct ReplicaFetcher<'a, B: Broker> {
     leader: i32,
     connection: NodeConnection<B::Network>,
     session: FetchSession,
-    partitions: BTreeMap<PartitionId, Followed>,
+    partitions: HashMap<PartitionId, Followed, RandomState>,
     /// Those that the session leaves out: each is paused, or has yet to store an answer.
     left_out: BTreeSet<PartitionId>,
     outage: Outage,
@@ -80,7 +83,7 @@ struct Followed {
     /// The last pause, or 0 if its last fetch succeeded.
     pause_ms: i64,
     outage: Outage,
-    /// Asked for right behind an append, so that the partition's actor is woken once for both.
+    /// The partition's answer to what the leader last sent.
     next_position: Option<Answer<FetchPosition>>,
 }
 
@@ -92,7 +95,7 @@ async fn run<B: Broker>(broker: B, leader: i32, changes: Rc<Queue<Change>>) {
         leader,
         connection: member(&broker).connection(Peer::Broker),
         session: FetchSession::default(),
-        partitions: BTreeMap::new(),
+        partitions: HashMap::default(),
         left_out: BTreeSet::new(),
         outage: Outage::default(),
     };
@@ -175,28 +178,32 @@ impl<B: Broker> ReplicaFetcher<'_, B> {
 
     async fn find_positions(&mut self) {
         let (broker, now) = (self.broker, self.broker.now());
-        for id in &self.left_out {
-            if let Some(followed) = self
-                .partitions
-                .get_mut(id)
-                .filter(|it| it.paused_until <= now)
-                && let Some(wait) = Throttle::Follower.spend(*id, 0, broker)
-            {
-                followed.paused_until = now + (wait.as_millis() as i64).clamp(1, THROTTLE_CHECK_MS);
-            }
-        }
         let ask = |id: &PartitionId| {
             let followed = (self.partitions.get_mut(id)).filter(|it| it.paused_until <= now)?;
+            if let Some(wait) = Throttle::Follower.spend(*id, 0, broker) {
+                followed.paused_until = now + (wait.as_millis() as i64).clamp(1, THROTTLE_CHECK_MS);
+                return None;
+            }
+            let is_delivered = followed.next_position.is_some();
             let ask = || broker.ask_partition(*id, GetFetchPosition(followed.leader_epoch));
-            Some((*id, followed.next_position.take().unwrap_or_else(ask)))
+            Some((
+                *id,
+                is_delivered,
+                followed.next_position.take().unwrap_or_else(ask),
+            ))
         };
         let mut moved = Vec::new();
-        for (id, answer) in Vec::from_iter(self.left_out.iter().filter_map(ask)) {
-            let position = broker
-                .within(now + SYNC_WAIT_MS - broker.now(), answer)
-                .await;
-            let slow = || Err(ErrorCode::REQUEST_TIMED_OUT.because("its sync is slow"));
-            match position.unwrap_or_else(slow) {
+        for (id, is_delivered, mut answer) in Vec::from_iter(self.left_out.iter().filter_map(ask)) {
+            let position = match (&mut answer).now_or_never() {
+                None => (broker.within(now + SYNC_WAIT_MS - broker.now(), answer)).await,
+                ready => ready,
+            };
+            let slow = || Err(ErrorCode::REQUEST_TIMED_OUT.because("its disk is slow"));
+            let position = position.unwrap_or_else(slow);
+            if is_delivered && position.is_ok() {
+                self.resume(id);
+            }
+            match position {
                 Ok(position) if !position.is_start_stored => moved.push((id, position)),
                 Ok(position) => self.fetch_from(id, position),
                 Err(error) => self.pause(id, &error),
@@ -240,18 +247,10 @@ impl<B: Broker> ReplicaFetcher<'_, B> {
         };
         self.outage.end(&self.actor, &self.work);
         self.session.answered(response.session_id);
-        let mut answers = Vec::new();
         for topic in response.responses {
             for data in topic.partitions {
                 let (topic, index) = (topic.topic_id, data.partition_index);
-                let id = PartitionId { topic, index };
-                answers.extend(self.deliver(id, data).await.map(|answer| (id, answer)));
-            }
-        }
-        for (id, answer) in answers {
-            match answer.await {
-                Ok(()) => self.resume(id),
-                Err(error) => self.pause(id, &error),
+                self.deliver(PartitionId { topic, index }, data).await;
             }
         }
         Some(0)
@@ -273,15 +272,13 @@ impl<B: Broker> ReplicaFetcher<'_, B> {
         }
     }
 
-    /// `None` for a partition that was not asked for, or that is refused and paused.
-    async fn deliver(&mut self, id: PartitionId, data: PartitionData) -> Option<Answer<()>> {
+    /// Passes over a partition that was not asked for.
+    async fn deliver(&mut self, id: PartitionId, data: PartitionData) {
         if !self.partitions.contains_key(&id) || !self.leave_out(id) {
-            return None;
+            return;
         }
         Throttle::Follower.spend(id, data.records.size(), self.broker);
-        let followed = &self.partitions[&id];
-        let (broker, leader_epoch, name) =
-            (self.broker, followed.leader_epoch, followed.name.clone());
+        let (broker, leader_epoch) = (self.broker, self.partitions[&id].leader_epoch);
         let answer = match data.error_code {
             ErrorCode::NONE if data.diverging_epoch.epoch >= 0 => {
                 let truncate = Truncate {
@@ -298,12 +295,10 @@ impl<B: Broker> ReplicaFetcher<'_, B> {
                     high_watermark: data.high_watermark,
                     log_start_offset: data.log_start_offset,
                 };
-                let appended = broker.ask_partition(id, append);
-                let position = broker.ask_partition(id, GetFetchPosition(leader_epoch));
-                self.partitions.get_mut(&id)?.next_position = Some(position);
-                Ok(appended)
+                Ok(broker.ask_partition(id, append))
             }
             ErrorCode::OFFSET_OUT_OF_RANGE => {
+                let name = self.partitions[&id].name.clone();
                 (self.leader_offsets(&name, leader_epoch).await).map(|leader| {
                     broker.ask_partition(
                         id,
@@ -316,7 +311,10 @@ impl<B: Broker> ReplicaFetcher<'_, B> {
             }
             code => Err(code.into()),
         };
-        answer.inspect_err(|error| self.pause(id, error)).ok()
+        let answer = answer.inspect_err(|error| self.pause(id, error));
+        if let Some(followed) = self.partitions.get_mut(&id) {
+            followed.next_position = answer.ok();
+        }
     }
 
     async fn leader_offsets(

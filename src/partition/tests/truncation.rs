@@ -1,7 +1,7 @@
 //! A partition that loses its leadership, is truncated while the broker runs, and leads again.
 
 use crate::broker::Broker;
-use crate::partition::{DescribePartition, Truncate};
+use crate::partition::{DescribePartition, FetchPosition, Truncate};
 use crate::record::{Batch, BatchBuilder};
 use crate::sim::Sim;
 use crate::sim::client::{At, batch_of};
@@ -47,7 +47,7 @@ fn start(seed: u64) -> Sim {
     sim
 }
 
-fn truncate(sim: &Sim, offset: i64) -> Answer<()> {
+fn truncate(sim: &Sim, offset: i64) -> Answer<FetchPosition> {
     let leader_epoch = sim.broker.metadata().topic("a").unwrap().partitions[0].leader_epoch;
     let truncate = Truncate {
         leader_epoch,

@@ -53,6 +53,8 @@ pub(super) async fn poll(
     let (mut outcome, mut is_held) = (Outcome::default(), false);
     let (mut due, mut has_time) = (session.due(), request.max_wait_ms > 0);
     loop {
+        // Each then goes to the end of the map, and moves no other.
+        due.sort_by_cached_key(|it| it.turn);
         (due.into_iter()).for_each(|it| outcome.include(it, is_held, &find));
         let may_wait = has_time && session.len() > outcome.set_aside.len();
         let mut unread = outcome

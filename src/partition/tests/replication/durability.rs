@@ -17,6 +17,24 @@ fn a_follower_reports_only_what_is_on_its_disk() {
 }
 
 #[test]
+fn a_truncation_that_hangs_holds_up_no_other_partition_for_long() {
+    let cluster = start(&BROKERS, &[("klamm.durability", "process")]);
+    let b = ("b", 0);
+    cluster.create_topic("b", &[&[2, 1]], &[]);
+    cluster.isolate(1);
+    cluster.write_to_leader(1, A, &["old"]);
+    cluster.elect(A, 2);
+    cluster.slow_down(1, 1 << 40);
+    cluster.links.heal_all();
+    cluster.advance(2000);
+
+    cluster.write_to_leader(2, b, &["new"]);
+    cluster.advance(1500);
+    assert!(cluster.try_describe(1, A).is_none());
+    assert_eq!(cluster.log(1, b), ["new"]);
+}
+
+#[test]
 fn without_syncs_a_new_epoch_costs_none_and_a_restart_finds_it_in_the_log() {
     let mut cluster = start(&[1, 2], &[("klamm.durability", "process")]);
     cluster.elect(A, 2);
