@@ -126,9 +126,9 @@ pub enum Event {
         cause: Option<Cause>,
         added: Vec<TopicPartition>,
     },
-    Request(Exchange),
+    Request(Arc<Exchange>),
     Reply {
-        exchange: Exchange,
+        exchange: Arc<Exchange>,
         /// `None` if the connection is closed in place of the reply.
         code: Option<ErrorCode>,
     },

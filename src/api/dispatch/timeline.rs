@@ -1,6 +1,8 @@
 //! Reports requests and their replies: to a transaction's timeline, as messages between a client and
 //! its connection, and as refusals of admin requests.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::refusals::log_admin_refusal;
@@ -14,7 +16,7 @@ const ACTOR: &str = "connection";
 
 /// What has been reported of a request, and so will be of its reply.
 pub struct Reported {
-    exchange: Option<Exchange>,
+    exchange: Option<Arc<Exchange>>,
     message: Option<Box<ActorMessage>>,
 }
 
@@ -28,7 +30,7 @@ pub fn report_request<R: Api>(
     let id = || request.transactional_id().filter(|id| !id.is_empty());
     let exchange = events.observer().and_then(|observer| {
         observer.count_request(R::KEY);
-        Some(Exchange {
+        Some(Arc::new(Exchange {
             transactional_id: id()?.clone(),
             api: R::KEY,
             version: context.version,
@@ -36,7 +38,7 @@ pub fn report_request<R: Api>(
             client: context.client.clone(),
             result: request.txn_result(),
             partitions: request.written_partitions(broker),
-        })
+        }))
     });
     if let Some(exchange) = &exchange {
         events.report(ACTOR, Event::Request(exchange.clone()), broker.now());

@@ -68,8 +68,8 @@ impl Play {
         self.see(node, Event::Transition(transition));
     }
 
-    fn exchange(api: ApiKey, partitions: Vec<TopicPartition>) -> Exchange {
-        Exchange {
+    fn exchange(api: ApiKey, partitions: Vec<TopicPartition>) -> Arc<Exchange> {
+        Arc::new(Exchange {
             transactional_id: ID.into(),
             api,
             version: 1,
@@ -80,7 +80,7 @@ impl Play {
             },
             result: (api == ApiKey::EndTxn).then_some(TxnResult::Commit),
             partitions,
-        }
+        })
     }
 
     /// Node 1 coordinates, node 2 leads orders-0, and node 3 orders-1.
