@@ -23,7 +23,7 @@ var (
 	count        = flag.Int("count", 0, "how many topics, groups, members, batches or aborts to make")
 	inFlight     = flag.Int("in-flight", 4, "requests that a flood leaves unanswered on one connection")
 	compressed   = flag.Bool("gzip", false, "have a flood compress its batch")
-	trusted      = flag.String("trust", "", "speak TLS, and trust the certificate in this file")
+	trusted      = flag.String("trust", "", "the certificate to trust")
 	writes       = flag.Bool("writes", false, "have the bystander write a record, in place of asking for an offset")
 	syncWrites   = flag.Bool("sync", false, "have kfake sync every batch")
 )
@@ -44,6 +44,7 @@ var commands = map[string]func() any{
 	"floor-send":              sendBare,
 	"floor-replicate":         replicateBare,
 	"flood":                   flood,
+	"flood-tls":               floodOverTLS,
 	"stand-by":                standBy,
 	"reach-session":           reachSession,
 	"create-beside-topics":    createBesideTopics,

@@ -4,13 +4,10 @@ import (
 	"bufio"
 	"bytes"
 	"compress/gzip"
-	"crypto/tls"
-	"crypto/x509"
 	"encoding/binary"
 	"hash/crc32"
 	"io"
 	"net"
-	"os"
 	"slices"
 	"time"
 
@@ -28,11 +25,6 @@ type wire struct {
 
 func dial() wire {
 	connection := must(net.Dial("tcp", *address))
-	if *trusted != "" {
-		roots := x509.NewCertPool()
-		roots.AppendCertsFromPEM(must(os.ReadFile(*trusted)))
-		connection = tls.Client(connection, &tls.Config{RootCAs: roots, ServerName: "127.0.0.1", DynamicRecordSizingDisabled: true})
-	}
 	return wire{connection, bufio.NewReader(connection)}
 }
 
