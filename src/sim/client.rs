@@ -244,6 +244,7 @@ impl Writer {
             v3_and_below_topics: vec![AddPartitionsToTxnTopic {
                 name: topic.into(),
                 partitions: vec![index],
+                ..Default::default()
             }],
             ..Default::default()
         }

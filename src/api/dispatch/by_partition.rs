@@ -69,7 +69,7 @@ macro_rules! topics {
 }
 
 topics! {
-    AddPartitionsToTxnTopic { name, partitions: i32 }
+    AddPartitionsToTxnTopic { name or topic_id, partitions: i32 }
     AddPartitionsToTxnTopicResult { name, results_by_partition: AddPartitionsToTxnPartitionResult where partition_index }
     ReassignableTopic { name, partitions: ReassignablePartition where partition_index }
     ReassignableTopicResponse { name, partitions: ReassignablePartitionResponse where partition_index }
@@ -95,7 +95,7 @@ topics! {
     produce::TopicProduceResponse { name or topic_id, partition_responses: produce::PartitionProduceResponse where index }
     TxnOffsetCommitRequestTopic { name or topic_id, partitions: TxnOffsetCommitRequestPartition where partition_index }
     TxnOffsetCommitResponseTopic { name or topic_id, partitions: TxnOffsetCommitResponsePartition where partition_index }
-    WritableTxnMarkerTopic { name, partition_indexes: i32 }
+    WritableTxnMarkerTopic { name or topic_id, partition_indexes: i32 }
     WritableTxnMarkerTopicResult { name, partitions: WritableTxnMarkerPartitionResult where partition_index }
 }
 

@@ -102,7 +102,7 @@ fn write(sim: &Sim) -> produce::ProduceRequest {
 
 fn add(sim: &Sim) -> AddPartitionsToTxnRequest {
     let producer = sim.writer("tx", TxnProtocol::V1).producer;
-    let topics = topics!(AddPartitionsToTxnTopic { name, partitions }, |it| it);
+    let topics = topics!(AddPartitionsToTxnTopic { name or topic_id in sim, partitions }, |it| it);
     AddPartitionsToTxnRequest {
         transactions: vec![AddPartitionsToTxnTransaction {
             transactional_id: "tx".into(),
@@ -233,14 +233,9 @@ fn transactions_fail_by_partition() {
             topics: topics!(TxnOffsetCommitRequestTopic { name or topic_id in sim, partitions }, partition)
         })
     });
-    check(0, |_| {
-        let topics = topics!(
-            WritableTxnMarkerTopic {
-                name,
-                partition_indexes
-            },
-            |it| it
-        );
+    check(0, |sim| {
+        let topics =
+            topics!(WritableTxnMarkerTopic { name or topic_id in sim, partition_indexes }, |it| it);
         WriteTxnMarkersRequest {
             markers: vec![with!(WritableTxnMarker { topics })],
         }

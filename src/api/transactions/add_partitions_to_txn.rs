@@ -1,11 +1,12 @@
 //! AddPartitionsToTxn: clients send v0 to v3. Later versions are the brokers' own, and carry
 //! several transactions, each to be added or only verified.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use futures_util::future::join_all;
 
-use super::common::{caller, code_for};
+use super::common::{caller, code_for, is_another_topic};
 use crate::api::{Api, Context};
 use crate::broker::{Broker, ask_txn_coordinator_with_retry};
 use crate::coordinator::transaction::{AddPartitions, VerifyPartitions};
@@ -87,6 +88,9 @@ async fn add(
     });
     let partitions: Vec<_> = named.collect();
     let image = broker.metadata();
+    let others =
+        (transaction.topics.iter()).filter(|it| is_another_topic(&image, &it.name, it.topic_id));
+    let others = BTreeSet::from_iter(others.map(|it| &it.name));
     let fault = |partition: &TopicPartition| {
         if context.version < BATCHED_SINCE {
             let denial = context
@@ -96,7 +100,8 @@ async fn add(
                 return Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED);
             }
         }
-        let is_missing = image.partition_id(partition).is_none();
+        let is_missing =
+            image.partition_id(partition).is_none() || others.contains(&partition.topic);
         is_missing.then_some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
     };
     if partitions.iter().any(|it| fault(it).is_some()) {

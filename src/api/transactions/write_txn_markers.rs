@@ -3,13 +3,14 @@
 
 use std::ops::RangeInclusive;
 
+use super::common::is_another_topic;
 use crate::api::{Api, Context};
 use crate::broker::{Broker, write_marker};
 use crate::protocol::messages::write_txn_markers::*;
 use crate::security::Target;
 use crate::types::{
-    ApiResult, ErrorCode, Marker, Operation, Producer, TopicPartition, TxnProtocol, TxnResult,
-    code_of,
+    Answer, ApiResult, ErrorCode, Marker, Operation, Producer, TopicPartition, TxnProtocol,
+    TxnResult, code_of,
 };
 
 impl Api for WriteTxnMarkersRequest {
@@ -29,9 +30,13 @@ impl Api for WriteTxnMarkersRequest {
                 protocol: TxnProtocol::from_level(sent.transaction_version.into()),
             };
             for topic in &sent.topics {
+                let is_another = is_another_topic(&broker.metadata(), &topic.name, topic.topic_id);
                 answers.extend(topic.partition_indexes.iter().map(|index| {
                     let partition = TopicPartition::new(topic.name.clone(), *index);
-                    write_marker(broker, &partition, marker)
+                    match is_another {
+                        true => Answer::error(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
+                        false => write_marker(broker, &partition, marker),
+                    }
                 }));
             }
         }

@@ -12,21 +12,30 @@ use super::network::Peer;
 use super::queue::Queue;
 use crate::broker::node::Broker;
 use crate::events::Verification;
+use crate::metadata::MetadataImage;
 use crate::network::ClientError;
 use crate::protocol::messages::add_partitions_to_txn::*;
 use crate::protocol::messages::write_txn_markers::*;
 use crate::types::{
-    Answer, ApiKey, ErrorCode, Marker, Producer, Reply, Text, TopicPartition, TxnProtocol,
+    Answer, ApiKey, ErrorCode, Marker, Producer, Reply, Text, TopicId, TopicPartition, TxnProtocol,
     TxnResult,
 };
 
 /// For a partition whose outcome is unknown.
 const NO_ANSWER: ErrorCode = ErrorCode::NETWORK_EXCEPTION;
 
-fn topics_of(partitions: &[TopicPartition]) -> impl Iterator<Item = (Text, Vec<i32>)> {
+/// Each topic goes with its id. By name alone, a broker that has yet to learn that a topic was created again would
+/// put the marker into the deleted one, and the transaction would stay open in the new.
+fn topics_of(
+    image: &MetadataImage,
+    partitions: &[TopicPartition],
+) -> impl Iterator<Item = (Text, TopicId, Vec<i32>)> {
     let mut sorted = Vec::from_iter(partitions.iter().map(|it| (it.topic.clone(), it.index)));
     sorted.sort();
-    by_topic(sorted).into_iter()
+    by_topic(sorted).into_iter().map(|(name, indexes)| {
+        let id = image.topic(&name).map_or(TopicId::ZERO, |it| it.id);
+        (name, id, indexes)
+    })
 }
 
 /// The answer has a code for each partition, in order.
@@ -62,7 +71,10 @@ async fn serve_markers<B: Broker>(broker: B, leader: i32, queue: Rc<Queue<Remote
         let items = queue
             .next_batch(broker.gather(), |it| it.marker.producer.id)
             .await;
-        let markers = items.iter().map(writable_marker).collect();
+        let markers = (items
+            .iter()
+            .map(|it| writable_marker(&broker.metadata(), it)))
+        .collect();
         let request = WriteTxnMarkersRequest { markers };
         let response = match call_broker(&broker, &mut connection, leader, &request, 1..=2).await {
             Ok(response) => response,
@@ -102,19 +114,21 @@ async fn serve_markers<B: Broker>(broker: B, leader: i32, queue: Rc<Queue<Remote
 }
 
 fn writable_marker(
+    image: &MetadataImage,
     RemoteMarker {
         marker, partitions, ..
     }: &RemoteMarker,
 ) -> WritableTxnMarker {
-    let topic = |(name, partition_indexes)| WritableTxnMarkerTopic {
+    let topic = |(name, topic_id, partition_indexes)| WritableTxnMarkerTopic {
         name,
         partition_indexes,
+        topic_id,
     };
     WritableTxnMarker {
         producer_id: marker.producer.id,
         producer_epoch: marker.producer.epoch,
         transaction_result: marker.result == TxnResult::Commit,
-        topics: topics_of(partitions).map(topic).collect(),
+        topics: topics_of(image, partitions).map(topic).collect(),
         coordinator_epoch: marker.coordinator_epoch,
         transaction_version: match marker.protocol {
             TxnProtocol::V1 => 1,
@@ -132,13 +146,19 @@ pub fn verify_at(
     protocol: TxnProtocol,
     partitions: Vec<TopicPartition>,
 ) -> Answer<Vec<ErrorCode>> {
-    let topic = |(name, partitions)| AddPartitionsToTxnTopic { name, partitions };
+    let topic = |(name, topic_id, partitions)| AddPartitionsToTxnTopic {
+        name,
+        partitions,
+        topic_id,
+    };
     let transaction = AddPartitionsToTxnTransaction {
         transactional_id,
         producer_id: producer.id,
         producer_epoch: producer.epoch,
         verify_only: protocol == TxnProtocol::V1,
-        topics: topics_of(&partitions).map(topic).collect(),
+        topics: topics_of(&broker.metadata(), &partitions)
+            .map(topic)
+            .collect(),
     };
     let (reply, answer) = Reply::channel(NO_ANSWER);
     let verification = Verification {

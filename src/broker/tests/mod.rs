@@ -3,6 +3,7 @@
 mod joining;
 mod metadata;
 mod peers;
+mod recreated_topics;
 
 use crate::sim::client::At;
 

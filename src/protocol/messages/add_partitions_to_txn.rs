@@ -1,5 +1,5 @@
 use crate::protocol::{request, wire};
-use crate::types::{ErrorCode, ProducerEpoch, ProducerId, Text};
+use crate::types::{ErrorCode, ProducerEpoch, ProducerId, Text, TopicId};
 
 request!(AddPartitionsToTxn: AddPartitionsToTxnRequest => AddPartitionsToTxnResponse, flexible since 3);
 
@@ -23,6 +23,8 @@ wire! {
     pub struct AddPartitionsToTxnTopic {
         name: Text,
         partitions: Vec<i32>,
+        // Klamm's own, between its brokers. Kafka skips a tag that it does not know.
+        topic_id: TopicId [since 4, tag 10_000],
     }
 
     pub struct AddPartitionsToTxnResponse {

@@ -1,5 +1,5 @@
 use crate::protocol::{request, wire};
-use crate::types::{ErrorCode, ProducerEpoch, ProducerId, Text};
+use crate::types::{ErrorCode, ProducerEpoch, ProducerId, Text, TopicId};
 
 request!(WriteTxnMarkers: WriteTxnMarkersRequest => WriteTxnMarkersResponse, flexible since 1);
 
@@ -20,6 +20,8 @@ wire! {
     pub struct WritableTxnMarkerTopic {
         name: Text,
         partition_indexes: Vec<i32>,
+        // Klamm's own, as in AddPartitionsToTxn.
+        topic_id: TopicId [since 1, tag 10_000],
     }
 
     pub struct WriteTxnMarkersResponse {

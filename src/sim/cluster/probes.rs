@@ -102,6 +102,7 @@ impl Cluster {
             topics: vec![WritableTxnMarkerTopic {
                 name: topic.into(),
                 partition_indexes: vec![index],
+                ..Default::default()
             }],
             coordinator_epoch: marker.coordinator_epoch,
             transaction_version: if marker.protocol == TxnProtocol::V2 {

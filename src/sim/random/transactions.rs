@@ -146,6 +146,7 @@ impl<'a> Session<'a> {
         let topic = |place: &Place| AddPartitionsToTxnTopic {
             name: place.0.name().into(),
             partitions: vec![place.1],
+            ..Default::default()
         };
         let request = AddPartitionsToTxnRequest {
             v3_and_below_transactional_id: self.name.clone(),

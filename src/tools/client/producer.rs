@@ -87,7 +87,11 @@ impl TxnProducer {
     /// Only V1 needs this; under V2 a write adds its own partition.
     pub async fn add_partitions(&self, partitions: &[TopicPartition]) -> Result<(), ClientError> {
         let topics = by_topic(partitions.iter().map(|it| (it, it.index)));
-        let topics = topics.map(|(name, partitions)| AddPartitionsToTxnTopic { name, partitions });
+        let topics = topics.map(|(name, partitions)| AddPartitionsToTxnTopic {
+            name,
+            partitions,
+            ..Default::default()
+        });
         let request = AddPartitionsToTxnRequest {
             v3_and_below_transactional_id: self.transactional_id.clone(),
             v3_and_below_producer_id: self.identity.id,

@@ -308,6 +308,7 @@ fn marker_request(
     let topics = vec![WritableTxnMarkerTopic {
         name: "a".into(),
         partition_indexes: vec![0, 7],
+        ..Default::default()
     }];
     let markers = vec![WritableTxnMarker {
         producer_id: producer.id,
