@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 
@@ -19,7 +20,7 @@ use crate::protocol::messages::remove_raft_voter::RemoveRaftVoterRequest;
 use crate::sim::host::Host;
 use crate::sim::links::Trouble;
 use crate::sim::scheduler::Clock;
-use crate::storage::{Access, DiskFault, FileSystem};
+use crate::storage::{Access, DiskFault, FileSystem, MemoryFileSystem};
 
 const FAULTS_PER_RUN: usize = 8;
 /// Longer than any stray request is late.
@@ -69,6 +70,8 @@ struct Node {
     host: Rc<Host>,
     /// The faults that keep it down.
     outage_count: Cell<u32>,
+    /// As it was before a directory went missing, until the node has fetched that again.
+    whole_disk: Cell<Option<Arc<MemoryFileSystem>>>,
 }
 
 pub struct Nemesis {
@@ -88,6 +91,7 @@ impl Nemesis {
             Node {
                 host: host.clone(),
                 outage_count: Cell::new(0),
+                whole_disk: Cell::new(None),
             }
         };
         let (world, nodes) = (world.clone(), world.hosts.iter().map(node).collect());
@@ -99,7 +103,10 @@ impl Nemesis {
 
     async fn keep_running(self: Rc<Self>) {
         loop {
-            for Node { host, outage_count } in &self.nodes {
+            for node @ Node {
+                host, outage_count, ..
+            } in &self.nodes
+            {
                 if let Some(failure) = host.failure.take() {
                     self.world
                         .note(format_args!("node {} fails: {failure}", host.id));
@@ -114,7 +121,8 @@ impl Nemesis {
                     assert!(
                         is_displaced
                             || failure.contains("(os error")
-                            || failure.ends_with("the process is dead"),
+                            || failure.ends_with("the process is dead")
+                            || failure.contains("Mount or restore") && self.restore_last_copy(node),
                         "node {} fails: {failure}",
                         host.id
                     );
@@ -125,6 +133,17 @@ impl Nemesis {
             }
             self.world.sleep(0..4).await;
         }
+    }
+
+    /// The other replicas can be fenced before a dead node is, which leaves it the only one to elect.
+    /// It then refuses to start without its directory, and an operator has to bring that back.
+    fn restore_last_copy(&self, node: &Node) -> bool {
+        let invariants = self.world.invariants.borrow();
+        let topics = invariants.image.iter().flat_map(|it| it.topics());
+        let mut partitions = topics.flat_map(|it| &it.partitions);
+        let is_needed = partitions.any(|it| it.depends_on(node.host.id));
+        let disk = node.whole_disk.take().filter(|_| is_needed);
+        disk.map(|it| node.host.disk.replace(it)).is_some()
     }
 
     /// Returns once the last has passed.
@@ -331,6 +350,8 @@ impl Nemesis {
             world.cut_power(host);
             if fault == MissingDisk {
                 let (disk, directory) = (host.disk.borrow(), world.pick(&world.config.log_dirs));
+                let copy = disk.after_power_cut(&mut fastrand::Rng::with_seed(0));
+                node.whole_disk.set(Some(copy));
                 // A mere controller need not have made it.
                 let _ = disk.remove_directory(&directory);
                 disk.open(Path::new("/"), Access::Read)
@@ -340,6 +361,7 @@ impl Nemesis {
             }
             self.keep_down(node, async {}).await;
             await_settled(world, async || cluster_problem(world)).await;
+            node.whole_disk.take();
         }
         world.mishap_percent.set(mishap_percent);
     }
