@@ -42,6 +42,9 @@ impl Handle<AddPartitions> for TxnCoordinator {
             if entry.metadata.state != TxnState::Ongoing {
                 (next.started, next.was_forced) = (now, false);
             } else if added.is_empty() {
+                if add.protocol == TxnProtocol::V1 {
+                    shard.confirm_leadership(&caller.transactional_id, context);
+                }
                 return Ok(());
             }
             // Each leader asks for its own partitions, and one record serves them all.

@@ -37,6 +37,9 @@ impl Handle<EndTxn> for TxnCoordinator {
             let is_retry = check_epoch_and_detect_retry(current, &end)?;
             entry.check_no_pending_transition()?;
             if let Action::AlreadyDone = check_state(current, &end, is_retry)? {
+                if end.protocol == TxnProtocol::V1 {
+                    shard.confirm_leadership(&end.caller.transactional_id, context);
+                }
                 return Ok(current.producer);
             }
             let next = prepare(current, end.result, end.protocol, context)?;

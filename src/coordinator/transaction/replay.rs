@@ -39,6 +39,10 @@ impl TxnShard {
             return;
         };
         let previous = self.entries.get(id).map(|entry| &entry.metadata);
+        // Such a record only confirmed a coordinator's leadership.
+        if previous == Some(next) {
+            return;
+        }
         let is_new = |it: &&_| previous.is_none_or(|previous| !previous.partitions.contains(*it));
         let event = Event::Replayed {
             transactional_id: id.clone(),

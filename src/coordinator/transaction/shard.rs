@@ -19,7 +19,8 @@ impl Shard for TxnShard {
     const APPLIES_BEFORE_COMMIT: bool = false;
 
     type Shared = Shared;
-    type Pending = PendingTransition;
+    /// `None` for a record that only confirms the leadership.
+    type Pending = Option<PendingTransition>;
     type Effect = TxnEffect;
 
     fn new(_: &Arc<Config>, events: &Events, _: &mut Shared) -> Self {
@@ -40,11 +41,13 @@ impl Shard for TxnShard {
 
     fn on_written(
         &mut self,
-        transition: PendingTransition,
+        transition: Option<PendingTransition>,
         outcome: &ApiResult<()>,
         context: &mut TxnContext,
     ) {
-        self.end_transition(transition, outcome, context);
+        if let Some(transition) = transition {
+            self.end_transition(transition, outcome, context);
+        }
     }
 
     fn write_timeout_ms(_: &Config) -> i64 {

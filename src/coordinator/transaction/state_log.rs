@@ -10,7 +10,9 @@ use crate::events::{Cause, Event, Transition};
 use crate::faults::{Point, Subject};
 use crate::partition::Acks;
 use crate::types::TxnState::{CompleteAbort, CompleteCommit, Dead, PrepareAbort, PrepareCommit};
-use crate::types::{ApiResult, Client, Handle, Producer, Reply, Text, Timestamp, TopicPartition};
+use crate::types::{
+    ApiResult, Client, Handle, Producer, Reply, Text, Timestamp, TopicPartition, internal,
+};
 
 /// A next state whose record is being written.
 pub struct PendingTransition {
@@ -80,7 +82,18 @@ impl TxnShard {
             fault_point: point.map(|point| Box::new((point, subject()))),
         };
         self.set_deadline(id, None);
-        context.write(write, transition);
+        context.write(write, Some(transition));
+    }
+
+    /// For a request that seems to be a retry. Under V1 one epoch has many transactions, so a
+    /// coordinator that has been replaced without knowing it could take a request about a later one
+    /// for that. The state is written again, which defers the reply, and only a leader can commit it.
+    pub(super) fn confirm_leadership(&self, id: &Text, context: &mut TxnContext) {
+        let partition = context.image.partition_for(internal::TRANSACTIONS, id);
+        if partition.is_some_and(|it| it.replicas.len() > 1) {
+            let unchanged = record::encode(id, &self.entries[id].metadata, context.now);
+            context.append(unchanged, None);
+        }
     }
 
     pub(super) fn end_transition(

@@ -153,6 +153,55 @@ fn a_decision_that_was_never_committed_sends_no_marker_and_gives_way() {
     cluster.assert_replicated(ON_2, &["x", "Abort"]);
 }
 
+/// Broker 1 goes on coordinating, while the others follow broker 2.
+fn replace_coordinator_behind_its_back(cluster: &Cluster) {
+    cluster.links.cut(1, CONTROLLER);
+    cluster.controller.fence(1);
+    cluster.settle();
+}
+
+#[test]
+fn a_replaced_coordinator_does_not_take_the_next_transactions_end_for_a_retry() {
+    for result in [Commit, Abort] {
+        let (cluster, mut writer) = start(V1);
+        writer.end(&cluster[1], result).unwrap();
+        cluster.advance(100);
+        assert_eq!(writer.end(&cluster[1], result), Ok(()), "a true retry");
+        replace_coordinator_behind_its_back(&cluster);
+        (writer.write_in_cluster(&cluster[2], &cluster[3], ON_3, "next")).unwrap();
+        let mut ending = cluster[1].send(4, writer.end_request(result));
+        cluster.advance(100);
+        cluster.links.heal_all();
+        cluster.settle();
+        let answer = ending.try_recv().unwrap().unwrap().error_code;
+        assert_eq!(answer, ErrorCode::NOT_COORDINATOR);
+        assert_eq!(state(&cluster, 2), Ok("Ongoing".into()));
+    }
+}
+
+#[test]
+fn a_replaced_coordinator_does_not_take_the_next_transactions_partition_for_added() {
+    let (cluster, mut writer) = start(V1);
+    assert_eq!(
+        writer.add_at(&cluster[1], 3, ON_2),
+        ErrorCode::NONE,
+        "a true retry"
+    );
+    replace_coordinator_behind_its_back(&cluster);
+    writer.end(&cluster[2], Commit).unwrap();
+    let mut adding = cluster[1].send(3, writer.add_request(ON_2));
+    cluster.advance(100);
+    cluster.links.heal_all();
+    cluster.settle();
+    let topics = adding
+        .try_recv()
+        .unwrap()
+        .unwrap()
+        .results_by_topic_v3_and_below;
+    let answer = topics[0].results_by_partition[0].partition_error_code;
+    assert_eq!(answer, ErrorCode::NOT_COORDINATOR);
+}
+
 /// KAFKA-15468. A load would send the markers a second time.
 #[test]
 fn an_isr_change_reloads_nothing() {
