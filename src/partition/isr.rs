@@ -124,6 +124,21 @@ impl Isr {
         (self.shortfall(info).is_none()).then(|| ends.fold(stored_here, Offset::min))
     }
 
+    /// Where the log begins on every replica that may be elected. Below the minimum ISR that
+    /// includes those that have left it.
+    pub fn low_watermark(
+        &self,
+        start_here: Offset,
+        info: &PartitionInfo,
+        now: Timestamp,
+    ) -> Offset {
+        let lower = |start: Offset, replica: &Replica| start.min(replica.log_start);
+        match self.shortfall(info) {
+            Some(_) => self.followers.iter().fold(start_here, lower),
+            None => self.awaited(now).fold(start_here, lower),
+        }
+    }
+
     /// Follows every input: proposes the change that is due, if there is one.
     pub fn review(
         &mut self,

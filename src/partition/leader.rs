@@ -62,8 +62,8 @@ impl Leader {
         }
         self.delayed.complete_stored(stored);
         self.delayed.complete_committed(log, info, now);
-        let starts = self.isr.awaited(now).map(|it| it.log_start);
-        (self.delayed).complete_deleted(|| starts.fold(log.local.start_offset(), Offset::min));
+        let low_watermark = || (self.isr).low_watermark(log.local.start_offset(), info, now);
+        self.delayed.complete_deleted(low_watermark);
     }
 
     /// Only queues it. `Handle::receive` calls `write_pending` as soon as the mailbox is empty.

@@ -295,6 +295,22 @@ fn delete_records_waits_for_the_followers() {
 }
 
 #[test]
+fn below_the_minimum_isr_delete_records_waits_for_a_replica_that_has_left() {
+    let cluster = Cluster::new(&[]);
+    cluster.create_topic("a", &[&[1, 2]], &[("min.insync.replicas", "2")]);
+    cluster[1].produce_values(A, &["a"]);
+    leave_behind(&cluster, 2);
+    assert_eq!(
+        delete_records(&cluster, 1, 1),
+        Err(ErrorCode::REQUEST_TIMED_OUT)
+    );
+    cluster.links.heal_all();
+    cluster.settle();
+    assert_eq!(delete_records(&cluster, 1, 1), Ok(1));
+    assert_eq!(cluster.describe(2, A).log_start_offset, Offset(1));
+}
+
+#[test]
 fn an_end_that_was_never_committed_goes_though_retention_has_removed_what_took_its_place() {
     let cluster = start(&[1, 2], &[]);
     cluster.isolate(1);
