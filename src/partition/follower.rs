@@ -193,7 +193,10 @@ fn start_over(start: Offset, own_end: Offset, info: &PartitionInfo) -> Reshape {
         offset = start.0,
         "starts over at offset {start}: the leader's log begins there, and this one ends at {own_end}"
     );
-    Reshape::StartAt(start)
+    match start == own_end {
+        true => Reshape::Clear,
+        false => Reshape::StartAt(start),
+    }
 }
 
 fn cut(

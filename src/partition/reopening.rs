@@ -14,6 +14,8 @@ use crate::types::{ApiError, LeaderEpoch, Offset, Reply, Timestamp};
 pub(super) enum Reshape {
     /// Removes the batch that holds this offset, and all later ones.
     Truncate(Offset),
+    /// Removes every batch and keeps the end, even through a crash, since the replica may be in the ISR.
+    Clear,
     /// Removes everything.
     StartAt(Offset),
     /// The same, and then stores the reply: the leader would refuse a fetch from that offset.
@@ -67,6 +69,7 @@ impl OpenJob {
         let mut start = LogStart::CommittedUntil(self.high_watermark);
         match (self.closed.take(), &self.reshape) {
             (Some(log), Some(Reshape::Truncate(offset))) => log.truncate(*offset, store)?,
+            (Some(log), Some(Reshape::Clear)) => log.clear(store)?,
             (Some(log), Some(Reshape::SkipTo(offset, _))) => log.skip_to(*offset, store)?,
             (log, Some(Reshape::StartAt(offset) | Reshape::StartWith(offset, _))) => {
                 drop(log);

@@ -1,4 +1,4 @@
-//! Moves a follower's log end by other means than an append. No sync or task may be running, and the
+//! Changes a follower's log by other means than an append. No sync or task may be running, and the
 //! log must then be opened again, which rebuilds its indexes and producer state.
 
 use super::{Log, Result, Store, names};
@@ -52,6 +52,30 @@ impl Log {
         }
         last.file.cut_back(kept_bytes)?;
         last.file.sync()
+    }
+
+    /// Durably removes every batch and all producer state. Whatever interrupts it, the log keeps its end.
+    pub fn clear(mut self, store: &Store) -> Result<()> {
+        let end = self.end_offset;
+        self.sync_job().run()?;
+        self.progress.recovery_point.set(end);
+        store.forget_journaled(&[self.id])?;
+        (self.disk).write(&names::path(&self.directory, end, names::LOG), &[])?;
+
+        // First goes what was derived from the batches, since only they show that this is unfinished.
+        let directory = self.disk.directory(&self.directory)?;
+        for name in self.disk.list(&self.directory)? {
+            let is_snapshot = names::parse(&name).is_some_and(|it| it.1 == names::SNAPSHOT);
+            if is_snapshot || name == names::LEADER_EPOCHS {
+                self.disk.remove_file(&self.directory.join(name))?;
+            }
+        }
+        directory.sync()?;
+        for segment in self.segments.iter().filter(|it| it.base_offset < end) {
+            segment.file.remove()?;
+            directory.sync()?;
+        }
+        Ok(())
     }
 
     /// Whether a batch that ends at `offset` can follow. An index counts from its segment's start in

@@ -165,6 +165,32 @@ fn a_replica_that_starts_over_keeps_its_offset_through_a_shortage() {
     }
 }
 
+/// Its fetch from that offset may have got it into the ISR already.
+#[test]
+fn a_replica_that_starts_over_at_its_own_end_keeps_that_wherever_it_is_interrupted() {
+    let is_finished = |after| {
+        let mut cluster = start(&[1, 2], &[]);
+        cluster.isolate(1);
+        cluster.write_to_leader(1, A, &["lost"]);
+        cluster.controller.fence(1);
+        cluster.settle();
+        cluster[2].produce_values(A, &["b"]);
+        assert_eq!(super::cleanup::delete_records(&cluster, 2, 2), Ok(2));
+        let halt = DiskFault::Halt { after };
+        cluster.disks[&1].inject(halt, fastrand::Rng::with_seed(0));
+        cluster.links.heal_all();
+        cluster.settle();
+        let left = log_after_power_cut(&mut cluster);
+        assert_eq!(
+            cluster.describe(1, A).log_end_offset.0,
+            2,
+            "after {after} calls"
+        );
+        left.is_empty()
+    };
+    assert!((0..200).any(is_finished));
+}
+
 #[test]
 fn a_replica_that_starts_over_gets_nothing_old_from_the_journal() {
     let mut cluster = depose_with_a_tail(0);
