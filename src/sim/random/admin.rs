@@ -15,7 +15,7 @@ use crate::types::{ErrorCode, Offset};
 
 /// Returns with every topic in existence.
 pub async fn administer(world: Rc<World>) {
-    create(&world, &Topic::ALL, 0).await;
+    create(&world, &Topic::ALL, 0, None).await;
     while world.is_busy.get() {
         world.sleep(0..60).await;
         match world.below(5) {
@@ -50,7 +50,13 @@ fn definition(topic: &Topic) -> CreatableTopic {
     }
 }
 
-async fn create(world: &Rc<World>, topics: &[Topic], unborn_at: Turn) {
+/// `deletion` is the request that has made way for them.
+async fn create(
+    world: &Rc<World>,
+    topics: &[Topic],
+    unborn_at: Turn,
+    deletion: Option<&DeleteTopicsRequest>,
+) {
     let creation = CreateTopicsRequest {
         topics: topics.iter().map(definition).collect(),
         ..Default::default()
@@ -97,8 +103,12 @@ async fn create(world: &Rc<World>, topics: &[Topic], unborn_at: Turn) {
             "a new topic is missing, or a deleted one is back"
         );
         world.sleep(1..5).await;
-        // A controller that has yet to learn of its successor may have said that they exist.
+        // A controller that has yet to learn of its successor may have said that they exist, or that
+        // the old ones do not.
         if world.chance(10) {
+            if let Some(deletion) = deletion {
+                world.call(6, deletion, world.flight()).await;
+            }
             world.call(7, &creation, world.flight()).await;
         }
     };
@@ -134,7 +144,7 @@ pub async fn create_again(world: &Rc<World>) {
         join(deleting, world.call(7, &creation, world.flight())).await;
     }
     while (world.insist(6, &request, world.flight(), code_of).await).is_none() {}
-    create(world, &[Topic::Passing], unborn_at).await;
+    create(world, &[Topic::Passing], unborn_at, Some(&request)).await;
 }
 
 /// Deletes the records before one that was acknowledged.
